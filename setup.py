@@ -1,0 +1,33 @@
+"""Build script. Metadata and requirements live in settings.ini, the version in the package."""
+
+import re
+from configparser import ConfigParser
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+parser = ConfigParser()
+parser.read("settings.ini", encoding="utf-8")
+settings = parser["DEFAULT"]
+version = re.findall(r'__version__ = "(.+)"', Path("comes_nb/__init__.py").read_text("utf-8"))[0]
+extras = {name: settings[f"{name}_requirements"].split() for name in ("dask", "compare", "dev")}
+extras["dev"] += extras["dask"] + extras["compare"]
+
+setup(
+    name=settings["lib_name"],
+    version=version,
+    description=settings["description"],
+    long_description=Path("README.md").read_text("utf-8"),
+    long_description_content_type="text/markdown",
+    author=settings["author"],
+    license=settings["license"],
+    keywords=settings["keywords"].split(),
+    python_requires=f">={settings['min_python']}",
+    install_requires=settings["requirements"].split(),
+    extras_require=extras,
+    # The experiment notebooks ship in the wheel, so that `comes-nb reproduce` needs no clone.
+    packages=[*find_packages(include=["comes_nb*"]), "comes_nb.notebooks"],
+    package_dir={"comes_nb.notebooks": "nbs/experiments"},
+    package_data={"comes_nb.notebooks": ["*.ipynb", "*.csv"]},
+    entry_points={"console_scripts": settings["console_scripts"].split()},
+)
