@@ -68,7 +68,7 @@ def _per_label(rates: ArrayLike, q: int, name: str) -> np.ndarray:
             f"{name} must be one number or {q}, one per label; got shape {values.shape}"
         )
     if not ((values >= 0) & (values <= 1)).all():
-        raise ValueError(f"{name} must lie between 0 and 1, got {rates}")
+        raise ValueError(f"{name} must lie between 0 and 1, got {values}")
     return np.broadcast_to(values, (q,))
 
 
