@@ -42,6 +42,8 @@ class Dataset:
         The identifier columns, as written.
     label_columns : list of str
         The columns or variables that `labels` came from.
+    feature_names : list of str, range or None
+        What each column of `X` stands for, where the file says: a name, or libsvm's index.
     """
 
     X: Any
@@ -56,6 +58,7 @@ class Dataset:
     frame: Any = None
     ids: Any = None
     label_columns: list[str] = field(default_factory=list)
+    feature_names: list[str] | range | None = None
 
     def __post_init__(self) -> None:
         self.label_names = self.label_names or [str(j) for j in range(self.labels.shape[1])]

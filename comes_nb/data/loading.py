@@ -6,23 +6,377 @@
 __all__ = ['load']
 
 # %% ../../nbs/api/data/loading.ipynb #118e9ed8
-import importlib
+import difflib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from ._arrays import from_arrays
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from . import _cells as cells
+from . import _roles as roles
+from ._arff import read_arff
+from ._arrays import check_shape, checked_variable, from_arrays, role_of
+from ._csv import read_csv
+from ._grid import Options, Table, numbered
+from ._libsvm import read_libsvm
 from ._mat import read_mat
-from .catalog import _entry, _fetch
-from .dataset import Dataset
+from ._npz import read_numpy
+from ._parquet import from_frame, read_parquet
+from ._sources import sibling, unpack
+from ._xlsx import read_xlsx
+from .catalog import CATALOG, _entry, _fetch
+from .dataset import Dataset, _check_limit
+from .encoder import _LARGEST, TableEncoder
+from ..labels import as_binary
 
-# %% ../../nbs/api/data/loading.ipynb #6834e2eb
-def load(source: str | os.PathLike[str], labels: Sequence[str] | None = None) -> Dataset:
-    """Read a catalog set or a file."""
-    if source == "digits":
-        return importlib.import_module("comes_nb.data.digits").digit_features()
-    entry = _entry(source) if isinstance(source, str) else None
-    path = _fetch(entry)[0] if entry else Path(source)
-    data = from_arrays(read_mat(path), labels)
-    data.name = entry.name if entry else path.name
+# %% ../../nbs/api/data/loading.ipynb #91d490a7
+_Content = Table | Dataset | dict[str, Any]
+
+
+@contextmanager
+def _naming(name: object) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+
+
+def _read(path: Path, options: Options, stack: ExitStack) -> tuple[_Content, Path]:
+    """What a file holds, and the path whose neighbours belong to it."""
+    try:
+        path, kind, beside = unpack(path, stack, options.encoding)
+        if kind == "arff":
+            return read_arff(path, options, beside), beside
+        if kind in ("mat", "numpy", "parquet"):
+            return {"mat": read_mat, "numpy": read_numpy, "parquet": read_parquet}[kind](
+                path
+            ), beside
+        return {"csv": read_csv, "xlsx": read_xlsx, "libsvm": read_libsvm}[kind](
+            path, options
+        ), beside
+    except Exception as error:
+        if type(error) in (ValueError, MemoryError) or getattr(error, "errno", None):
+            raise
+        raise ValueError(
+            f"cannot be read; is it damaged or cut short? ({error or type(error).__name__})"
+        ) from error
+
+
+def _as_frame(matrix: Any, names: list[str] | None = None) -> pd.DataFrame:
+    check_shape(matrix.shape)
+    values = matrix.toarray() if sparse.issparse(matrix) else matrix
+    rows = pd.RangeIndex(1, len(values) + 1, name="row")
+    return pd.DataFrame(values, rows, names or numbered(values.shape[1]), copy=False)
+
+
+def _second_table(path: Path, options: Options, stack: ExitStack) -> Table:
+    plain = Options(encoding=options.encoding, header=0 if options.header == 0 else None)
+    content, _ = _read(path, plain, stack)
+    if isinstance(content, dict) and len(content) == 1:
+        return Table(_as_frame(from_arrays(content, []).X), has_header=False)
+    if not isinstance(content, Table):
+        raise ValueError("a file of labels must hold one table or one matrix")
+    return content
+
+
+def _second_file(given: Any, near: Path | None) -> Path | None:
+    """The file that `labels` or `truth` names, if it names a file and not columns."""
+    if isinstance(given, list) and len(given) == 1:
+        given = given[0]
+    if not isinstance(given, str | Path):
+        return None
+    places = [Path(given), *([near.parent / given] if near else [])]
+    found = next((p for p in places if os.path.isfile(p)), None)  # noqa: PTH113 (any text is safe here)
+    if isinstance(given, Path) or Path(given).suffix.lower() in (
+        ".csv",
+        ".tsv",
+        ".txt",
+        ".xlsx",
+        ".xml",
+        ".npy",
+    ):
+        return found or Path(given)
+    return found if found and found.suffix else None
+
+# %% ../../nbs/api/data/loading.ipynb #a99b3d0e
+def _variable_names(given: Any) -> list[str] | None:
+    if isinstance(given, int):
+        raise ValueError("its matrices are chosen by name, not by a count")
+    return given.split(",") if isinstance(given, str) else given
+
+
+def _split(content: _Content, options: Options) -> Dataset:
+    if isinstance(content, Table):
+        return roles.split(content, options)
+    refused = ["ids", "ignore", "categorical"] + ["features", "truth"] * isinstance(
+        content, Dataset
+    )
+    for option in refused:
+        if getattr(options, option) is not None and options.encoder is None:
+            raise ValueError(f"--{option} names columns of a table, and this file holds a matrix")
+    if isinstance(content, Dataset):
+        if options.labels and not content.label_columns:
+            raise ValueError("libsvm has no columns for --labels to name")
+        return content
+    features = _variable_names(options.features)
+    data = from_arrays(content, _variable_names(options.labels), features, options.examples)
+    if options.truth is not None:
+        data.checked = checked_variable(
+            content, _variable_names(options.truth), data, options.examples
+        )
+    return data
+
+
+def _lacks_labels(content: _Content) -> bool:
+    if isinstance(content, Table):
+        return not roles.named_labels(content)
+    return isinstance(content, dict) and len(content) == 1
+
+# %% ../../nbs/api/data/loading.ipynb #f34e2b95
+def _check_matrix(data: Dataset, options: Options) -> None:
+    X = data.X
+    if 0 in X.shape:
+        raise ValueError(f"the features have shape {X.shape}")
+    _check_limit("features", X.shape[1])
+    values = X.data if sparse.issparse(X) else X.reshape(-1)
+    gaps = False
+    if (
+        values.dtype.kind == "f"
+        and values.size
+        and not -_LARGEST <= float(values.min()) <= float(values.max()) <= _LARGEST
+    ):
+        if (bad := np.isinf(values) | (np.abs(values) > np.float64(_LARGEST))).any():
+            k = int(bad.argmax())
+            row, column = (
+                (X.indptr.searchsorted(k, "right") - 1, X.indices[k])
+                if sparse.issparse(X)
+                else divmod(k, X.shape[1])
+            )
+            raise ValueError(
+                f"row {row + 1}, column {column + 1}: {values[k]} is infinite or too large for a feature"
+            )
+        gaps = not sparse.issparse(X)
+        if not gaps:
+            data.notes.append(f"{np.isnan(values).sum()} missing feature values count as 0.")
+            np.nan_to_num(values, copy=False)
+    if options.encoder and isinstance(data.feature_names, list):
+        names = cells.find(options.encoder.columns, data.feature_names)
+        data.frame = _as_frame(X[:, pd.Index(data.feature_names).get_indexer(names)], names)
+    elif options.encoder:
+        data.frame = roles.by_position(_as_frame(X), options)
+    elif gaps:
+        data.frame = _as_frame(X)
+    if data.frame is not None:
+        roles.encode(data, replace(options, features=True))
+
+
+def _finish(data: Dataset, content: _Content, options: Options) -> None:
+    if not isinstance(content, Table):
+        return _check_matrix(data, options)
+    if data.labels.shape[1] and content.declared is None and content.has_header:
+        roles.keep_labels_out(data, content, options)
+    if options.encoder and not content.has_header:
+        data.frame = roles.by_position(data.frame, options)
+    is_matrix = not (
+        content.has_header or data.label_columns or options.encoder or options.categorical
+    )
+    if (
+        is_matrix
+        and data.frame.shape[1] == content.frame.shape[1]
+        and all(t.kind in "if" for t in data.frame.dtypes)
+    ):
+        X = np.ascontiguousarray(data.frame.to_numpy())
+        if -_LARGEST <= X.min() <= X.max() <= _LARGEST:
+            data.X, data.frame, data.ids = X, None, None
+            return None
+    return roles.encode(data, options)
+
+# %% ../../nbs/api/data/loading.ipynb #3e148d8a
+def _load(
+    source: Path | pd.DataFrame, name: str, options: Options, test: Path | None = None
+) -> Dataset:
+    with ExitStack() as stack:
+        label_file = _second_file(options.labels, source if isinstance(source, Path) else None)
+        xml = label_file if label_file and label_file.suffix.lower() == ".xml" else None
+        with _naming(name):
+            if isinstance(source, pd.DataFrame):
+                content, beside = from_frame(source), None
+            else:
+                content, beside = _read(
+                    source,
+                    replace(options, labels=xml or ([] if label_file else options.labels)),
+                    stack,
+                )
+            if (
+                test
+                and isinstance(content, Table)
+                and isinstance(part := _read(test, options, stack)[0], Table)
+            ):
+                content.test_rows = np.repeat([False, True], [len(content.frame), len(part.frame)])
+                content.frame = pd.concat([content.frame, part.frame])
+            label_file = None if xml else _second_file(options.labels, beside)
+            if options.labels is None and beside and _lacks_labels(content):
+                label_file = sibling(beside, "candidates", "labels")
+            truth_file = _second_file(options.truth, beside)
+            labels = None if xml else [] if label_file else options.labels
+            data = _split(
+                content,
+                replace(options, labels=labels, truth=None if truth_file else options.truth),
+            )
+        if label_file:
+            with _naming(label_file.name):
+                data.notes.append(f"Labels come from {label_file.name}.")
+                roles.add_labels(data, _second_table(label_file, options, stack), options)
+            weak = beside and any(
+                label_file.samefile(sibling(beside, r) or beside)
+                for r in ("candidates", "complementary")
+            )
+            if beside and weak and (exact := sibling(beside, "truth", "labels")):
+                with _naming(exact.name):
+                    truth = roles.checked_from(data, _second_table(exact, options, stack), options)
+                    data.truth = as_binary(truth, "the ground truth")
+                data.notes.append(f"Ground truth, for scoring only: {exact.name}.")
+        if truth_file:
+            with _naming(truth_file.name):
+                data.checked = roles.checked_from(
+                    data, _second_table(truth_file, options, stack), options
+                )
+    with _naming(name):
+        if not data.labels.shape[1] and options.labels != []:
+            raise ValueError("it holds no labels")
+        if data.checked is not None:
+            data.notes.append(f"{(~np.isnan(data.checked)).any(axis=1).sum()} rows were checked.")
+        _finish(data, content, options)
+    names = (
+        [label_file.name.split(".")[0]]
+        if label_file
+        else data.label_columns[:1] * isinstance(content, dict)
+    )
+    if any(role_of("".join(cells.words(name)[-2:]))[0] == "complementary" for name in names):
+        data.notes.append(
+            "By their name these are complementary labels, which need --supervision complementary."
+        )
+    return data
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return Path(value)
+    if isinstance(value, int | np.integer):
+        return int(value)
+    return value if value is None or isinstance(value, str) else [str(name) for name in value]
+
+
+def load(
+    source: str | os.PathLike[str] | pd.DataFrame,
+    labels: str | Sequence[str] | int | os.PathLike[str] | None = None,
+    *,
+    truth: str | Sequence[str] | os.PathLike[str] | None = None,
+    features: str | Sequence[str] | None = None,
+    ids: str | Sequence[str] | None = None,
+    ignore: str | Sequence[str] | None = None,
+    categorical: str | Sequence[str] | None = None,
+    missing_labels: int | None = None,
+    tag_separator: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    header: int | None = None,
+    sheet: str | None = None,
+    examples: str | None = None,
+    encoder: TableEncoder | None = None,
+) -> Dataset:
+    """Read a catalog set, a file or a DataFrame.
+
+    Columns are named by a list, a comma-separated string, a pattern (``"tag_*"``), a range
+    (``"sea:sun"``) or a count (``-6`` is the last six). An option that a message writes as
+    ``--missing-labels`` is the argument ``missing_labels``.
+
+    Parameters
+    ----------
+    source : str, path or DataFrame
+        A name in `CATALOG`, "digits", or a CSV, TSV, xlsx, Parquet, ARFF, MAT, libsvm, npz or
+        npy file, which may be compressed or in an archive.
+    labels : columns or path, optional
+        The label columns, one column of tag lists, a variable, Mulan's XML file or a second
+        file. By default they are looked for. ``[]`` reads the features only.
+    truth : columns or path, optional
+        Verified labels, blank where nobody checked. They become `Dataset.checked`.
+    features : columns, optional
+        Use exactly these columns, or this variable, as features.
+    ids, ignore, categorical : columns, optional
+        Columns to carry along as identifiers, to leave out, and to read as categories.
+    missing_labels : {0, 1}, optional
+        What a missing label value stands for. By default it is an error.
+    tag_separator, separator, decimal, encoding : str, optional
+        Override what is detected: between tags, between cells, "." or ",", a codec's name.
+    header : int, optional
+        The line of the header, counting from 1; 0 if there is none.
+    sheet : str, optional
+        The sheet of a workbook.
+    examples : {"rows", "columns"}, optional
+        Which way up to read matrices whose shapes fit both ways.
+    encoder : TableEncoder, optional
+        Encode as this one does, such as a model's `encoder_`, and not by fitting a new one.
+
+    Returns
+    -------
+    Dataset
+        Its `notes` say what was read and decided.
+
+    Raises
+    ------
+    ValueError
+        For bad or ambiguous input, naming the file and the line or column.
+    FileNotFoundError
+        For a missing file; `DataUnavailable` for a catalog set that cannot be had.
+    """
+    for option, value, allowed in (
+        ("missing_labels", missing_labels, (0, 1)),
+        ("decimal", decimal, (".", ",")),
+        ("examples", examples, ("rows", "columns")),
+    ):
+        if value is not None and value not in allowed:
+            raise ValueError(f"{option} must be {allowed[0]!r} or {allowed[1]!r}, got {value!r}")
+    options = Options(
+        labels=_plain(labels),
+        truth=_plain(truth),
+        features=_plain(features),
+        ids=_plain(ids),
+        ignore=_plain(ignore),
+        categorical=_plain(categorical),
+        missing_labels=missing_labels,
+        tag_separator=tag_separator,
+        separator=separator,
+        decimal=decimal,
+        encoding=encoding,
+        header=header,
+        sheet=sheet,
+        examples=examples,
+        encoder=encoder,
+    )
+    if isinstance(source, pd.DataFrame):
+        name, data = "DataFrame", _load(source, "DataFrame", options)
+    elif isinstance(source, str) and source.lower() == "digits" and not Path(source).is_file():
+        from comes_nb.data.digits import digit_features  # slow to import
+
+        return digit_features()
+    elif isinstance(source, str) and (entry := _entry(source)) and not Path(source).is_file():
+        first, *rest = _fetch(entry)
+        test = next((path for path in rest if path.stem.endswith("-test")), None)
+        name, data = entry.name, _load(first, entry.name, options, test)
+        data.notes.append(f"Terms of use: {entry.terms}.")
+    elif (path := Path(source).expanduser()).exists():
+        name, data = path.name, _load(path, str(source), options)
+    else:
+        close = difflib.get_close_matches(str(source), [*CATALOG, "digits"], 1)
+        hint = f"; did you mean the data set {close[0]!r}?" if close and not path.suffix else ""
+        raise FileNotFoundError(f"{source}: there is no such file or catalog set{hint}")
+    data.name = name
     return data
