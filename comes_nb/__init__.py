@@ -33,7 +33,7 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"comes_nb.{_HOMES[name]}"), name)
-    if name in ("labels", "losses", "metrics"):
+    if name in ("labels", "losses", "metrics", "scorers"):
         return import_module(f"comes_nb.{name}")
     raise AttributeError(f"module 'comes_nb' has no attribute {name!r}")
 

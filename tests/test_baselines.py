@@ -32,9 +32,8 @@ def test_loss_equals_the_authors(oracle, name):
     candidates = torch.tensor(inputs["candidates"])
     if name.endswith("single"):
         candidates = 1 - torch.tensor(inputs["single_complementary"])
-    if expected["inputs"][0] == "3*logits - 4":
-        logits = (3 * logits - 4).detach().requires_grad_()
-    value = LOSSES[name](inputs)(logits, candidates)
+    given = 3 * logits - 4 if expected["inputs"][0] == "3*logits - 4" else logits
+    value = LOSSES[name](inputs)(given, candidates)
     value.backward()
     assert value.item() == pytest.approx(expected["value"], abs=expected["abs_tolerance"])
     np.testing.assert_allclose(logits.grad, expected["gradient"], atol=expected["abs_tolerance"])

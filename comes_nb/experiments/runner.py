@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from ..data import catalog
 from ..data.dataset import Dataset
@@ -110,7 +110,9 @@ def run_grid(
                 digests[i] = digest
 
     outcomes = execute_all(work, jobs, scheduler)
-    for i, outcome in tqdm(outcomes, total=len(work), unit="run", disable=not (progress and work)):
+    for i, outcome in tqdm(
+        outcomes, total=len(work), unit="run", mininterval=5, disable=not (progress and work)
+    ):
         records[i] = {"run": descriptions[i], "data_digest": digests[i], **outcome}
         store.put(records[i])
 

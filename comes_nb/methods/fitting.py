@@ -17,7 +17,7 @@ from ..features import Rows, Scaler, as_features
 from ..labels import as_binary, check_priors, check_supervision
 from .base import Fitted, Method, Task
 from .registry import get_method
-from ..priors.estimation import prior_estimator
+from ..priors.estimation import PriorEstimator, prior_estimator
 
 # %% ../../nbs/api/methods/fitting.ipynb #790836f6
 def _checked_truth(truth: Any, shape: tuple[int, ...]) -> np.ndarray | None:
@@ -38,7 +38,7 @@ def fit_method(
     labels: Any,
     *,
     supervision: str = "candidate",
-    priors: ArrayLike | str | None = None,
+    priors: ArrayLike | str | PriorEstimator | None = None,
     truth: Any = None,
     settings: Mapping[str, Any] | None = None,
     options: Mapping[str, Any] | None = None,
@@ -52,8 +52,8 @@ def fit_method(
 
     Parameters
     ----------
-    priors : array or str, optional
-        The class priors, or the name of the estimator to use if the method asks for them.
+    priors : array, str or function, optional
+        The class priors, or the estimator to use if the method asks for them.
     settings, options : dict, optional
         Changes to the method's own.
     truth, validation
@@ -78,14 +78,16 @@ def fit_method(
         held_out = as_features(validation[0])
         validation = held_out if scaler is None else scaler.transform(held_out), validation[1]
 
+    if isinstance(priors, str):
+        priors = prior_estimator(priors)
     task = Task(
         X,
         1 - weak if supervision == "complementary" else weak,
         configured,
         single_positive=supervision == "single-positive",
         options=own_options,
-        given_priors=None if priors is None or isinstance(priors, str) else check_priors(priors, q),
-        prior_estimator=prior_estimator(priors) if isinstance(priors, str) else None,
+        given_priors=None if priors is None or callable(priors) else check_priors(priors, q),
+        prior_estimator=priors if callable(priors) else None,
         truth=None if truth is None else _checked_truth(truth, weak.shape),
         validation=validation,
         loss_scale=1.0 if power is None else q ** float(power - method.label_power),
