@@ -44,8 +44,9 @@ def write_model(path: str | os.PathLike[str], fitted: Fitted, classifier: dict[s
         )
     tensors = {f"network.{name}": value for name, value in fitted.network.state_dict().items()}
     if fitted.scaler is not None:
+        arrays = vars(fitted.scaler).items()
         tensors |= {
-            f"scaler.{name}": torch.tensor(value) for name, value in vars(fitted.scaler).items()
+            f"scaler.{name}": torch.tensor(value) for name, value in arrays if value is not None
         }
     if fitted.priors is not None:
         tensors["priors"] = torch.tensor(fitted.priors)
@@ -74,9 +75,12 @@ def _rebuild(tensors: dict[str, torch.Tensor], facts: dict[str, Any]) -> Fitted:
     with torch.device("meta"):  # allocate nothing for sizes that the file merely claims
         network = MLP(len(weights["layers.0.weight"]), hidden, outputs)
     network.load_state_dict(weights, assign=True)
-    scaler = None
-    if "scaler.shift" in tensors:
-        scaler = Scaler(tensors["scaler.shift"].numpy(), tensors["scaler.scale"].numpy())
+    arrays = {
+        name.removeprefix("scaler."): t.numpy()
+        for name, t in tensors.items()
+        if name.startswith("scaler.")
+    }
+    scaler = Scaler(**arrays) if arrays else None
     priors = tensors["priors"].numpy() if "priors" in tensors else None
     return Fitted(network.eval(), scaler=scaler, priors=priors, **facts)
 

@@ -79,38 +79,44 @@ def as_features(X: Any, *, sparsify: bool = True) -> Any:
     return X
 
 # %% ../nbs/api/features.ipynb #2d673258
+def _row_lengths(X: sparse.csr_matrix) -> np.ndarray:
+    return np.sqrt(np.asarray(X.multiply(X).sum(axis=1))).ravel()
+
+
 @dataclass
 class Scaler:
-    """A shift and a divisor for each column."""
+    """A shift and a divisor for each column and, for sparse features, a length for every row."""
 
     shift: np.ndarray
     scale: np.ndarray
+    length: np.ndarray | None = None
 
     @classmethod
     def fit(cls, X: Any) -> Self:
-        """Measure the columns of features that `as_features` returned."""
+        """Measure features that `as_features` returned."""
         n, d = X.shape
         if sparse.issparse(X):
             counts = np.bincount(X.indices, X.data != 0, d).clip(min=1)
-            shift, variance = (
-                np.zeros(d),
-                np.bincount(X.indices, X.data.astype(float) ** 2, d) / counts,
+            scale = np.sqrt(np.bincount(X.indices, X.data.astype(float) ** 2, d) / counts)
+            scale[scale == 0] = 1
+            return cls(
+                np.zeros(d), scale, _row_lengths(X @ sparse.diags(1 / scale)).mean(keepdims=True)
             )
-        else:
-            shift = X.mean(axis=0, dtype=float)
-            variance = sum(((X[rows] - shift) ** 2).sum(axis=0) for rows in _chunks(X)) / n
-        scale = np.sqrt(variance)
+        shift = X.mean(axis=0, dtype=float)
+        scale = np.sqrt(sum(((X[rows] - shift) ** 2).sum(axis=0) for rows in _chunks(X)) / n)
         return cls(shift, np.where(scale > 1e-12 * np.abs(shift), scale, 1.0))
 
     def transform(self, X: Any) -> Any:
-        """Return scaled features in single precision."""
-        if sparse.issparse(X) and not self.shift.any():
-            data = (X.data / self.scale[X.indices]).astype(np.float32)
-            return sparse.csr_matrix((data, X.indices, X.indptr), X.shape)
-        X = X.toarray() if sparse.issparse(X) else X
+        """Return scaled features in single precision, sparse if those it was fitted on were."""
+        if self.length is not None:
+            X = sparse.csr_matrix(X, dtype=np.float32) @ sparse.diags(1 / self.scale)
+            stretch = self.length / _row_lengths(X).clip(min=1e-30)
+            X.data *= np.repeat(stretch, np.diff(X.indptr))
+            return X.astype(np.float32)
         scaled = np.empty(X.shape, np.float32)
-        for rows in _chunks(X):
-            scaled[rows] = (X[rows] - self.shift) / self.scale
+        for rows in _chunks(scaled):
+            block = X[rows].toarray() if sparse.issparse(X) else X[rows]
+            scaled[rows] = (block - self.shift) / self.scale
         return scaled
 
 # %% ../nbs/api/features.ipynb #c86cdd11

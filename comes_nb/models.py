@@ -13,7 +13,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ._kernels import product
 from .features import SparseBatch
 
 # %% ../nbs/api/models.ipynb #a40770f5
@@ -32,8 +31,16 @@ class Layer(nn.Module):
         """Map a batch to the outputs."""
         if isinstance(x, Tensor):
             return torch.addmm(self.bias, x, self.weight)
-        weight, bias = self.weight.detach().numpy(), self.bias.detach().numpy()
-        out = torch.from_numpy(product(x.arrays, weight, bias))
+        starts, columns, values = map(torch.from_numpy, x.arrays)
+        out = functional.embedding_bag(
+            columns,
+            self.weight.detach(),
+            starts,
+            mode="sum",
+            per_sample_weights=values,
+            include_last_offset=True,
+        )
+        out += self.bias.detach()
         if torch.is_grad_enabled():
             self.pending = x, out.requires_grad_()
         return out

@@ -57,7 +57,7 @@ class Settings:
 
     epochs: int = 200
     batch_size: int = 256
-    hidden: Sequence[int] = (256,)
+    hidden: Sequence[int] = (128,)
     dropout: float = 0.0
     optimizer: str = "sgd"
     lr: float = 5e-3
