@@ -30,7 +30,9 @@ from .data.loading import _naming, load
 
 # %% ../nbs/api/commands.ipynb #7cef2898
 def _load(args: Namespace, **changes: Any) -> Dataset:
-    options = {field.name: getattr(args, field.name, None) for field in fields(Options)}
+    options = {
+        field.name: getattr(args, field.name) for field in fields(Options) if field.name in args
+    }
     return load(args.file, **options | changes)
 
 
@@ -239,7 +241,7 @@ def _in_model_order(data: Dataset, model: Any, values: np.ndarray) -> np.ndarray
     numbered = [str(j) for j in range(len(names))]
     if set(found) == {None} and len(found) == len(names) and numbered in (names, data.label_names):
         return values
-    absent = [name for j, name in enumerate(names) if j not in set(found)]
+    absent = [names[j] for j in sorted(set(range(len(names))).difference(found))]
     if len(absent) == len(names) or (absent and data.label_columns == data.label_names):
         raise ValueError(
             f"{data.name}: it lacks the model's labels {cells.listing(absent)}; see --labels"
@@ -290,7 +292,7 @@ def evaluate(args: Namespace) -> None:
         y, against = _in_model_order(data, model, data.truth), "the ground truth in the file"
     else:
         y, is_weak = 1 - labels if model.supervision == "complementary" else labels, True
-        against = f"the file's weak labels ({model.supervision}), errors included; if they are correct, say --exact"
+        against = f"the file's weak {model.supervision} labels (if they are correct, say --exact)"
     print(
         _figures(
             f"Scored against {against}",

@@ -57,7 +57,8 @@ def _tokens(text: str) -> list[str]:
 
 
 def _header(lines: Iterator[Record]) -> tuple[str, list[_Attribute]]:
-    relation, attributes = "", []
+    relation = ""
+    attributes: list[_Attribute] = []
     for number, line in lines:
         if line.lower().startswith("@data"):
             return relation, attributes
@@ -122,7 +123,7 @@ def _label_names(
         return chosen, chosen + declared if not chosen or set(chosen) & set(declared) else chosen
     if not declared:
         raise ValueError(
-            "no XML file or -C names the labels; give --labels: the XML file, the names, or -6 for the last six"
+            "no XML file or -C names the labels; give --labels: an XML file, names, or -6 for the last 6"
         )
     notes.append(f"The labels are named by {xml.name if xml else 'the -C in the relation'}.")
     if stale and not xml:

@@ -40,7 +40,9 @@ def tidy(value: Any) -> str:
 
 def key(value: Any) -> str:
     """Return the form in which names, tags and categories are compared."""
-    text = tidy(value).casefold()
+    text = unicodedata.normalize("NFKC", tidy(value)).casefold()
+    if text.endswith(".") and text[-3:-1].isalpha():  # a full stop after a word
+        text = text[:-1]
     return repr(float(text)).removesuffix(".0") if _PLAIN_NUMBER.fullmatch(text) else text
 
 
@@ -60,7 +62,7 @@ def find(wanted: Sequence[str], names: Iterable[str]) -> list[str]:
     exact = dict.fromkeys(names)
     loose = {} if all(name in exact for name in wanted) else {key(name): name for name in exact}
     if missing := [name for name in wanted if name not in exact and key(name) not in loose]:
-        close = difflib.get_close_matches(missing[0], [n for n in exact if n not in set(wanted)], 1)
+        close = difflib.get_close_matches(missing[0], sorted(set(exact) - set(wanted)), 1)
         hint = f"did you mean {close[0]!r}?" if close else f"the columns are {listing(exact)}"
         raise ValueError(f"there is no column {listing(map(repr, missing))}; {hint}")
     return [name if name in exact else loose[key(name)] for name in wanted]
@@ -140,7 +142,7 @@ def decimal_mark(cells: pa.Array) -> str | None:
 def flags(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Return a column as 1, 0, -1 or NaN, and a mask of the cells that are neither nor missing."""
     if column.dtype.kind in "biuf":
-        values = column.to_numpy(np.float32, na_value=np.nan)
+        values = column.to_numpy(float, na_value=np.nan)
         return values, (np.abs(values) != 1) & (values != 0) & ~np.isnan(values)
     codes, texts = distinct(column)
     keys = [key(text) for text in texts]

@@ -8,6 +8,7 @@ __all__ = ['encoding_of', 'text_lines', 'read_csv']
 # %% ../../nbs/api/data/csv.ipynb #b53a8823
 import codecs
 import csv
+import re
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
@@ -15,7 +16,9 @@ from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
-from ._grid import JOIN, Options, Record, Table, is_blank, to_table
+from ._cells import FLAGS, key
+from ._grid import JOIN, TAG_COLUMN, Options, Record, Table, is_blank, to_table
+from .encoder import _named_like_id
 
 # %% ../../nbs/api/data/csv.ipynb #4099e377
 _MARKS = {
@@ -97,7 +100,7 @@ def _records(lines: Iterable[str], separator: str, skipped: int = 0) -> Iterator
 
 
 def _separator(lines: list[str]) -> str:
-    shares = {}
+    shares: dict[str, float] = {}
     for separator in _SEPARATORS:
         widths: list[int] = []
         with suppress(ValueError):  # the sample may end inside a quote
@@ -112,6 +115,19 @@ def _separator(lines: list[str]) -> str:
     return max(shares, key=shares.__getitem__, default=JOIN)
 
 
+def _are_tag_lists(lines: list[str]) -> bool:
+    """Whether a file of labels is just words, a list to a line, rather than a table."""
+    rows = [
+        [key(cell.strip('" ')) for cell in re.split(r"[,;|\t]", line)]
+        for line in lines
+        if line.strip()
+    ]
+    has_header = any(TAG_COLUMN.search(cell) or _named_like_id(cell) for cell in rows[0])
+    return not has_header and all(
+        re.match(r"[^\W\d]", cell) and cell not in FLAGS for row in rows for cell in row
+    )
+
+
 def read_csv(path: Path, options: Options) -> Table:
     """Read delimited text."""
     encoding = options.encoding or encoding_of(path)
@@ -120,6 +136,8 @@ def read_csv(path: Path, options: Options) -> Table:
     separator = "\t" if options.separator in ("tab", r"\t") else options.separator
     if head[0].lower().startswith("sep=") and len(head[0]) > 5:
         separator, skipped = separator or head[0][4], 1
+    if options.only_labels and "".join(head).strip() and _are_tag_lists(head):
+        separator, options = JOIN, replace(options, header=0)
     separator = separator or _separator(head)
     if len(separator) != 1:
         raise ValueError(f"the separator must be one character, got {separator!r}")

@@ -47,6 +47,7 @@ class Options:
     sheet: str | None = None
     examples: str | None = None
     encoder: Any = None
+    only_labels: bool = False  # the file is a second one, with no features
 
     def expected(self) -> set[str]:
         """The keys of the column names that the caller mentioned."""
@@ -221,7 +222,7 @@ def to_table(records: Iterable[Record], options: Options, unit: str = "line") ->
         nonlocal last_line, empty
         held = None
         for last_line, text in records:
-            if is_blank(text):
+            if is_blank(text) or text.startswith("```"):
                 empty += 1
             elif last_line >= (options.header or 0):
                 yield from [held] if held else []

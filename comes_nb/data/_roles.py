@@ -105,13 +105,13 @@ def _lists_labels(column: pd.Series, keys: set[str]) -> bool:
 def _leaks(data: Dataset, order: list[str]) -> list[str]:
     frame, (n, q) = data.frame, data.labels.shape
     stems = set(map(tags.stem, data.label_names))
-    places = [i for i, name in enumerate(order) if name in set(data.label_columns)]
+    places = np.flatnonzero(pd.Index(order).isin(data.label_columns)).tolist()
     among = order[places[0] : places[-1]] if places else []
     among = among if len(among) < 2 * len(places) - 1 else []  # scattered labels say nothing
-    first_words = {tuple(cells.words(name)[:1]) for name in data.label_columns}
+    first_words = {"".join(cells.words(name)[:1]) for name in data.label_columns}
     family = (
-        first_words
-        if len(first_words) == 1 < len(places) and "column" not in min(first_words)
+        first_words - {"is", "has", "col", "column"}
+        if len(first_words) == 1 < len(places)
         else set()
     )
     copies = {np.packbits(label).tobytes() for label in data.labels.T}
@@ -130,7 +130,7 @@ def _leaks(data: Dataset, order: list[str]) -> list[str]:
                 100 * q * frame.shape[1]
             )
             copied = not by_chance and copies & {np.packbits(x).tobytes() for x in (yes, ~yes)}
-            if copied or tags.stem(name) in stems or name in among or tuple(words[:1]) in family:
+            if copied or tags.stem(name) in stems or name in among or "".join(words[:1]) in family:
                 leaks.append(name)
         elif column.dtype.kind not in "biuf" and _lists_labels(column, stems):
             leaks.append(name)
@@ -208,7 +208,9 @@ def split(table: Table, options: Options) -> Dataset:
     rest = [name for name in names if name not in taken]
     if features:
         ids += [
-            name for name in rest if name not in features and _is_identifier(frame[name], False)
+            name
+            for name in pd.Index(rest).difference(features, sort=False)
+            if _is_identifier(frame[name], False)
         ]
     data.frame, data.ids = frame[features or rest], frame[list(dict.fromkeys(ids))]
     notes += [f"Identifiers, kept out of the features: {cells.listing(data.ids)}."] if ids else []
@@ -315,7 +317,8 @@ def add_labels(data: Dataset, table: Table, options: Options) -> None:
     """Set the labels from a second file."""
     frame, rows = _match_rows(data, table, complete=True)
     lists = [name for name in frame if TAG_COLUMN.fullmatch(" ".join(cells.words(name)))]
-    frame, notes = frame[lists[:1]] if lists else frame, []  # type: ignore[var-annotated]
+    frame = frame[lists[:1]] if lists else frame
+    notes: list[str] = []
     data.label_names, matrix = tags.read_labels(frame, options, notes)
     data.labels = matrix[rows]
     if not table.has_header and not tags.is_tag_list(frame):

@@ -156,6 +156,8 @@ def _plan_text(column: pd.Series) -> _Column | str:
             unit=max(units) if len(units - {""}) == 1 and shares @ plain < 0.5 else "",
         )
     rows = sum(filled.values())
+    if len(filled) == 1 and rows == len(column) > 1:
+        return "empty"
     return "identifier" if rows >= 10 and len(filled) > 0.8 * rows else _categories(column)
 
 
@@ -184,7 +186,7 @@ def _with_text_names(frame: pd.DataFrame) -> pd.DataFrame:
 
 _LEFT_OUT = {
     "identifier": "Identifiers or free text, kept out of the features",
-    "empty": "Empty, so left out",
+    "empty": "Empty or always the same text, so left out",
     "unclear date": "Warning: left out, as day and month cannot be told apart (write 2024-01-31)",
 }
 _KINDS = {

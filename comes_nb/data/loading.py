@@ -8,7 +8,7 @@ __all__ = ['load']
 # %% ../../nbs/api/data/loading.ipynb #118e9ed8
 import difflib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -37,6 +37,9 @@ from ..labels import as_binary
 
 # %% ../../nbs/api/data/loading.ipynb #91d490a7
 _Content = Table | Dataset | dict[str, Any]
+_Readers = dict[str, Callable[..., _Content]]
+_BINARY: _Readers = {"mat": read_mat, "numpy": read_numpy, "parquet": read_parquet}
+_TEXT: _Readers = {"csv": read_csv, "xlsx": read_xlsx, "libsvm": read_libsvm}
 
 
 @contextmanager
@@ -53,13 +56,7 @@ def _read(path: Path, options: Options, stack: ExitStack) -> tuple[_Content, Pat
         path, kind, beside = unpack(path, stack, options.encoding)
         if kind == "arff":
             return read_arff(path, options, beside), beside
-        if kind in ("mat", "numpy", "parquet"):
-            return {"mat": read_mat, "numpy": read_numpy, "parquet": read_parquet}[kind](
-                path
-            ), beside
-        return {"csv": read_csv, "xlsx": read_xlsx, "libsvm": read_libsvm}[kind](
-            path, options
-        ), beside
+        return _BINARY[kind](path) if kind in _BINARY else _TEXT[kind](path, options), beside
     except Exception as error:
         if type(error) in (ValueError, MemoryError) or getattr(error, "errno", None):
             raise
@@ -76,7 +73,9 @@ def _as_frame(matrix: Any, names: list[str] | None = None) -> pd.DataFrame:
 
 
 def _second_table(path: Path, options: Options, stack: ExitStack) -> Table:
-    plain = Options(encoding=options.encoding, header=0 if options.header == 0 else None)
+    plain = Options(
+        encoding=options.encoding, header=0 if options.header == 0 else None, only_labels=True
+    )
     content, _ = _read(path, plain, stack)
     if isinstance(content, dict) and len(content) == 1:
         return Table(_as_frame(from_arrays(content, []).X), has_header=False)
@@ -201,6 +200,7 @@ def _finish(data: Dataset, content: _Content, options: Options) -> None:
 def _load(
     source: Path | pd.DataFrame, name: str, options: Options, test: Path | None = None
 ) -> Dataset:
+    content: _Content
     with ExitStack() as stack:
         label_file = _second_file(options.labels, source if isinstance(source, Path) else None)
         xml = label_file if label_file and label_file.suffix.lower() == ".xml" else None
