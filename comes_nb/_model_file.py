@@ -17,6 +17,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from ._files import atomic_path
+from .backbones import Backbone
 from .features import Scaler
 from .methods.base import Fitted
 from .models import MLP
@@ -29,18 +30,29 @@ def _json(value: Any) -> str:
     def convert(item: Any) -> Any:
         if isinstance(item, np.ndarray | np.generic):
             return item.tolist()
+        if isinstance(item, os.PathLike):
+            return os.fspath(item)
         raise ValueError(f"cannot save {item!r}: a model file holds only numbers and text")
 
     return json.dumps(value, default=convert)
 
 
-def write_model(path: str | os.PathLike[str], fitted: Fitted, classifier: dict[str, Any]) -> None:
-    """Write a fitted model and the plain facts about its classifier, atomically."""
+def write_model(
+    path: str | os.PathLike[str],
+    fitted: Fitted,
+    classifier: dict[str, Any],
+    backbone: Backbone | None = None,
+) -> None:
+    """Write a fitted model, the plain facts about its classifier and its backbone, atomically."""
     if type(fitted.network) is not MLP:
         raise ValueError(
             f"this model cannot be saved: its network is a {type(fitted.network).__name__}, and a "
             "model file, which holds no code, can only describe an MLP. "
             + fitted.report.get("unsaveable", "Pickle the classifier instead.")
+        )
+    if fitted.network.stem is not None and fitted.network.stem is not backbone:
+        raise ValueError(
+            "this model cannot be saved: its stem is not a Backbone. Pickle the classifier instead."
         )
     tensors = {f"network.{name}": value for name, value in fitted.network.state_dict().items()}
     if fitted.scaler is not None:
@@ -57,12 +69,18 @@ def write_model(path: str | os.PathLike[str], fitted: Fitted, classifier: dict[s
         "fitted": _json(facts),
         "classifier": _json(classifier),
     }
+    if backbone is not None:
+        metadata["backbone"] = _json({"name": backbone.name, "image_size": backbone.image_size})
+        if fitted.network.stem is None:
+            tensors |= {f"backbone.{name}": value for name, value in backbone.state_dict().items()}
     contents = save({name: value.cpu().contiguous() for name, value in tensors.items()}, metadata)
     with atomic_path(path) as temporary:
         temporary.write_bytes(contents)
 
 # %% ../nbs/api/model_file.ipynb #e350d0eb
-def _rebuild(tensors: dict[str, torch.Tensor], facts: dict[str, Any]) -> Fitted:
+def _rebuild(
+    tensors: dict[str, torch.Tensor], facts: dict[str, Any], backbone: Backbone | None
+) -> Fitted:
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise ValueError("it holds a value that is not finite")
     weights = {
@@ -72,8 +90,17 @@ def _rebuild(tensors: dict[str, torch.Tensor], facts: dict[str, Any]) -> Fitted:
     }
     depth = sum(name.startswith("layers.") for name in weights) // 2
     *hidden, outputs = (len(weights[f"layers.{i}.bias"]) for i in range(depth))
+    frozen = {
+        name.removeprefix("backbone."): t
+        for name, t in tensors.items()
+        if name.startswith("backbone.")
+    }
+    if backbone is not None and frozen:
+        backbone.load_state_dict(frozen)
     with torch.device("meta"):  # allocate nothing for sizes that the file merely claims
-        network = MLP(len(weights["layers.0.weight"]), hidden, outputs)
+        network = MLP(
+            len(weights["layers.0.weight"]), hidden, outputs, stem=None if frozen else backbone
+        )
     network.load_state_dict(weights, assign=True)
     arrays = {
         name.removeprefix("scaler."): t.numpy()
@@ -85,7 +112,7 @@ def _rebuild(tensors: dict[str, torch.Tensor], facts: dict[str, Any]) -> Fitted:
     return Fitted(network.eval(), scaler=scaler, priors=priors, **facts)
 
 
-def read_model(path: str | os.PathLike[str]) -> tuple[Fitted, dict[str, Any]]:
+def read_model(path: str | os.PathLike[str]) -> tuple[Fitted, dict[str, Any], Backbone | None]:
     """Return what `write_model` wrote."""
     if not Path(path).is_file():
         raise FileNotFoundError(f"{path}: no such model file")
@@ -104,7 +131,11 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Fitted, dict[str, Any]]:
             f"{FORMAT_VERSION}; upgrade comes_nb"
         )
     try:
-        return _rebuild(tensors, json.loads(metadata["fitted"])), json.loads(metadata["classifier"])
+        backbone = (
+            Backbone(**json.loads(metadata["backbone"])).eval() if "backbone" in metadata else None
+        )
+        fitted = _rebuild(tensors, json.loads(metadata["fitted"]), backbone)
+        return fitted, json.loads(metadata["classifier"]), backbone
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise ValueError(
             f"{path} is a damaged model file: {' '.join(str(error).split())}"

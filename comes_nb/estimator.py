@@ -20,10 +20,14 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ._model_file import read_model, write_model
+from .backbones import Backbone, load_backbone
 from .data.dataset import Dataset
 from .data.encoder import TableEncoder
+from .data.pictures import Pictures
 from .estimates import weak_estimates
 from .features import as_features
+from .finetuning import FINETUNE_SETTINGS, PictureRows
+from .frozen import frozen_features
 from .labels import as_binary, class_priors
 from .methods.base import Fitted, Method
 from .methods.fitting import fit_method
@@ -79,6 +83,19 @@ standardize, label_power : optional
         COMES-RL's flooding level.
     options : dict, optional
         Other options of the method, such as {"correction": "none"} for COMES-HL.
+    backbone : {"resnet50", "resnet18", "tiny"}, optional
+        The network that reads pictures; by default "resnet50". If given, `X` is taken for pictures.
+    finetune : bool
+        Whether to train the backbone too. `FINETUNE_SETTINGS` then replace the method's own.
+    image_size, weights : optional
+        As in `load_backbone`: the side of the resized pictures, and a local file of weights.
+    augment : bool
+        Whether fine-tuning crops and mirrors pictures at random.
+    workers : int, optional
+        The threads that read pictures.
+    checkpoint : folder, optional
+        Where training saves its state after each epoch, so that the same fit continues after
+        an interruption. It needs an integer `random_state`.
     device : str
         "auto", "cpu" or "cuda".
     random_state : int, optional
@@ -93,6 +110,8 @@ standardize, label_power : optional
     label_names_ : list of str
     encoder_ : TableEncoder or None
         How a table's columns become features.
+    backbone_ : Backbone or None
+        How pictures become features.
     history_ : list of float
         Each epoch's mean loss.
     report_ : dict
@@ -122,6 +141,13 @@ standardize, label_power : optional
         label_power: int | None = None,
         beta: float | None = None,
         options: Mapping[str, Any] | None = None,
+        backbone: str | None = None,
+        finetune: bool = False,
+        image_size: int | None = None,
+        weights: str | os.PathLike[str] | None = None,
+        augment: bool = True,
+        workers: int | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
         device: str = "auto",
         random_state: int | None = None,
         verbose: bool = False,
@@ -144,6 +170,13 @@ standardize, label_power : optional
         self.label_power = label_power
         self.beta = beta
         self.options = options
+        self.backbone = backbone
+        self.finetune = finetune
+        self.image_size = image_size
+        self.weights = weights
+        self.augment = augment
+        self.workers = workers
+        self.checkpoint = checkpoint
         self.device = device
         self.random_state = random_state
         self.verbose = verbose
@@ -158,18 +191,30 @@ standardize, label_power : optional
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral) and self.random_state >= 0:
             return int(self.random_state)
+        if self.checkpoint is not None:
+            raise ValueError(
+                "a checkpoint can only be resumed with the same seed; give an integer random_state"
+            )
         if not isinstance(self.random_state, None | np.random.RandomState | np.random.Generator):
             raise ValueError(
                 f"random_state must be an integer, 0 or more; got {self.random_state!r}"
             )
         return int.from_bytes((self.random_state or np.random.default_rng()).bytes(4))
 
+    def _read(self, pictures: Pictures, backbone: Backbone, trained: bool) -> Any:
+        if trained:
+            pictures.check()
+            return PictureRows(pictures, backbone, self.augment, self.workers)
+        return frozen_features(
+            pictures, backbone, device=self.device, workers=self.workers, progress=self.verbose
+        )
+
     def fit(self, X: Any, y: Any = None, truth: Any = None) -> Self:
         """Learn from features and inexact labels.
 
         Parameters
         ----------
-        X : array, sparse matrix, DataFrame or Dataset
+        X : array, sparse matrix, DataFrame, Pictures or Dataset
             A `Dataset` brings its own labels, names, encoder and checked rows.
         y : n x q labels, 0/1 or -1/+1
         truth : n x q floats, optional
@@ -188,10 +233,22 @@ standardize, label_power : optional
             X = encoder.transform(X)
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None")
-        X, y = as_features(X), as_binary(y)
+        y, seed, backbone = as_binary(y), self._seed(), None
+        if isinstance(X, Pictures) or self.backbone is not None:
+            pictures = Pictures(X)
+            if len(pictures) != len(y):
+                raise ValueError(f"there are {len(pictures)} pictures but {len(y)} rows of labels")
+            backbone = load_backbone(self.backbone or "resnet50", self.image_size, self.weights)
+            X = self._read(pictures, backbone, self.finetune)
+        elif self.finetune or self.image_size or self.weights:
+            raise ValueError(
+                "finetune, image_size and weights are for pictures; pass Pictures, or name a backbone"
+            )
+        X = as_features(X)
         names = names or [str(j) for j in range(y.shape[1])]
 
         settings = {field.name: getattr(self, field.name) for field in fields(Settings)}
+        settings = {name: value for name, value in settings.items() if value is not None}
         priors = _by_name(self.priors, names, "priors")
         fitted = fit_method(
             self.method,
@@ -200,12 +257,21 @@ standardize, label_power : optional
             supervision=self.supervision,
             priors=known_priors(priors, self.false_tag_rate, self.mean_labels),
             truth=_by_name(truth, names, "truth"),
-            settings={name: value for name, value in settings.items() if value is not None},
+            settings=FINETUNE_SETTINGS | settings if self.finetune else settings,
             options={**(self.options or {}), **({} if self.beta is None else {"beta": self.beta})},
-            seed=self._seed(),
+            seed=seed,
             device=self.device,
             progress=self.verbose,
+            checkpoint=self.checkpoint,
         )
+        if self.finetune:
+            backbone = next(
+                (part for part in fitted.network.modules() if isinstance(part, Backbone)), None
+            )
+            if backbone is None:
+                raise ValueError(
+                    "this method's network has no backbone, so it cannot be fine-tuned"
+                )
         fitted.network.cpu()
         notes = fitted.report.setdefault("notes", [])
         notes += _label_warnings(y, names, self.supervision)
@@ -214,7 +280,7 @@ standardize, label_power : optional
             notes.append(
                 "This method uses no priors; estimates of its risk take the tags as exact."
             )
-        return self._adopt(fitted, names, encoder, X.shape[1], {})
+        return self._adopt(fitted, names, encoder, X.shape[1], {}, backbone)
 
     def _adopt(
         self,
@@ -223,8 +289,9 @@ standardize, label_power : optional
         encoder: TableEncoder | None,
         width: int,
         metadata: dict[str, Any],
+        backbone: Backbone | None,
     ) -> Self:
-        self._fitted, self._width = fitted, width
+        self._fitted, self._width, self.backbone_ = fitted, width, backbone
         self.label_names_, self.encoder_, self.metadata_ = names, encoder, metadata
         self.priors_, self.history_, self.report_ = (
             np.asarray(fitted.priors),
@@ -238,6 +305,12 @@ standardize, label_power : optional
     def _features(self, X: Any) -> Any:
         if isinstance(X, Dataset):
             X = X.X if self.encoder_ is None or X.frame is None else X.frame
+        if self.backbone_ is not None:
+            X = self._read(
+                Pictures(X), self.backbone_, self.backbone_ in self._fitted.network.modules()
+            )
+        elif isinstance(X, Pictures):
+            raise ValueError("X holds pictures, but the model was fitted on a table of features")
         if self.encoder_ is not None and isinstance(X, pd.DataFrame):
             X = self.encoder_.transform(X)
         X = as_features(X)
@@ -289,6 +362,8 @@ standardize, label_power : optional
             "priors": _by_name(self.priors, self.label_names_, "priors"),
             "random_state": self.random_state if isinstance(self.random_state, Integral) else None,
             "device": "auto",
+            "workers": None,
+            "checkpoint": None,
         }
         classifier = {
             "parameters": parameters,
@@ -297,17 +372,17 @@ standardize, label_power : optional
             "width": self._width,
             "metadata": self.metadata_,
         }
-        write_model(path, self._fitted, classifier)
+        write_model(path, self._fitted, classifier, self.backbone_)
 
 
 def load_model(path: str | os.PathLike[str]) -> ComesClassifier:
     """Read a classifier that `ComesClassifier.save` wrote. No code from the file is run."""
-    fitted, saved = read_model(path)
+    fitted, saved, backbone = read_model(path)
     try:
         encoder = None if saved["encoder"] is None else TableEncoder.from_dict(saved["encoder"])
         classifier = ComesClassifier(**saved["parameters"])
         return classifier._adopt(
-            fitted, saved["label_names"], encoder, saved["width"], saved["metadata"]
+            fitted, saved["label_names"], encoder, saved["width"], saved["metadata"], backbone
         )
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is a damaged model file: {error}") from None

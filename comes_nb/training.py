@@ -6,7 +6,6 @@
 __all__ = ['Loss', 'RowLoss', 'choose_device', 'DivergenceError', 'epoch_batches', 'train', 'predict_logits', 'BestEpoch']
 
 # %% ../nbs/api/training.ipynb #d32c5625
-import hashlib
 import math
 import os
 import pickle
@@ -15,6 +14,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
+import joblib
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -56,49 +56,64 @@ def choose_device(device: str | torch.device = "auto") -> torch.device:
 
 @contextmanager
 def _seeded(seed: int, device: torch.device) -> Iterator[None]:
-    gpus = [device] if device.type == "cuda" else []
+    gpus, cudnn = [device] if device.type == "cuda" else [], torch.backends.cudnn
     with torch.random.fork_rng(devices=gpus):
         torch.default_generator.manual_seed(seed)
         for gpu in gpus:
             with torch.cuda.device(gpu):
                 torch.cuda.manual_seed(seed)
-        yield
+        before, cudnn.deterministic = cudnn.deterministic, True  # for a backbone's convolutions
+        try:
+            yield
+        finally:
+            cudnn.deterministic = before
 
 
 def _mixed_precision(X: Any, device: torch.device) -> AbstractContextManager[Any]:
     # bfloat16 has the range of float32, so the loss needs no scaling.
-    wanted = isinstance(X, Rows) and device.type == "cuda" and torch.cuda.is_bf16_supported()
+    wanted = (
+        isinstance(X, Rows)
+        and device.type == "cuda"
+        and torch.cuda.is_bf16_supported(including_emulation=False)
+    )
     return torch.autocast("cuda", torch.bfloat16) if wanted else nullcontext()
 
 # %% ../nbs/api/training.ipynb #3f6f1f14
-def _restore(path: Path, run: str, parts: dict[str, Any]) -> list[float]:
+def _restore(path: Path, parts: dict[str, Any]) -> list[float]:
+    path.parent.mkdir(parents=True, exist_ok=True)
     if not path.exists():
         return []
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
-        same_run = state["run"] == run
+        for name, part in parts.items():
+            part.load_state_dict(state[name])
     except (RuntimeError, EOFError, KeyError, OSError, pickle.UnpicklingError):
         raise ValueError(f"{path} is not a readable checkpoint; delete it to start again") from None
-    if not same_run:
-        raise ValueError(f"{path} is the checkpoint of another run; delete it or name another file")
-    for name, part in parts.items():
-        part.load_state_dict(state[name])
     return state["history"]
 
 
-def _store(path: Path, run: str, parts: dict[str, Any], history: list[float]) -> None:
+def _store(path: Path, parts: dict[str, Any], history: list[float]) -> None:
     state = {name: part.state_dict() for name, part in parts.items()}
     with atomic_path(path) as temporary:
-        torch.save({"run": run, "history": history, **state}, temporary)
+        torch.save({"history": history, **state}, temporary)
 
 
-def _run_identity(labels: np.ndarray, modules: list[nn.Module], *facts: Any) -> str:
-    digest = hashlib.sha256(repr(facts).encode() + labels.tobytes())
-    for module in modules:
-        digest.update(type(module).__name__.encode())
-        for tensor in module.state_dict().values():
-            digest.update(tensor.cpu().numpy().tobytes())
-    return digest.hexdigest()
+def _run_identity(X: Any, loss: Loss, modules: list[nn.Module], *facts: Any) -> str:
+    data = X if not isinstance(X, Rows) else X.digest() if hasattr(X, "digest") else X.shape
+    options = [
+        {
+            name: value
+            for name, value in vars(part).items()
+            if isinstance(value, str | int | float) and name != "training"
+        }
+        for module in modules
+        for part in module.modules()
+    ]
+    weights = [
+        tensor.cpu().numpy() for module in modules for tensor in module.state_dict().values()
+    ]
+    kind = getattr(loss, "__qualname__", type(loss).__qualname__)
+    return joblib.hash([data, weights, repr((kind, options)), *facts])
 
 # %% ../nbs/api/training.ipynb #a2b50288
 class DivergenceError(FloatingPointError):
@@ -149,8 +164,9 @@ def train(
         Whether to show a progress bar.
     after_epoch : function, optional
         Called with the network after each epoch; returning True stops training.
-    checkpoint : path, optional
-        Written after each epoch, resumed from if it exists, and removed at the end.
+    checkpoint : folder, optional
+        The run's file there is written after each epoch, resumed from if it exists, and removed
+        at the end.
 
     Raises
     ------
@@ -166,9 +182,16 @@ def train(
 
     history: list[float] = []
     if checkpoint is not None:
-        run = _run_identity(labels, modules, settings, loss_scale, seed, X.shape)
-        parts = {"optimizer": optimizer, **dict(zip(("network", "loss"), modules, strict=False))}
-        history = _restore(Path(checkpoint), run, parts)
+        run = _run_identity(
+            X, loss, modules, labels, repr((settings, loss_scale, seed, type(after_epoch)))
+        )
+        file = Path(checkpoint).expanduser() / f"{run}.pt"
+        parts: dict[str, Any] = {
+            "optimizer": optimizer,
+            **dict(zip(("network", "loss"), modules, strict=False)),
+        }
+        parts |= {"best": after_epoch} if isinstance(after_epoch, BestEpoch) else {}
+        history = _restore(file, parts)
 
     def run_epoch(epoch: int) -> float:
         network.train()
@@ -199,17 +222,17 @@ def train(
                 break
             bar.set_postfix(loss=f"{history[-1]:.4g}", refresh=False)
             bar.update()
-            if checkpoint is not None:
-                _store(Path(checkpoint), run, parts, history)
             if after_epoch is not None and after_epoch(network):
                 break
+            if checkpoint is not None:
+                _store(file, parts, history)
     if not math.isfinite(history[-1] + sum(p.detach().sum().item() for p in network.parameters())):
         raise DivergenceError(
             f"training diverged in epoch {len(history)}: the loss or a weight is not finite. "
             f"Lower the learning rate (now {settings.lr:g}) or scale the features"
         )
     if checkpoint is not None:
-        Path(checkpoint).unlink(missing_ok=True)
+        file.unlink(missing_ok=True)
     network.eval()
     return history
 
@@ -250,3 +273,15 @@ class BestEpoch:
     def restore(self, network: nn.Module) -> None:
         """Put the best epoch's weights back into `network`."""
         network.load_state_dict(self._state)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return what a checkpoint needs."""
+        return {
+            "scores": list(map(float, self.scores)),
+            "epoch": self.epoch,
+            "weights": self._state,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Continue from a `state_dict`."""
+        self.scores, self.epoch, self._state = state["scores"], state["epoch"], state["weights"]

@@ -14,10 +14,14 @@ import numpy as np
 
 from .. import metrics
 from ..data.dataset import Dataset
+from ..data.pictures import _cache_folder
 from ..estimates import ranking_risk
+from .definitions import fingerprint
+from ..features import Rows
 from ..labels import case_a, case_b, class_priors, single_positive, uniform_complementary
 from ..methods.base import Fitted, Method
 from ..methods.fitting import fit_method
+from ..methods.registry import get_method
 from ..training import DivergenceError
 
 # %% ../../nbs/api/experiments/trials.ipynb #3fb3b5d1
@@ -185,6 +189,10 @@ class Trial:
 
     def _fit(self, changes: Mapping[str, Any]) -> Fitted:
         each_epoch = self.run.select == "clean" and len(self.validation)
+        checkpoint = None
+        if isinstance(self.X, Rows):  # a folder for each definition: edited code must not resume
+            method = get_method(self.run.method)
+            checkpoint = _cache_folder() / "checkpoints" / fingerprint(method.loss, method.fit)
         return fit_method(
             self.run.method,
             self.X[self.train],
@@ -196,6 +204,7 @@ class Trial:
             options=self.run.options,
             validation=(self.X[self.validation], self._rating) if each_epoch else None,
             seed=self.run.seeds["model"],
+            checkpoint=checkpoint,
         )
 
     def fit(self) -> Fitted:
