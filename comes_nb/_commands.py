@@ -19,6 +19,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 from scipy import sparse
+from scipy.special import expit
 
 from ._files import atomic_path, csv_text
 from ._inspection import describe, label_warnings, overview, printable, table
@@ -27,6 +28,7 @@ from .data._grid import Options
 from .data._tags import positions
 from .data.dataset import Dataset
 from .data.loading import _naming, load
+from .data.pictures import Pictures
 
 # %% ../nbs/api/commands.ipynb #7cef2898
 def _load(args: Namespace, **changes: Any) -> Dataset:
@@ -128,6 +130,10 @@ def _figures(title: str, values: Mapping[str, float]) -> str:
     return f"{title}:\n" + table(rows[0], rows[1:])
 
 
+def _given(args: Namespace, names: str) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names.split() if getattr(args, name) is not None}
+
+
 def fit(args: Namespace) -> None:
     """Train a model and save it."""
     from comes_nb.estimator import ComesClassifier
@@ -136,12 +142,15 @@ def fit(args: Namespace) -> None:
     _check_output(args)
     get_method(args.method)
     data = _load(args)
+    if args.backbone and not isinstance(data.X, Pictures):
+        raise ValueError("--backbone is for pictures; give their folder with --pictures")
     warnings = label_warnings(data, args.supervision)
     if not args.quiet:
         print(overview(data, warnings), flush=True)
-    settings = {
-        name: getattr(args, name) for name in ("epochs", "hidden", "lr", "batch_size", "device")
-    }
+    settings = _given(
+        args,
+        "epochs hidden lr batch_size device backbone image_size weights workers finetune augment checkpoint",
+    )
     model = ComesClassifier(
         args.method, **_knowledge(args, data), **settings, verbose=not args.quiet
     ).fit(data)
@@ -204,14 +213,26 @@ def _line_up(data: Dataset, model: Any) -> None:
 
 def _load_for(model: Any, args: Namespace, labels: Any) -> Dataset:
     saved = model.metadata_
-    if model.encoder_ is not None:
-        return _load(args, labels=labels, encoder=model.encoder_, ignore=saved.get("label_columns"))
-    data = _load(args, labels=labels)
+    if model.backbone_ is not None and not args.pictures and not Path(args.file).is_dir():
+        raise ValueError(
+            "the model reads pictures; name a folder of them, or a table and --pictures"
+        )
+    ignore = saved.get("label_columns") if model.encoder_ else None
+    data = _load(args, labels=labels, encoder=model.encoder_, ignore=ignore)
     with _naming(args.file):
-        _line_up(data, model)
+        if model.backbone_ is None and isinstance(data.X, Pictures):
+            raise ValueError("these are pictures, but the model was trained on a table")
+        if model.backbone_ is None and model.encoder_ is None:
+            _line_up(data, model)
     return data
 
 # %% ../nbs/api/commands.ipynb #eaa0012b
+def _outputs(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Scores and predictions from one pass through the network."""
+    scores = model.decision_function(X)
+    return scores, model._fitted.decide(scores)
+
+
 def predict(args: Namespace) -> None:
     """Write a model's predictions for a file."""
     from comes_nb.estimator import load_model
@@ -219,7 +240,8 @@ def predict(args: Namespace) -> None:
     _check_output(args)
     model = load_model(args.model)
     data = _load_for(model, args, [])
-    scores, predicted = model.predict_proba(data.X), model.predict(data.X).astype(bool)
+    scores, predicted = _outputs(model, data.X)
+    scores, predicted = expit(scores.astype(float)), predicted.astype(bool)
     names = np.array(model.label_names_, object)
     separator = next((s for s in ";|" if not any(s in name for name in names)), "\n")
     tags = [
@@ -293,12 +315,7 @@ def evaluate(args: Namespace) -> None:
     else:
         y, is_weak = 1 - labels if model.supervision == "complementary" else labels, True
         against = f"the file's weak {model.supervision} labels (if they are correct, say --exact)"
-    print(
-        _figures(
-            f"Scored against {against}",
-            metrics.evaluate(y, model.decision_function(X), model.predict(X)),
-        )
-    )
+    print(_figures(f"Scored against {against}", metrics.evaluate(y, *_outputs(model, X))))
     if skipped := [
         f"{count} {what.replace('_', ' ')}" for what, count in metrics.skipped(y).items() if count
     ]:
@@ -314,12 +331,18 @@ def evaluate(args: Namespace) -> None:
 # %% ../nbs/api/commands.ipynb #d73c1801
 def clean(args: Namespace) -> None:
     """List the tags of a file that are most likely to be wrong."""
+    from comes_nb.backbones import load_backbone
     from comes_nb.cleaning import suspect_tags
+    from comes_nb.frozen import frozen_features
 
     if args.output:
         _check_output(args)
     data = _load(args)
     print(overview(data), flush=True)
+    if isinstance(data.X, Pictures):
+        named = {"name": args.backbone} if args.backbone else {}
+        backbone = load_backbone(**named, **_given(args, "image_size weights"))
+        data.X = frozen_features(data.X, backbone, workers=args.workers, progress=True)
     suspects = suspect_tags(data.X, data.labels, truth=data.checked, **_knowledge(args, data))
     suspects = suspects.iloc[: args.top or (None if args.output else 20)]
     ids = _identifiers(data).iloc[suspects["row"]]

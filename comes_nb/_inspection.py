@@ -14,6 +14,7 @@ from scipy import sparse
 
 from .data._cells import listing
 from .data.dataset import Dataset
+from .data.pictures import Pictures
 
 # %% ../nbs/api/inspection.ipynb #828a8951
 _FEW = 10
@@ -66,8 +67,10 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]], most: int = 3
 
 def overview(data: Dataset, notes: Sequence[str] = ()) -> str:
     """Return the size of a data set and the notes on reading it, with the warnings last."""
-    (n, d), q = data.X.shape, data.labels.shape[1]
+    (n, q), d = data.labels.shape, data.X.shape[-1]
     size = f"{data.name}: {n} rows, {d} {'sparse ' * sparse.issparse(data.X)}features"
+    if isinstance(data.X, Pictures):
+        size = f"{data.name}: {n} pictures"
     if data.frame is not None and data.frame.shape[1] != d:
         size += f" from {data.frame.shape[1]} columns"
     ordered = sorted([*data.notes, *notes], key=lambda note: note.startswith("Warning"))

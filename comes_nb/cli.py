@@ -73,7 +73,30 @@ def _add_reading(parser: argparse.ArgumentParser, labels: bool, features: bool) 
     add("--encoding", help="the text encoding, such as cp1251")
     add("--header", type=int, metavar="LINE", help="the line of the header; 0 if there is none")
     add("--sheet", help="the sheet of a workbook")
+    add("--pictures", metavar="FOLDER", help="the folder of the pictures that the table names")
+    add("--skip-unreadable", action="store_true", help="leave out missing and damaged pictures")
     add("--examples", choices=("rows", "columns"), help="which way up an ambiguous matrix is")
+
+
+def _add_backbone(parser: argparse.ArgumentParser, trains: bool) -> None:
+    add = parser.add_argument_group("pictures").add_argument
+    add(
+        "--backbone",
+        metavar="NAME",
+        help="the network that reads them: resnet50 (the default), resnet18 or tiny",
+    )
+    add("--image-size", type=_count, metavar="N", help="their side after resizing, in pixels")
+    add("--weights", metavar="FILE", help="the backbone's weights, instead of a download")
+    add("--workers", type=_count, metavar="N", help="threads that read them")
+    if trains:
+        add("--finetune", action="store_true", help="train the backbone too")
+        add(
+            "--no-augment",
+            dest="augment",
+            action="store_false",
+            help="fine-tune without random crops and mirroring",
+        )
+        add("--checkpoint", metavar="FOLDER", help="save progress here, and resume from it")
 
 
 def _add_knowledge(parser: argparse.ArgumentParser, learns: bool) -> None:
@@ -117,6 +140,7 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument("--quiet", action="store_true", help="print only warnings and errors")
     _add_reading(fit, labels=True, features=True)
     _add_knowledge(fit, learns=True)
+    _add_backbone(fit, trains=True)
     add = fit.add_argument_group("training", "Each method has its own defaults.").add_argument
     add("--method", default="auto", help="auto (the default), comes-hl, comes-rl, bce, smile, ...")
     add("--epochs", type=_count, metavar="N", help="passes over the data")
@@ -149,6 +173,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     _add_reading(clean, labels=True, features=True)
     _add_knowledge(clean, learns=True)
+    _add_backbone(clean, trains=False)
 
     add = command(
         "reproduce", "run the notebooks that make the papers' tables and figures"

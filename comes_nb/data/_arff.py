@@ -198,6 +198,7 @@ def _stored(
         column = np.fromiter(chain.from_iterable(indices for indices, _ in pairs), int)
         tokens = list(chain.from_iterable(values for _, values in pairs))
         values, bad = cells.numbers(pa.array(tokens, pa.string()), ".")
+        values = values.copy()
         bad |= is_binary[column] & (values != 0) & (values != 1) & ~np.isnan(values)
         for k in np.flatnonzero(~is_number[column]):
             attribute, token = attributes[column[k]], tokens[k]

@@ -117,7 +117,7 @@ def numbers(cells: pa.Array, decimal: str | None = None) -> tuple[np.ndarray, np
     if decimal != ",":
         with suppress(pa.ArrowInvalid):
             cells[:16].cast(pa.float64())  # a cast is slow to fail
-            return np.array(cells.cast(pa.float64())), np.zeros(len(cells), bool)
+            return np.asarray(cells.cast(pa.float64())), np.zeros(len(cells), bool)
     cells = pc.replace_substring(pc.utf8_trim_whitespace(cells), "−", "-")
     filled = ~np.asarray(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING, cells.type)))
     usual = _parse(cells, decimal or ".")

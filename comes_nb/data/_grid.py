@@ -47,6 +47,8 @@ class Options:
     sheet: str | None = None
     examples: str | None = None
     encoder: Any = None
+    pictures: Any = None
+    skip_unreadable: bool = False
     only_labels: bool = False  # the file is a second one, with no features
 
     def expected(self) -> set[str]:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ._grid import Table
@@ -58,4 +59,6 @@ def read_parquet(path: Path) -> Table:
     with pq.ParquetFile(path) as file:
         _check_limit("rows", file.metadata.num_rows)
         _check_limit("cells in a dense matrix", file.metadata.num_rows * file.metadata.num_columns)
-        return from_frame(file.read().to_pandas(split_blocks=True, self_destruct=True))
+        table = file.read(use_threads=False)
+    pa.default_memory_pool().release_unused()
+    return from_frame(table.to_pandas(split_blocks=True, self_destruct=True))

@@ -79,7 +79,7 @@ def named_labels(table: Table) -> list[str]:
 def _guess_labels(frame: pd.DataFrame, notes: list[str]) -> list[str]:
     flags = [name for name in frame if cells.is_flag(frame[name])]
     names = [name for name in frame if name in flags or not _named_like_id(name)]
-    if 1 < len(flags) < len(names) and flags in (names[: len(flags)], names[-len(flags) :]):
+    if 1 < len(flags) < frame.shape[1] and flags in (names[: len(flags)], names[-len(flags) :]):
         notes.append(
             "Warning: the yes/no columns were taken for the labels; name them with --labels to be sure."
         )

@@ -268,8 +268,9 @@ class TableEncoder:
                 if len(known) < len(values):
                     gaps.append(f"{name} ({len(values) - len(known)})")
         if not plans:
+            found = cells.listing(frame) or "labels"
             raise ValueError(
-                f"no column can serve as a feature; there are only: {cells.listing(frame) or 'labels'}"
+                f"no column can serve as a feature ({found}); for pictures, give --pictures"
             )
         notes = []
         for kind, title in _KINDS.items():

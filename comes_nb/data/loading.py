@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
 from . import _cells as cells
@@ -28,11 +29,13 @@ from ._libsvm import read_libsvm
 from ._mat import read_mat
 from ._npz import read_numpy
 from ._parquet import from_frame, read_parquet
+from ._picture_folders import attach_pictures, read_folder
 from ._sources import sibling, unpack
 from ._xlsx import read_xlsx
 from .catalog import CATALOG, _entry, _fetch
 from .dataset import Dataset, _check_limit
 from .encoder import _LARGEST, TableEncoder
+from .pictures import _SUFFIXES
 from ..labels import as_binary
 
 # %% ../../nbs/api/data/loading.ipynb #91d490a7
@@ -177,9 +180,17 @@ def _check_matrix(data: Dataset, options: Options) -> None:
 
 def _finish(data: Dataset, content: _Content, options: Options) -> None:
     if not isinstance(content, Table):
+        if options.pictures is not None:
+            raise ValueError(
+                "--pictures goes with a table of file names, and this file holds a matrix"
+            )
         return _check_matrix(data, options)
     if data.labels.shape[1] and content.declared is None and content.has_header:
         roles.keep_labels_out(data, content, options)
+    if options.pictures is not None:
+        return attach_pictures(
+            data, Path(options.pictures), options.skip_unreadable, options.features is not None
+        )
     if options.encoder and not content.has_header:
         data.frame = roles.by_position(data.frame, options)
     is_matrix = not (
@@ -260,9 +271,16 @@ def _load(
     )
     if any(role_of("".join(cells.words(name)[-2:]))[0] == "complementary" for name in names):
         data.notes.append(
-            "By their name these are complementary labels, which need --supervision complementary."
+            "By their name these are complementary labels: train with --supervision complementary."
         )
     return data
+
+
+def _holds_pictures(path: Path) -> bool:
+    """Whether a path is a folder of pictures or a benchmark's tree, not one of plain data files."""
+    return path.is_dir() and any(
+        p.is_dir() or p.suffix.lower() in _SUFFIXES for p in path.glob("[!.]*")
+    )
 
 
 def _plain(value: Any) -> Any:
@@ -291,6 +309,8 @@ def load(
     sheet: str | None = None,
     examples: str | None = None,
     encoder: TableEncoder | None = None,
+    pictures: str | os.PathLike[str] | None = None,
+    skip_unreadable: bool = False,
 ) -> Dataset:
     """Read a catalog set, a file or a DataFrame.
 
@@ -302,7 +322,8 @@ def load(
     ----------
     source : str, path or DataFrame
         A name in `CATALOG`, "digits", or a CSV, TSV, xlsx, Parquet, ARFF, MAT, libsvm, npz or
-        npy file, which may be compressed or in an archive.
+        npy file, which may be compressed or in an archive. Or a folder of pictures: in the
+        layout of VOC, COCO or CUB, or any with ``labels=[]``.
     labels : columns or path, optional
         The label columns, one column of tag lists, a variable, Mulan's XML file or a second
         file. By default they are looked for. ``[]`` reads the features only.
@@ -324,6 +345,10 @@ def load(
         Which way up to read matrices whose shapes fit both ways.
     encoder : TableEncoder, optional
         Encode as this one does, such as a model's `encoder_`, and not by fitting a new one.
+    pictures : path, optional
+        The folder of pictures that a column of the table names. They become `X`.
+    skip_unreadable : bool
+        Leave out, with a warning, the rows whose picture is missing or damaged.
 
     Returns
     -------
@@ -360,6 +385,8 @@ def load(
         sheet=sheet,
         examples=examples,
         encoder=encoder,
+        pictures=pictures,
+        skip_unreadable=skip_unreadable,
     )
     if isinstance(source, pd.DataFrame):
         name, data = "DataFrame", _load(source, "DataFrame", options)
@@ -372,11 +399,14 @@ def load(
         test = next((path for path in rest if path.stem.endswith("-test")), None)
         name, data = entry.name, _load(first, entry.name, options, test)
         data.notes.append(f"Terms of use: {entry.terms}.")
-    elif (path := Path(source).expanduser()).exists():
+    elif _holds_pictures(path := Path(source).expanduser()):
+        name, data = path.resolve().name, read_folder(path, options.labels != [], skip_unreadable)
+    elif path.exists():
         name, data = path.name, _load(path, str(source), options)
     else:
         close = difflib.get_close_matches(str(source), [*CATALOG, "digits"], 1)
         hint = f"; did you mean the data set {close[0]!r}?" if close and not path.suffix else ""
         raise FileNotFoundError(f"{source}: there is no such file or catalog set{hint}")
+    pa.default_memory_pool().release_unused()  # or Arrow keeps the raw table's memory
     data.name = name
     return data
