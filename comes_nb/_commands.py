@@ -144,9 +144,8 @@ def fit(args: Namespace) -> None:
     data = _load(args)
     if args.backbone and not isinstance(data.X, Pictures):
         raise ValueError("--backbone is for pictures; give their folder with --pictures")
-    warnings = label_warnings(data, args.supervision)
     if not args.quiet:
-        print(overview(data, warnings), flush=True)
+        print(overview(data, label_warnings(data, args.supervision)), flush=True)
     settings = _given(
         args,
         "epochs hidden lr batch_size device backbone image_size weights workers finetune augment checkpoint",
@@ -165,7 +164,7 @@ def fit(args: Namespace) -> None:
     }
     model.save(args.output)
     if args.quiet:
-        return _warn([*data.notes, *warnings, *model.report_["notes"]])
+        return _warn([*data.notes, *model.report_["notes"]])
     shares = data.labels.mean(axis=0)
     rows = [
         (name, f"{s:.3f}", f"{p:.3f}")

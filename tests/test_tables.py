@@ -177,6 +177,11 @@ def test_lists_of_numbered_tags_are_not_decimals(read):
     assert data.label_names == ["1", "2", "10"] and data.labels[0].tolist() == [1, 0, 1]
 
 
+def test_single_letters_are_tags_unless_they_say_yes_and_no(read):
+    assert read("f,tags\n0.5,x\n1.5,y\n").label_names == ["x", "y"]
+    assert read("f,spam\n0.5,n\n1.5,y\n", "spam").labels.tolist() == [[0], [1]]
+
+
 def test_a_column_may_change_type_between_blocks(read, monkeypatch):
     monkeypatch.setattr(_grid, "_BLOCK_CELLS", 1)
     rows = [f"{i % 2},{i % 3},a\n" for i in range(200)] + ["0.5,B,b\n"] * 200

@@ -121,7 +121,7 @@ def _leaks(data: Dataset, order: list[str]) -> list[str]:
         by_name = bool(
             TAG_COLUMN.fullmatch(" ".join(w for w in words if w not in tags.TRUTH_WORDS))
         )
-        if by_name or (words and set(words) <= tags.TRUTH_WORDS - {"ground", "actual", "gold"}):
+        if by_name or "".join(words) in ("truth", "groundtruth", "gt"):
             leaks.append(name)
         elif cells.is_flag(column):
             yes = cells.flags(column)[0] == 1

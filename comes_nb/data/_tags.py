@@ -46,13 +46,13 @@ def split_tags(texts: Sequence[str], separator: str | None) -> tuple[list[list[s
     ]
     if not separator and "," in used and len(used) > 1:
         alone = {cells.key(tag) for tags in split for tag in tags}
+        listed = {cells.key(tag) for tags in split if len(tags) > 1 for tag in tags}
+        whole = {tag for tag in listed if not alone & set(map(cells.key, tag.split(",")))}
         split = [
             [
                 part
                 for tag in tags
-                for part in (
-                    tag.split(",") if alone & set(map(cells.key, tag.split(","))) else [tag]
-                )
+                for part in ([tag] if cells.key(tag) in whole else tag.split(","))
             ]
             for tags in split
         ]
@@ -110,7 +110,10 @@ _NO_VALUE = "is a missing label; fill it in, or say --missing-labels 0 (not tagg
 
 def is_tag_list(frame: pd.DataFrame) -> bool:
     """Say whether the label columns are one column of tag lists."""
-    return frame.shape[1] == 1 and not cells.is_flag(frame.iloc[:, 0])
+    if frame.shape[1] > 1 or not cells.is_flag(frame.iloc[:, 0]):
+        return frame.shape[1] == 1
+    keys = set(map(cells.key, cells.distinct(frame.iloc[:, 0])[1])) - {""}
+    return keys <= set("xyntf") and not any(keys <= set(pair) for pair in ("yn", "tf", "x"))
 
 
 def _are_crosses(frame: pd.DataFrame) -> bool:
