@@ -6,11 +6,25 @@
 __all__ = ['METHODS', 'register', 'get_method']
 
 # %% ../../nbs/api/methods/registry.ipynb #3e374476
-from . import ccmn, comes, gdf_ctl, mlcl, references
+from comes_nb.methods import (
+    assume_negative,
+    auto,
+    ccmn,
+    comes,
+    d2ml,
+    gdf_ctl,
+    glocal,
+    mlcl,
+    mlml,
+    references,
+    role,
+    smile,
+)
 from .base import Method
 
 # %% ../../nbs/api/methods/registry.ipynb #aa0011a5
 _BUILT_IN = [
+    auto.AUTO,
     comes.COMES_HL,
     comes.COMES_RL,
     references.BCE,
@@ -20,6 +34,15 @@ _BUILT_IN = [
     gdf_ctl.GDF,
     gdf_ctl.CTL,
     mlcl.MLCL,
+    smile.SMILE,
+    smile.SMILE_SI,
+    assume_negative.AN,
+    assume_negative.AN_LS,
+    assume_negative.WAN,
+    role.ROLE,
+    glocal.GLOCAL,
+    mlml.MLML,
+    d2ml.D2ML,
 ]
 METHODS: dict[str, Method] = {method.name: method for method in _BUILT_IN}
 
