@@ -8,7 +8,6 @@ __all__ = ['weighted_risk', 'beta_kl', 'gaussian_kl']
 # %% ../../nbs/api/methods/smile_terms.ipynb #e85bd35b
 import math
 
-import torch
 from torch import Tensor
 from torch.distributions import Beta, kl_divergence
 from torch.nn import functional
