@@ -108,9 +108,16 @@ def _per_label(text: str | None, names: Sequence[str], option: str) -> Any:
     return values
 
 
+def _given(args: Namespace, names: str) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names.split() if getattr(args, name) is not None}
+
+
 def _knowledge(args: Namespace, data: Dataset) -> dict[str, Any]:
-    """What the user knows about the labels, as arguments for the classifier."""
+    """The arguments for the classifier that `fit` and `clean` share."""
+    if args.backbone and not isinstance(data.X, Pictures):
+        raise ValueError("--backbone is for pictures; give their folder with --pictures")
     return {
+        **_given(args, "backbone image_size weights workers"),
         "supervision": args.supervision,
         "priors": _per_label(args.priors, data.label_names, "--priors"),
         "false_tag_rate": _per_label(args.false_tag_rate, data.label_names, "--false-tag-rate"),
@@ -130,10 +137,6 @@ def _figures(title: str, values: Mapping[str, float]) -> str:
     return f"{title}:\n" + table(rows[0], rows[1:])
 
 
-def _given(args: Namespace, names: str) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in names.split() if getattr(args, name) is not None}
-
-
 def fit(args: Namespace) -> None:
     """Train a model and save it."""
     from comes_nb.estimator import ComesClassifier
@@ -142,14 +145,9 @@ def fit(args: Namespace) -> None:
     _check_output(args)
     get_method(args.method)
     data = _load(args)
-    if args.backbone and not isinstance(data.X, Pictures):
-        raise ValueError("--backbone is for pictures; give their folder with --pictures")
     if not args.quiet:
         print(overview(data, label_warnings(data, args.supervision)), flush=True)
-    settings = _given(
-        args,
-        "epochs hidden lr batch_size device backbone image_size weights workers finetune augment checkpoint",
-    )
+    settings = _given(args, "epochs hidden lr batch_size device finetune augment checkpoint")
     model = ComesClassifier(
         args.method, **_knowledge(args, data), **settings, verbose=not args.quiet
     ).fit(data)
@@ -330,19 +328,17 @@ def evaluate(args: Namespace) -> None:
 # %% ../nbs/api/commands.ipynb #d73c1801
 def clean(args: Namespace) -> None:
     """List the tags of a file that are most likely to be wrong."""
-    from comes_nb.backbones import load_backbone
     from comes_nb.cleaning import suspect_tags
-    from comes_nb.frozen import frozen_features
 
     if args.output:
         _check_output(args)
     data = _load(args)
     print(overview(data), flush=True)
-    if isinstance(data.X, Pictures):
-        named = {"name": args.backbone} if args.backbone else {}
-        backbone = load_backbone(**named, **_given(args, "image_size weights"))
-        data.X = frozen_features(data.X, backbone, workers=args.workers, progress=True)
-    suspects = suspect_tags(data.X, data.labels, truth=data.checked, **_knowledge(args, data))
+    if args.supervision == "single-positive":
+        print(
+            "Single positives are certain, so these are tags that their rows lack and probably should have."
+        )
+    suspects = suspect_tags(data, **_knowledge(args, data))
     suspects = suspects.iloc[: args.top or (None if args.output else 20)]
     ids = _identifiers(data).iloc[suspects["row"]]
     tags, chances = (

@@ -1,0 +1,260 @@
+"""The commands, from a messy file to predictions, and what they do with bad input."""
+
+import json
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from safetensors import safe_open
+from safetensors.numpy import save_file
+from sklearn.datasets import dump_svmlight_file
+
+from comes_nb.cli import main
+from comes_nb.estimator import load_model
+
+NAMES = np.array(["=SUM(A1)", "a_b & c", "sea"])
+QUICK = ["--method", "comes-hl", "--priors", "0.3,0.3,0.3", "--epochs", "30", "--lr", "0.05"]
+QUICK += ["--hidden", "16", "--batch-size", "64"]
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    """A file with false tags, its truth, and a model fitted to it."""
+    folder, rng = tmp_path_factory.mktemp("shop"), np.random.default_rng(0)
+    X = rng.normal(size=(600, 3)).round(3)
+    truth = X > 0.52
+    tagged = truth | (rng.random(X.shape) < 0.3)
+    frame = pd.DataFrame(X, columns=["f", "g", "h"]).assign(city=rng.choice(["Köln", "Rome"], 600))
+    frame.insert(0, "id", ["=1+1", *(f"{i:04}" for i in range(1, 600))])
+    frame["tags"] = [", ".join(NAMES[row]) for row in tagged]
+    frame.loc[5, "g"] = np.nan
+    file, model = folder / "shop.csv", folder / "shop.safetensors"
+    frame.to_csv(file, sep=";", decimal=",", index=False, encoding="cp1252")
+    assert main(["fit", str(file), "-o", str(model), "--quiet", *QUICK]) == 0
+    return SimpleNamespace(frame=frame, X=X, truth=truth, tagged=tagged, file=file, model=model)
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*args, status=0):
+        returned = main([str(arg) for arg in args])
+        out, err = capsys.readouterr()
+        assert returned == status, err
+        if status:
+            assert err.startswith("comes-nb: error: ") and err.count("\n") == 1
+        return out + err
+
+    return run
+
+
+def predictions(path="out.csv"):
+    return pd.read_csv(path, dtype=str, keep_default_na=False)
+
+
+def scores(path="out.csv"):
+    return predictions(path).filter(like="score_").map(float).to_numpy()
+
+
+def figure(report, name):
+    return [float(line.split()[1]) for line in report.splitlines() if line.split()[:1] == [name]]
+
+
+def test_help_and_inspect_do_not_import_torch(shop):
+    code = (
+        "import sys; from comes_nb.cli import main\n"
+        "assert main(['--help']) == main(['fit', '--help']) == 0 and 'pandas' not in sys.modules\n"
+        "assert main(['inspect', sys.argv[1]]) == 0 and 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code, shop.file], check=True, capture_output=True)
+
+
+def test_inspect_reports_decisions_and_warnings(run, shop):
+    report = run("inspect", shop.file)
+    for fact in ("600 rows, 5 features from 4 columns", "Windows-1252", "decimal commas", "g (1)"):
+        assert fact in report
+    assert f"mean {shop.tagged.sum(axis=1).mean():.3f}" in report
+    shop.frame.assign(tags=shop.frame.tags + ", sky").to_csv("always.csv")
+    assert "never ruled out, so nothing can be learned about them: sky" in run(
+        "inspect", "always.csv"
+    )
+
+
+def test_fit_shows_priors_and_an_estimate_and_is_repeatable(run, shop):
+    report = run("fit", shop.file, "-o", "again", *QUICK)
+    assert "Priors used" in report and "training rows" in report and figure(report, "hamming_loss")
+    first, second = (
+        load_model(path).decision_function(shop.frame) for path in ("again", shop.model)
+    )
+    assert (first == second).all()
+
+
+def test_the_default_method_needs_no_priors_and_validates(run, shop):
+    report = run("fit", shop.file, "-o", "auto", "--epochs", "3", "--hidden", "8")
+    assert "held-out rows" in report and load_model("auto").method == "auto"
+
+
+def test_predictions_carry_identifiers_and_stay_text(run, shop):
+    run("predict", shop.model, shop.file, "-o", "out.csv")
+    out = predictions()
+    assert list(out) == ["id", "predicted_tags", *(f"score_{name}" for name in NAMES)]
+    assert (
+        out.id[:2].tolist() == ["'=1+1", "0001"]
+        and not out.predicted_tags.str.startswith("=").any()
+    )
+    predicted = np.array(
+        [np.isin(NAMES, tags.lstrip("'").split(";")) for tags in out.predicted_tags]
+    )
+    assert (predicted == load_model(shop.model).predict(shop.frame)).all()
+    assert (predicted != shop.truth).mean() < (shop.tagged != shop.truth).mean() / 2
+
+
+def test_scores_are_identical_in_a_new_process(shop, tmp_path):
+    code = "import sys; from comes_nb.cli import main; sys.exit(main())"
+    arguments = ["predict", shop.model, shop.file, "-o", tmp_path / "out.csv"]
+    subprocess.run([sys.executable, "-c", code, *arguments], check=True, capture_output=True)
+    assert (scores(tmp_path / "out.csv") == load_model(shop.model).predict_proba(shop.frame)).all()
+
+
+def test_predict_matches_columns_by_name_and_needs_no_labels(run, shop):
+    expected = load_model(shop.model).predict_proba(shop.frame)
+    new = shop.frame[["city", "h", "g", "f"]].rename(columns=str.upper).assign(remark="new")
+    for rows in (slice(None), slice(5, 6)):
+        new[rows].to_csv("new.csv", index=False)
+        run("predict", shop.model, "new.csv", "-o", "out.csv")
+        assert np.allclose(scores(), expected[rows], atol=1e-6) and predictions().row[0] == "1"
+    new.drop(columns="G").to_csv("new.csv", index=False)
+    assert "new.csv: there is no column 'g'" in run(
+        "predict", shop.model, "new.csv", "-o", "o", status=1
+    )
+
+
+def test_evaluate_says_what_it_scored_against(run, shop):
+    wrong = (load_model(shop.model).predict(shop.frame) != shop.truth).mean()
+    report = run("evaluate", shop.model, shop.file)
+    against_tags, estimated = figure(report, "hamming_loss")
+    assert "weak candidate labels" in report and abs(estimated - wrong) < abs(against_tags - wrong)
+
+    exact = pd.DataFrame(shop.truth * 1, columns=NAMES).iloc[:, ::-1]
+    shop.frame.drop(columns="tags").join(exact).to_csv("exact.csv")
+    shop.frame.join(exact.add_prefix("true_")).to_csv("both.csv")
+    for arguments in (["exact.csv", "--exact"], ["both.csv"], ["both.csv", "--truth", "true_*"]):
+        report = run("evaluate", shop.model, *arguments)
+        assert "ground truth" in report and figure(report, "hamming_loss") == [round(wrong, 4)]
+
+
+def test_clean_puts_false_tags_first(run, shop):
+    run("clean", shop.file, "--false-tag-rate", "0.3", "--top", "50", "-o", "out.csv")
+    out = predictions()
+    rows = pd.Index(shop.frame.id).get_indexer(out.id.str.lstrip("'"))
+    labels = pd.Index(NAMES).get_indexer(out.tag.str.lstrip("'"))
+    assert (
+        len(out) == 50 and shop.tagged[rows, labels].all() and shop.truth[rows, labels].mean() < 0.1
+    )
+
+
+def test_headerless_files_are_matched_by_position(run, shop):
+    np.savetxt("x.csv", shop.X, delimiter=",")
+    np.savetxt("y.csv", shop.tagged, fmt="%d", delimiter=",")
+    np.savetxt("both.csv", np.hstack([shop.tagged, shop.X]), fmt="%g", delimiter=",")
+    results = []
+    for file, labels in (("x.csv", "y.csv"), ("both.csv", "3")):
+        run("fit", file, "--labels", labels, "-o", "model", *QUICK)
+        assert "hamming_loss" in run("evaluate", "model", file)
+        for new in {file, "x.csv"}:
+            run("predict", "model", new, "-o", "out.csv")
+            results.append(scores())
+        np.savetxt("narrow.csv", shop.X[:, :2], delimiter=",")
+        assert "model takes 3" in run("predict", "model", "narrow.csv", "-o", "out.csv", status=1)
+    assert all(np.allclose(result, results[0], atol=1e-4) for result in results)
+
+
+def test_pictures_go_through_every_command(run, shop, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    (tmp_path / "album").mkdir()
+    names = [f"{i:02}.png" for i in range(40)]
+    for name, colour in zip(names, shop.truth * 255, strict=False):
+        Image.new("RGB", (16, 16), tuple(colour.tolist())).save(f"album/{name}")
+    pd.DataFrame({"photo": names, "tags": shop.frame.tags[:40]}).to_csv("tags.csv", index=False)
+    table = ["tags.csv", "--pictures", "album"]
+    assert "40 pictures" in run("fit", *table, "--backbone", "tiny", "-o", "model", *QUICK)
+    assert "hamming_loss" in run("evaluate", "model", *table)
+    assert ".png" in run("clean", *table, "--backbone", "tiny", "--false-tag-rate", "0.3")
+    run("predict", "model", "album", "-o", "out.csv")
+    assert predictions().iloc[:, 0].tolist() == names
+    assert "reads pictures" in run("predict", "model", shop.file, "-o", "out.csv", status=1)
+    assert "trained on a table" in run("predict", shop.model, "album", "-o", "out.csv", status=1)
+
+
+def test_libsvm_indices_line_up_with_training(run, shop, tmp_path):
+    dump_svmlight_file(shop.X, shop.tagged * 1, "train.svm", multilabel=True)
+    run("fit", "train.svm", "-o", "model", *QUICK)
+    (tmp_path / "new.svm").write_text("2 1:0.5 9:1\n")
+    assert "unknown to the model" in run("predict", "model", "new.svm", "-o", "out.csv")
+    assert np.allclose(
+        scores(), load_model("model").predict_proba(np.array([[0, 0.5, 0]])), atol=1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        (["--method", "magic"], "unknown method 'magic'"),
+        (["--labels", "tag"], "did you mean 'tags'"),
+        (["--priors", "0.2,1.5,0.3"], "between 0 and 1"),
+        (["--priors", "0.2,0.3"], "2 values for the 3 labels"),
+        (["--priors", "sea=0.2"], "each of the labels once"),
+        (["--priors", "absent.json"], "absent.json: No such file"),
+        (["--lr", "-1"], "lr"),
+        (["--device", "abacus"], "abacus"),
+        (["--seed", "-1"], "0 or more"),
+        (["-o", "nowhere/model"], "no folder nowhere"),
+    ],
+)
+def test_a_refused_fit_leaves_the_old_model(run, shop, tmp_path, arguments, message):
+    (tmp_path / "model").write_text("old")
+    assert message in run("fit", shop.file, "-o", "model", "--quiet", *QUICK, *arguments, status=1)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_bad_models_and_rows_leave_the_old_predictions(run, shop, tmp_path):
+    (tmp_path / "out.csv").write_text("old")
+    (tmp_path / "cut").write_bytes(shop.model.read_bytes()[:-9])
+    with safe_open(shop.model, "np") as file:
+        save_file({"x": np.zeros(1)}, "newer", file.metadata() | {"format_version": "2"})
+    shop.frame.assign(f=np.r_[1, np.inf, shop.X[2:, 0]]).to_csv("inf.csv")
+    for model, file, message in (
+        ("cut", shop.file, "cut is truncated"),
+        ("newer", shop.file, "newer model format 2"),
+        (shop.file, shop.model, "not a model file"),
+        (shop.model, "inf.csv", "inf.csv: line 3, column 'f'"),
+        (shop.model, "absent.csv", "no such file"),
+        (shop.model, "out.csv", "is an input"),
+    ):
+        assert message in run("predict", model, file, "-o", "out.csv", status=1)
+        assert (tmp_path / "out.csv").read_text() == "old"
+
+
+def test_priors_from_a_json_file(run, shop, tmp_path):
+    (tmp_path / "p.json").write_text(
+        json.dumps(dict(zip(NAMES[::-1], [0.1, 0.2, 0.3], strict=True)))
+    )
+    run("fit", shop.file, "-o", "model", *QUICK, "--priors", "p.json", "--epochs", "1")
+    assert np.allclose(load_model("model").priors_, [0.3, 0.2, 0.1])
+
+
+def test_reproduce_passes_its_arguments_on(run, monkeypatch):
+    assert "unknown experiment 'table99'" in run("reproduce", "table99", status=1)
+    assert "invalid choice" in run("reproduce", "--profile", "slow", status=2)
+    calls = []
+    monkeypatch.setattr(
+        "comes_nb.experiments.reproduce.reproduce", lambda *a, **k: calls.append((a, k))
+    )
+    run("reproduce", "table2", "--jobs", "2", "-p", "folds", "3", "--fresh")
+    options = dict(profile="quick", out=None, fresh=True, jobs=2, scheduler=None)
+    assert calls == [((["table2"],), options | {"parameters": {"folds": "3"}})]
