@@ -59,6 +59,25 @@ def _label_warnings(labels: np.ndarray, names: list[str], supervision: str) -> l
     state = "observed" if supervision == "single-positive" else "ruled out"
     return [f"Warning: nothing can be learned about labels that are never {state}: {listed}."]
 
+
+def _checked_notes(test: dict[str, Any] | None, names: list[str]) -> list[str]:
+    if test is None:
+        return [
+            "Only 'auto' trains on checked labels; other methods use them at most to estimate priors."
+        ]
+    finding = f"On {test['checked_rows']} checked rows, Lemma 1's assumption"
+    if test["p_value"] < 0.05:
+        finding += (
+            f" looks violated (p = {test['p_value']:.2g}): wrong tags depend on the example or its "
+            f"other labels, most clearly for {names[test['label']]!r}."
+        )
+    else:
+        finding += f" shows no violation (p = {test['p_value']:.2g})."
+    contradictions = (
+        f"Warning: {test['impossible']} checked labels contradict a tag that should be certain."
+    )
+    return [finding, contradictions] if test["impossible"] else [finding]
+
 # %% ../nbs/api/estimator.ipynb #ba758a70
 class ComesClassifier(ClassifierMixin, BaseEstimator):
     """A multi-label classifier that learns from inexact labels.
@@ -114,6 +133,8 @@ standardize, label_power : optional
         How pictures become features.
     history_ : list of float
         Each epoch's mean loss.
+    soft_labels_ : array of shape (n, q) or None
+        For "auto" and SMILE, the belief in each label of each training row. Not saved.
     report_ : dict
         Facts about the fit; its "notes" are sentences for the user.
     metadata_ : dict
@@ -275,6 +296,8 @@ standardize, label_power : optional
         fitted.network.cpu()
         notes = fitted.report.setdefault("notes", [])
         notes += _label_warnings(y, names, self.supervision)
+        if truth is not None:
+            notes += _checked_notes(fitted.report.get("lemma_1"), names)
         if fitted.priors is None:
             fitted.priors = class_priors(1 - y if self.supervision == "complementary" else y)
             notes.append(
@@ -293,6 +316,7 @@ standardize, label_power : optional
     ) -> Self:
         self._fitted, self._width, self.backbone_ = fitted, width, backbone
         self.label_names_, self.encoder_, self.metadata_ = names, encoder, metadata
+        self.soft_labels_ = fitted.soft_labels
         self.priors_, self.history_, self.report_ = (
             np.asarray(fitted.priors),
             fitted.history,

@@ -9,6 +9,7 @@ __all__ = ['Layer', 'MLP']
 from collections.abc import Sequence
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -46,6 +47,18 @@ class Layer(nn.Module):
         return out
 
 # %% ../nbs/api/models.ipynb #40125e09
+def _thinned(batch: Tensor | SparseBatch, share: float) -> Tensor | SparseBatch:
+    if isinstance(batch, SparseBatch):
+        starts, columns, values = batch.arrays
+        kept = functional.dropout(torch.from_numpy(values), share).numpy()
+        at = np.flatnonzero(kept)
+        return SparseBatch((np.searchsorted(at, starts), columns[at], kept[at]), batch.shape)
+    if batch.is_sparse_csr:
+        batch = batch.clone()
+        functional.dropout(batch.values(), share, inplace=True)
+    return batch
+
+
 class MLP(nn.Module):
     """A multilayer perceptron with one logit per label.
 
@@ -61,6 +74,11 @@ class MLP(nn.Module):
         Fixes the initial weights, without touching the global generator.
     stem : nn.Module, optional
         Turns a batch into the `inputs` features, and is trained with the rest.
+
+    Attributes
+    ----------
+    sparse_dropout : float
+        The share of a sparse batch's values dropped in training; 0 unless it is set.
     """
 
     def __init__(
@@ -75,7 +93,7 @@ class MLP(nn.Module):
     ) -> None:
         super().__init__()
         generator = torch.Generator().manual_seed(seed)
-        self.stem, self.dropout = stem, dropout
+        self.stem, self.dropout, self.sparse_dropout = stem, dropout, 0.0
         self.layers = nn.ModuleList(
             Layer(*sizes, generator) for sizes in pairwise([inputs, *hidden, outputs])
         )
@@ -88,6 +106,8 @@ class MLP(nn.Module):
     def forward(self, batch: Tensor | SparseBatch) -> Tensor:
         """Return batch x outputs logits."""
         first, *rest = self.layers
+        if self.training and self.sparse_dropout:
+            batch = _thinned(batch, self.sparse_dropout)
         x = first(batch if self.stem is None else self.stem(batch))
         for layer in rest:
             x = layer(functional.dropout(x.relu(), self.dropout, self.training))

@@ -54,7 +54,7 @@ def grid(
     """
     arguments = []
     for row in rows:
-        own = row if isinstance(row, Mapping) else {"method": row}
+        own: Mapping[str, Any] = row if isinstance(row, Mapping) else {"method": row}
         merged = {
             name: {**shared.get(name, {}), **own.get(name, {})}
             for name in ("settings", "options", "tags")

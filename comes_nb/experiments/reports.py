@@ -117,6 +117,9 @@ METRIC_NAMES = {
     "coverage": "Coverage ↓",
     "average_precision": "Average precision ↑",
     "mean_average_precision": "mAP ↑",
+    "calibration_error": "Calibration error ↓",
+    "auroc": "AUROC ↑",
+    "precision": "Area under precision-recall ↑",
 }
 _LEGEND = (
     "Mean ± standard deviation over runs. Bold: the best measured method; reference rows do not "

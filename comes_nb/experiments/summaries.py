@@ -15,7 +15,7 @@ from scipy import stats
 
 # %% ../../nbs/api/experiments/summaries.ipynb #45f7d8b5
 METRICS = ("ranking_loss", "one_error", "hamming_loss", "coverage", "average_precision")
-HIGHER_IS_BETTER = {"average_precision", "mean_average_precision"}
+HIGHER_IS_BETTER = {"average_precision", "mean_average_precision", "auroc", "precision"}
 REFERENCES = ("Priors only", "Clean labels")
 
 
