@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ._cells import tidy
 from ._picture_lists import picture_set
 from .dataset import Dataset
 
@@ -38,7 +39,7 @@ def _instances(path: Path) -> tuple[list[str], list[str], np.ndarray]:
             labels[rows[item["image_id"]], columns[item["category_id"]]] = 1
         return (
             [image["file_name"] for image in content["images"]],
-            [c["name"] for c in categories],
+            [tidy(c["name"]) for c in categories],
             labels,
         )
     except KeyError as error:
