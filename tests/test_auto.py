@@ -44,7 +44,8 @@ def test_recovers_priors_and_probabilities_without_priors(world, rates):
 
 
 @pytest.mark.parametrize(
-    "supervision, draw", [("complementary", uniform_complementary), ("single-positive", single_positive)]
+    "supervision, draw",
+    [("complementary", uniform_complementary), ("single-positive", single_positive)],
 )
 def test_one_label_per_row_beats_predicting_nothing(world, supervision, draw):
     X, truth, _ = world
@@ -82,7 +83,9 @@ def test_awkward_shapes_and_constant_labels(supervision, n, d, q, checked):
 def test_prior_estimators_beat_the_candidates_frequency(world, name):
     X, truth = world[0].astype(np.float32), world[1][:, :2]
     candidates = case_a(truth, 0.5, seed=1)
-    errors = np.abs([PRIOR_ESTIMATORS[name](Task(X, candidates)), candidates.mean(0)] - truth.mean(0))
+    errors = np.abs(
+        [PRIOR_ESTIMATORS[name](Task(X, candidates)), candidates.mean(0)] - truth.mean(0)
+    )
     assert errors[0].mean() < 0.5 * errors[1].mean()
 
 

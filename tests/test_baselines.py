@@ -65,9 +65,13 @@ def test_min_max_decisions(oracle, threshold):
 
 
 def test_mixture_estimators_equal_the_authors(oracle):
-    component, mixture = (np.array(oracle["inputs"][f"{k}_scores"]) for k in ("component", "mixture"))
+    component, mixture = (
+        np.array(oracle["inputs"][f"{k}_scores"]) for k in ("component", "mixture")
+    )
     assert bbe(component, mixture) == pytest.approx(oracle["other"]["bbe"]["value"])
     expected = oracle["other"]["km"]
     for version in (1, 2):
         estimate = km(component[:, None], mixture[:, None], version=version)
-        assert estimate == pytest.approx(expected["value"][f"KM{version}"], abs=expected["abs_tolerance"])
+        assert estimate == pytest.approx(
+            expected["value"][f"KM{version}"], abs=expected["abs_tolerance"]
+        )

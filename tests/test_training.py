@@ -1,0 +1,95 @@
+import copy
+import random
+
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+
+from comes_nb.losses import ComesHL
+from comes_nb.models import MLP
+from comes_nb.optimizers import Settings
+from comes_nb.training import DivergenceError, epoch_batches, predict_logits, train
+
+rng = np.random.default_rng(0)
+WORDS = sparse.random(90, 300, 0.03, format="csr", dtype=np.float32, random_state=rng)
+TAGS = rng.integers(2, size=(90, 4))
+LOSS = ComesHL([0.2, 0.3, 0.25, 0.4], correction="none")
+
+
+@pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW"])
+@pytest.mark.parametrize("hidden", [(), (7,)])
+def test_sparse_path_equals_a_plain_dense_loop(name, hidden):
+    settings = Settings(epochs=3, batch_size=32, optimizer=name.lower(), lr=0.02, weight_decay=0.01)
+    ours = MLP(300, hidden, 4)
+    plain, dense = copy.deepcopy(ours), torch.tensor(WORDS.toarray())
+    train(ours, LOSS, WORDS, TAGS, settings, loss_scale=4, device="cpu")
+
+    extra = {"momentum": 0.9} if name == "SGD" else {}
+    optimizer = getattr(torch.optim, name)(plain.parameters(), lr=0.02, weight_decay=0.01, **extra)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 3)
+    for epoch in range(3):
+        for rows in epoch_batches(90, 32, 0, epoch):
+            optimizer.zero_grad()
+            (4 * LOSS(plain(dense[rows]), torch.tensor(TAGS[rows]))).backward()
+            optimizer.step()
+        schedule.step()
+    torch.testing.assert_close(ours.state_dict(), plain.state_dict(), atol=1e-4, rtol=1e-4)
+
+
+def test_any_network_takes_sparse_batches():
+    on_sparse = torch.nn.Linear(300, 4)
+    on_dense = copy.deepcopy(on_sparse)
+    for network, X in [(on_sparse, WORDS), (on_dense, WORDS.toarray())]:
+        train(network, LOSS, X, TAGS, Settings(epochs=2, lr=0.1))
+    np.testing.assert_allclose(
+        predict_logits(on_sparse, WORDS), predict_logits(on_dense, WORDS), atol=1e-5
+    )
+
+
+def test_mostly_zero_dense_input_takes_the_sparse_path():
+    network, seen = MLP(300, [5], 4), set()
+    network.register_forward_pre_hook(lambda _, inputs: seen.add(type(inputs[0]).__name__))
+    train(network, LOSS, WORDS.toarray(), TAGS, Settings(epochs=1), device="cpu")
+    assert seen == {"SparseBatch"}
+
+
+def test_seeded_without_touching_global_state():
+    def state():
+        numpy_state = np.random.get_state()  # noqa: NPY002
+        return (
+            torch.get_rng_state().tolist(),
+            numpy_state[1].tolist(),
+            numpy_state[2],
+            random.getstate(),
+        )
+
+    def fit(seed):
+        network = MLP(300, [8], 4, dropout=0.5)
+        train(network, LOSS, WORDS, TAGS, Settings(epochs=2, batch_size=16), seed=seed)
+        return predict_logits(network, WORDS)
+
+    before, first = state(), fit(1)
+    assert state() == before
+    torch.rand(3)
+    assert (fit(1) == first).all() and (fit(2) != first).any()
+
+
+def test_divergence_names_the_remedy():
+    with pytest.raises(DivergenceError, match="Lower the learning rate"):
+        train(MLP(300, [8], 4), LOSS, WORDS, TAGS, Settings(epochs=30, lr=1e12))
+
+
+@pytest.mark.parametrize("progress", [True, False])
+def test_progress_bar(capsys, progress):
+    train(MLP(300, [], 4), LOSS, WORDS, TAGS, Settings(epochs=2), progress=progress)
+    assert ("2/2" in capsys.readouterr().err) == progress
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("X", [WORDS, WORDS.toarray() + 1], ids=["sparse", "dense"])
+def test_gpu_agrees_with_cpu(X):
+    networks = {device: MLP(300, [8], 4) for device in ("cpu", "cuda")}
+    for device, network in networks.items():
+        train(network, LOSS, X, TAGS, Settings(epochs=2), device=device)
+    np.testing.assert_allclose(*(predict_logits(n, X) for n in networks.values()), atol=1e-3)
