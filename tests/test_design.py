@@ -77,3 +77,14 @@ def test_the_readme_example_runs(tmp_path, monkeypatch):
         data.labels != data.truth
     ).mean()
     assert (tmp_path / "digits.safetensors").exists()
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_figures_in_the_docs_come_from_the_tables(page):
+    """Every three-decimal figure, and every mean with its deviation, stands in a committed table."""
+    pattern = r"\d+\.\d+ ± \d+\.\d+|(?<![\d.])0\.\d{3}(?!\d)"
+    tables = " ".join(path.read_text("utf-8") for path in ROOT.glob("figures/*.md"))
+    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
+    assert not [figure for figure in re.findall(pattern, prose) if figure not in tables]

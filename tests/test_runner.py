@@ -142,7 +142,7 @@ make = lambda task: Loss()
         ("x.abs()", "x.relu()", False),
         ("weight = 1.0", "weight = 2.0", False),
         ("scale=3", "scale=4", False),
-        (".mean()", ".sum()", False),
+        (".mean()", ".median()", False),
         ("Loss()\n", "Loss(5)\n", False),
     ],
 )

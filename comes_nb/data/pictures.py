@@ -118,6 +118,7 @@ class Pictures:
 
     @property
     def paths(self) -> list[Path] | None:
+        """The files, or None for pictures held in memory."""
         return list(self._items) if self._items.ndim == 1 else None
 
     @property
