@@ -28,16 +28,15 @@ class _Rows(NamedTuple):
 
 def _summarise_block(y: np.ndarray, scores: np.ndarray) -> np.ndarray:
     n, q = y.shape
-    order = (np.argsort(scores, axis=1) + q * np.arange(n)[:, None]).ravel()
-    ascending = scores.ravel()[order]
-    true = np.flatnonzero(y.ravel()[order])
-    row = true // q
-    opens_tie = np.r_[True, ascending[1:] != ascending[:-1]]
-    opens_tie[::q] = True
-    start, true_before = true, np.arange(len(true))
-    if not opens_tie[true].all():
-        start = np.maximum.accumulate(opens_tie * np.arange(n * q))[true]
-        true_before = np.searchsorted(true, start)
+    ascending, true = np.sort(scores, axis=1).ravel(), np.flatnonzero(y != 0)
+    row, wanted = true // q, scores.ravel()[true]
+    start, width = q * row, q
+    while width > 1:  # bisect, for all true labels at once, to the first score that is as high
+        half = width // 2
+        start += half * (ascending[start + (half - 1)] < wanted)
+        width -= half
+    start.sort()
+    true_before = np.searchsorted(start, start)
     positives = np.bincount(row, minlength=n)
     rank, hits = q * (row + 1) - start, positives.cumsum()[row] - true_before
     first = np.diff(row, prepend=-1) > 0
@@ -46,9 +45,11 @@ def _summarise_block(y: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 def _summarise(y: np.ndarray, scores: np.ndarray) -> _Rows:
-    step = max(1, _BLOCK // y.shape[1])
+    step = max(16, _BLOCK // y.shape[1])
     blocks = [
-        _summarise_block(y[i : i + step], np.ascontiguousarray(scores[i : i + step]))
+        _summarise_block(
+            np.ascontiguousarray(y[i : i + step]), np.ascontiguousarray(scores[i : i + step])
+        )
         for i in range(0, len(y), step)
     ]
     return _Rows(*np.hstack(blocks))

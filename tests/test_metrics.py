@@ -11,7 +11,7 @@ from comes_nb import metrics
 @st.composite
 def cases(draw, proper=True):
     """Labels and scores, often tied; `proper` rows have a true and a false label."""
-    n, q = draw(st.integers(2, 9)), draw(st.integers(2, 7))
+    n, q = draw(st.integers(2, 20)), draw(st.integers(2, 7))
     rng = np.random.default_rng(draw(st.integers(0, 10**6)))
     y = (rng.random((n, q)) < draw(st.floats(0, 1))).astype(int)
     if proper:
