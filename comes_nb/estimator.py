@@ -49,7 +49,7 @@ def _by_name(values: Any, names: list[str], what: str) -> Any:
         return values
     raise ValueError(f"{what} and the labels differ in the name {min(set(keys) ^ set(names))!r}")
 
-
+# %% ../nbs/api/estimator.ipynb #6a43345b
 def _label_warnings(labels: np.ndarray, names: list[str], supervision: str) -> list[str]:
     known = labels == 0 if supervision == "candidate" else labels == 1
     never = [name for name, count in zip(names, known.sum(axis=0), strict=True) if not count]
@@ -398,7 +398,7 @@ standardize, label_power : optional
         }
         write_model(path, self._fitted, classifier, self.backbone_)
 
-
+# %% ../nbs/api/estimator.ipynb #3bc8ab0d
 def load_model(path: str | os.PathLike[str]) -> ComesClassifier:
     """Read a classifier that `ComesClassifier.save` wrote. No code from the file is run."""
     fitted, saved, backbone = read_model(path)

@@ -47,7 +47,7 @@ def _instances(path: Path) -> tuple[list[str], list[str], np.ndarray]:
     except (ValueError, TypeError) as error:
         raise ValueError(f"{path} is not a complete file of COCO instances: {error}") from None
 
-
+# %% ../../nbs/api/data/coco.ipynb #8db3b074
 def read_coco(
     folder: str | os.PathLike[str], year: int | None = None, *, empty: str = "keep"
 ) -> Dataset:

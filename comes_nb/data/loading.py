@@ -67,7 +67,7 @@ def _read(path: Path, options: Options, stack: ExitStack) -> tuple[_Content, Pat
             f"cannot be read; is it damaged or cut short? ({error or type(error).__name__})"
         ) from error
 
-
+# %% ../../nbs/api/data/loading.ipynb #cf00a154
 def _as_frame(matrix: Any, names: list[str] | None = None) -> pd.DataFrame:
     check_shape(matrix.shape)
     values = matrix.toarray() if sparse.issparse(matrix) else matrix
@@ -275,7 +275,7 @@ def _load(
         )
     return data
 
-
+# %% ../../nbs/api/data/loading.ipynb #663e801b
 def _holds_pictures(path: Path) -> bool:
     """Whether a path is a folder of pictures or a benchmark's tree, not one of plain data files."""
     return path.is_dir() and any(

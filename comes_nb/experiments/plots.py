@@ -46,7 +46,7 @@ def panels(columns: int, rows: int = 1, **options: Any) -> tuple[Figure, np.ndar
     size = (max(4.0, 2.6 * columns), 2.3 * rows + 0.3)
     return plt.subplots(rows, columns, **{"figsize": size, "squeeze": False, **options})
 
-
+# %% ../../nbs/api/experiments/plots.ipynb #58bed0c2
 def bands(ax: Axes, frame: pd.DataFrame, x: str, y: str, by: str = "method") -> None:
     """Draw the mean of `y` against `x` for each value of `by`, within one standard deviation."""
     for index, (name, rows) in enumerate(frame.groupby(by, sort=False)):

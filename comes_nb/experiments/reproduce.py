@@ -24,7 +24,7 @@ def experiment_notebooks() -> dict[str, Path]:
     folder = Path(str(resources.files("comes_nb.notebooks")))
     return {path.stem: path for path in sorted(folder.glob("*.ipynb"))}
 
-
+# %% ../../nbs/api/experiments/reproduce.ipynb #5e1a7e02
 def reproduce(
     names: Sequence[str] = (),
     *,
