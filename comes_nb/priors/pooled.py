@@ -34,28 +34,19 @@ def with_other_tags(candidates: np.ndarray, logits: np.ndarray, fold: np.ndarray
 # %% ../../nbs/api/priors/pooled.ipynb #bea4b58b
 _LOW_SHARE = 0.2
 _RATE_LOGITS = np.arange(-9, 5.5, 0.02)
-_LEFT = ((np.arange(16) + 0.5) / 16) ** 2
-_LEFT_WEIGHTS = (1 - _LEFT) ** 2  # Beta(1/2, 3), on a grid that is finer near 0
-_QUANTILES = (
-    (np.arange(16)[:, None] + 0.5) / 16
-) ** 3  # of f above the rate; finer where priors are small
+_LEFT = ((np.arange(16) + 0.5) / 16) ** 2  # values of t, finer near 0
+_SCORES = {(0.5, 3): 0.6, (1.5, 2): 0.3, (4, 1): 0.1}  # good, fair, poor: Beta shapes of t
+_LEFT_WEIGHTS = np.array([_LEFT ** (a - 0.5) * (1 - _LEFT) ** (b - 1) for a, b in _SCORES])
+_LEFT_WEIGHTS /= _LEFT_WEIGHTS.sum(axis=1, keepdims=True)
+# Of f above the rate; finer where priors are small.
+_QUANTILES = ((np.arange(16)[:, None] + 0.5) / 16) ** 3
 
-_LABELS_PER_ROW = {
-    0.3: 0.02,
-    1: 0.3,
-    1.7: 0.3,
-    3: 0.2,
-    6: 0.1,
-    15: 0.05,
-    40: 0.03,
-}  # with probabilities
-_IMBALANCES = (0.4, 0.9, 1.5)  # standard deviations of the priors' log-odds
+_LABELS_PER_ROW = {0.3: 0.02, 1: 0.3, 1.7: 0.3, 3: 0.2, 6: 0.1, 15: 0.05, 40: 0.03}
+_IMBALANCES = (0.4, 0.9, 1.5, 2.2)  # standard deviations of the priors' log-odds
 
 
-def _evidence(
-    low_count: int, low_rows: int, count: int, n: int, q: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The likelihood of each distribution of priors and each rate, and the same times the prior."""
+def _evidence(low_count: int, low_rows: int, count: int, n: int, q: int) -> np.ndarray:
+    """The likelihood of each kind of data and each rate, and the same times the prior."""
     mean, rate, tiny = (count + 0.5) / (n + 1), expit(_RATE_LOGITS), 1e-9
     error = 1 / np.sqrt((n + 1) * mean * (1 - mean))
     above = ndtr((logit(mean) - _RATE_LOGITS) / error).clip(min=1e-30)
@@ -72,25 +63,22 @@ def _evidence(
     prior = ((share - rate) / (1 - rate)).clip(tiny, 1 - tiny)
     labels, spread = np.array(list(product(_LABELS_PER_ROW, _IMBALANCES))).T[:, :, None, None]
     typical = np.minimum(labels / q, 0.5)
-    centre = logit(typical) - spread**2 * (
-        0.5 - typical
-    )  # so that the mean prior is about `typical`
+    centre = logit(typical) - spread**2 * (0.5 - typical)  # the mean prior is about `typical`
     density = (
         np.exp(-0.5 * ((logit(prior) - centre) / spread) ** 2)
         / spread
         / (prior * (1 - prior) * (1 - rate))
     )
-    joint = (
-        density
-        * above
-        * _QUANTILES ** (2 / 3)
-        * np.tensordot(_LEFT_WEIGHTS, softmax(np.where(share > rate, log_likelihood, -1e30)), 1)
+    fit = np.tensordot(_LEFT_WEIGHTS, softmax(np.where(share > rate, log_likelihood, -1e30)), 1)
+    moments = np.stack([np.ones_like(prior), prior])
+    joint = np.einsum(
+        "mstr,ptr->mspr", moments[:, None] * fit * above * _QUANTILES ** (2 / 3), density
     )
-    joint = joint / (joint.max() or 1.0) + tiny  # no one label can veto a rate
-    return joint.sum(axis=1), (joint * prior).sum(axis=1)
+    joint = joint.reshape(2, -1, len(rate)) / (joint.max() or 1.0)
+    return joint + tiny * moments.mean(axis=1, keepdims=True)  # no one label can veto a rate
 
 # %% ../../nbs/api/priors/pooled.ipynb #32d7ca46
-_SPREADS = {1e-3: 0.85, 1.0: 0.05, 2.0: 0.1}  # of the rates' logits, with prior probabilities
+_SPREADS = {1.0: 0.01, 2.0: 0.04}  # of the rates' logits; with the remaining probability, none
 
 
 def pooled_priors(candidates: np.ndarray, scores: np.ndarray, fold: np.ndarray) -> np.ndarray:
@@ -102,19 +90,22 @@ def pooled_priors(candidates: np.ndarray, scores: np.ndarray, fold: np.ndarray) 
     counts = zip(
         (candidates & low).sum(axis=0), low.sum(axis=0), candidates.sum(axis=0), strict=True
     )
-    evidence = np.array(
-        [_evidence(int(a), int(b), int(c), *candidates.shape) for a, b, c in counts]
-    )
+    offsets = _RATE_LOGITS[:, None] - _RATE_LOGITS[::10]  # a wide spread needs fewer centres
+    around = np.hstack([softmax(-0.5 * (offsets / spread) ** 2, axis=0) for spread in _SPREADS])
+    own = (_evidence(int(a), int(b), int(c), *candidates.shape) for a, b, c in counts)
+    evidence = [np.dstack([equal, equal @ around]).astype(np.float32) for equal in own]
 
-    plausibility = np.repeat(list(_LABELS_PER_ROW.values()), len(_IMBALANCES))
-    log_weights, means = [], []
-    for spread, probability in _SPREADS.items():
-        around = softmax(-0.5 * ((_RATE_LOGITS[:, None] - _RATE_LOGITS) / spread) ** 2, axis=0)
-        likelihood, weighted = (
-            (evidence.reshape(-1, len(around)) @ around).reshape(evidence.shape).swapaxes(0, 1)
-        )
-        log_weights.append(
-            np.log(likelihood).sum(axis=0) + np.log(probability * plausibility)[:, None]
-        )
-        means.append(weighted / likelihood)
-    return np.einsum("stc,sqtc->q", softmax(log_weights), np.array(means))
+    kinds = np.outer(
+        list(_SCORES.values()), np.repeat(list(_LABELS_PER_ROW.values()), len(_IMBALANCES))
+    )
+    rates = np.r_[
+        np.full(len(offsets), (1 - sum(_SPREADS.values())) / len(offsets)),
+        np.repeat(list(_SPREADS.values()), offsets.shape[1]) / offsets.shape[1],
+    ]
+    posterior = softmax(
+        np.log(np.outer(kinds, rates))
+        + sum(np.log(likelihood, dtype=float) for likelihood, _ in evidence)
+    )
+    return np.array(
+        [(posterior * weighted / likelihood).sum() for likelihood, weighted in evidence]
+    )
