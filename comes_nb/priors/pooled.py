@@ -35,7 +35,7 @@ def with_other_tags(candidates: np.ndarray, logits: np.ndarray, fold: np.ndarray
 _LOW_SHARE = 0.2
 _RATE_LOGITS = np.arange(-9, 5.5, 0.02)
 _LEFT = ((np.arange(16) + 0.5) / 16) ** 2  # values of t, finer near 0
-_SCORES = {(0.5, 3): 0.6, (1.5, 2): 0.3, (4, 1): 0.1}  # good, fair, poor: Beta shapes of t
+_SCORES = {(0.5, 3): 0.85, (1.5, 2): 0.1, (4, 1): 0.05}  # good, fair, poor: Beta shapes of t
 _LEFT_WEIGHTS = np.array([_LEFT ** (a - 0.5) * (1 - _LEFT) ** (b - 1) for a, b in _SCORES])
 _LEFT_WEIGHTS /= _LEFT_WEIGHTS.sum(axis=1, keepdims=True)
 # Of f above the rate; finer where priors are small.
