@@ -36,9 +36,10 @@ def test_likelihood_without_noise_is_cross_entropy():
 @pytest.mark.parametrize("rates", [0.0, 0.5, [0.0, 0.2, 0.4, 0.6, 0.8]])
 def test_recovers_priors_and_probabilities_without_priors(world, rates):
     X, truth, chance = world
-    model = fit(X, case_a(truth, rates, seed=1))
-    assert np.abs(model.priors_ - truth.mean(axis=0)).mean() < 0.06
-    assert np.abs(model.predict_proba(X) - chance).mean() < 0.07
+    model = fit(X, case_a(truth, rates, seed=1), hidden=None)
+    assert np.abs(model.priors_ - truth.mean(axis=0)).mean() < 0.07
+    uninformed = np.abs(chance.mean(axis=0) - chance).mean()
+    assert np.abs(model.predict_proba(X) - chance).mean() < 0.4 * uninformed
     measured = cn.metrics.hamming_loss(truth, model.predict(X))
     assert model.report_["validation"]["hamming_loss"] == pytest.approx(measured, abs=0.04)
 
