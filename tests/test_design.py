@@ -88,3 +88,12 @@ def test_figures_in_the_docs_come_from_the_tables(page):
     tables = " ".join(path.read_text("utf-8") for path in ROOT.glob("figures/*.md"))
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
     assert not [figure for figure in re.findall(pattern, prose) if figure not in tables]
+
+
+def test_figures_on_the_performance_page_come_from_the_benchmarks():
+    def figures(text):
+        return set(re.findall(r"(?<![\d.])\d+\.\d(?![\d%])", text))
+
+    tables = " ".join(path.read_text("utf-8") for path in ROOT.glob("figures/benchmark_*.md"))
+    quoted = figures((ROOT / "docs/performance.md").read_text("utf-8"))
+    assert quoted and quoted <= figures(tables)
