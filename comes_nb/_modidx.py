@@ -197,6 +197,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                            'comes_nb/experiments/definitions.py'),
                                                   'comes_nb.experiments.definitions._functions_by_line': ( 'api/experiments/definitions.html#_functions_by_line',
                                                                                                            'comes_nb/experiments/definitions.py'),
+                                                  'comes_nb.experiments.definitions._globals_read': ( 'api/experiments/definitions.html#_globals_read',
+                                                                                                      'comes_nb/experiments/definitions.py'),
                                                   'comes_nb.experiments.definitions._is_followed': ( 'api/experiments/definitions.html#_is_followed',
                                                                                                      'comes_nb/experiments/definitions.py'),
                                                   'comes_nb.experiments.definitions._is_inert': ( 'api/experiments/definitions.html#_is_inert',

@@ -8,6 +8,7 @@ __all__ = ['ENGINE', 'fingerprint']
 # %% ../../nbs/api/experiments/definitions.ipynb #1b24028f
 import ast
 import dataclasses
+import dis
 import functools
 import hashlib
 import inspect
@@ -100,9 +101,16 @@ def _body(function: FunctionType) -> tuple[Any, set[str]]:
     return _plain(node), names & _bytecode(code)[1]
 
 # %% ../../nbs/api/experiments/definitions.ipynb #9714620e
+def _globals_read(code: CodeType) -> set[str]:
+    steps = dis.get_instructions(code)
+    names = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    return names.union(*(_globals_read(c) for c in code.co_consts if isinstance(c, CodeType)))
+
+
 def _describe_function(function: FunctionType, seen: dict[int, Any], home: set[str]) -> Any:
     body, names = _body(function)
-    used = {name: function.__globals__[name] for name in names & set(function.__globals__)}
+    read = names & _globals_read(function.__code__) & set(function.__globals__)
+    used = {name: function.__globals__[name] for name in read}
     for alias, module in list(used.items()):
         if isinstance(module, ModuleType) and _is_followed(module.__name__, home):
             used |= {f"{alias}.{name}": vars(module)[name] for name in names & set(vars(module))}
