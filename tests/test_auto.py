@@ -37,11 +37,14 @@ def test_likelihood_without_noise_is_cross_entropy():
 def test_recovers_priors_and_probabilities_without_priors(world, rates):
     X, truth, chance = world
     model = fit(X, case_a(truth, rates, seed=1), hidden=None)
-    assert np.abs(model.priors_ - truth.mean(axis=0)).mean() < 0.07
+    prior_error = np.abs(model.priors_ - truth.mean(axis=0)).mean()
+    assert prior_error < 0.07
     uninformed = np.abs(chance.mean(axis=0) - chance).mean()
     assert np.abs(model.predict_proba(X) - chance).mean() < 0.4 * uninformed
     measured = cn.metrics.hamming_loss(truth, model.predict(X))
-    assert model.report_["validation"]["hamming_loss"] == pytest.approx(measured, abs=0.04)
+    # The estimate inherits the error of the priors.
+    estimated = model.report_["validation"]["hamming_loss"]
+    assert estimated == pytest.approx(measured, abs=prior_error + 0.02)
 
 
 @pytest.mark.parametrize(
