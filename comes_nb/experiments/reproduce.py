@@ -74,7 +74,7 @@ def reproduce(
                 progress_bar=False,
                 request_save_on_cell_execute=False,
                 stderr_file=sys.stderr,
-                extra_arguments=["--log-level=ERROR"],
+                extra_arguments=["--log-level=CRITICAL"],  # a normal shutdown can log an error
             )
         except papermill.PapermillExecutionError as error:
             raise RuntimeError(
