@@ -41,6 +41,7 @@ _LEFT_WEIGHTS /= _LEFT_WEIGHTS.sum(axis=1, keepdims=True)
 # Of f above the rate; finer where priors are small.
 _QUANTILES = ((np.arange(16)[:, None] + 0.5) / 16) ** 3
 
+# As in _SCORES, each choice maps to its probability before any tag is seen.
 _LABELS_PER_ROW = {0.3: 0.02, 1: 0.3, 1.7: 0.3, 3: 0.2, 6: 0.1, 15: 0.05, 40: 0.03}
 _IMBALANCES = (0.4, 0.9, 1.5, 2.2)  # standard deviations of the priors' log-odds
 
@@ -71,6 +72,7 @@ def _evidence(low_count: int, low_rows: int, count: int, n: int, q: int) -> np.n
     )
     fit = np.tensordot(_LEFT_WEIGHTS, softmax(np.where(share > rate, log_likelihood, -1e30)), 1)
     moments = np.stack([np.ones_like(prior), prior])
+    # Axes: moment, quality of the scores, distribution of the priors, quantile (t), rate.
     joint = np.einsum(
         "mstr,ptr->mspr", moments[:, None] * fit * above * _QUANTILES ** (2 / 3), density
     )
