@@ -10,8 +10,9 @@ parser = ConfigParser()
 parser.read("settings.ini", encoding="utf-8")
 settings = parser["DEFAULT"]
 version = re.findall(r'__version__ = "(.+)"', Path("comes_nb/__init__.py").read_text("utf-8"))[0]
-extras = {name: settings[f"{name}_requirements"].split() for name in ("dask", "compare", "dev")}
-extras["dev"] += extras["dask"] + extras["compare"]
+optional = ("embed", "lab", "dask", "compare")
+extras = {name: settings[f"{name}_requirements"].split() for name in (*optional, "dev")}
+extras["dev"] += [requirement for name in optional for requirement in extras[name]]
 
 setup(
     name=settings["lib_name"],
@@ -28,6 +29,6 @@ setup(
     # The experiment notebooks ship in the wheel, so that `comes-nb reproduce` needs no clone.
     packages=[*find_packages(include=["comes_nb*"]), "comes_nb.notebooks"],
     package_dir={"comes_nb.notebooks": "nbs/experiments"},
-    package_data={"comes_nb.notebooks": ["*.ipynb", "*.csv"]},
+    package_data={"comes_nb.notebooks": ["*.ipynb", "*.csv"], "": ["*.toml", "*.html", "*.css"]},
     entry_points={"console_scripts": settings["console_scripts"].split()},
 )

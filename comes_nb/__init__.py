@@ -5,35 +5,38 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/api/package.ipynb #141ce75a
+# %% ../nbs/api/package.ipynb #52c4163f
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from comes_nb import _moved
+
 if TYPE_CHECKING:
     from comes_nb.data.dataset import Dataset
-    from comes_nb.data.loading import load
     from comes_nb.estimator import ComesClassifier, load_model
-    from comes_nb.methods.base import Method
+    from comes_nb.loading import load
     from comes_nb.methods.registry import register
+    from comes_nb.tasks.base import Method
 
-# %% ../nbs/api/package.ipynb #665fc7eb
+# %% ../nbs/api/package.ipynb #5fc228ef
 __version__ = "0.1.0"
 __all__ = ["ComesClassifier", "Dataset", "Method", "load", "load_model", "register"]
 
 _HOMES = {
     "ComesClassifier": "estimator",
     "Dataset": "data.dataset",
-    "Method": "methods.base",
-    "load": "data.loading",
+    "Method": "tasks.base",
+    "load": "loading",
     "load_model": "estimator",
     "register": "methods.registry",
 }
+_moved.install()
 
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"comes_nb.{_HOMES[name]}"), name)
-    if name in ("labels", "losses", "metrics", "scorers"):
+    if name in ("labels", "losses", "metrics", "scorers", *_moved.MOVED):
         return import_module(f"comes_nb.{name}")
     raise AttributeError(f"module 'comes_nb' has no attribute {name!r}")
 

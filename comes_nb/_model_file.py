@@ -17,10 +17,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from ._files import atomic_path
-from .backbones import Backbone
-from .features import Scaler
-from .methods.base import Fitted
-from .models import MLP
+from .features.scaling import Scaler
+from .learners.mlp import MLP
+from .pictures.backbones import Backbone
+from .tasks.base import Fitted
 
 # %% ../nbs/api/model_file.ipynb #c52e5151
 FORMAT_VERSION = 1

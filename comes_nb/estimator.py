@@ -20,20 +20,20 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ._model_file import read_model, write_model
-from .backbones import Backbone, load_backbone
 from .data.dataset import Dataset
-from .data.encoder import TableEncoder
-from .data.pictures import Pictures
 from .estimates import weak_estimates
-from .features import as_features
-from .finetuning import FINETUNE_SETTINGS, PictureRows
-from .frozen import frozen_features
+from .features.table import TableEncoder
 from .labels import as_binary, class_priors
-from .methods.base import Fitted, Method
+from .learners.optimizers import Settings
+from .learners.training import choose_device
 from .methods.fitting import fit_method
-from .optimizers import Settings
+from .pictures.backbones import Backbone, load_backbone
+from .pictures.files import Pictures
+from .pictures.finetuning import FINETUNE_SETTINGS, PictureRows
+from .pictures.frozen import frozen_features
 from .priors.estimation import known_priors
-from .training import choose_device
+from .rows import as_features
+from .tasks.base import Fitted, Method
 
 # %% ../nbs/api/estimator.ipynb #352d00db
 def _by_name(values: Any, names: list[str], what: str) -> Any:

@@ -7,11 +7,11 @@ import pytest
 import torch
 from scipy.special import expit
 
-from comes_nb.methods.base import Fitted
 from comes_nb.methods.ccmn import CCMN, PairwiseCCMN
 from comes_nb.methods.gdf_ctl import ctl_loss, gdf_loss
 from comes_nb.methods.mlcl import MLCLLoss
 from comes_nb.priors.mixture import bbe, km
+from comes_nb.tasks.base import Fitted
 
 LOSSES = {
     "gdf_single": lambda inputs: gdf_loss,

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.io import savemat
 
 from comes_nb.data import catalog
-from comes_nb.data.loading import load
+from comes_nb.loading import load
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 from sklearn.datasets import dump_svmlight_file
 
-from comes_nb.cli import main
+from comes_nb.cli.arguments import main
 from comes_nb.estimator import load_model
 
 NAMES = np.array(["=SUM(A1)", "a_b & c", "sea"])
@@ -67,7 +67,7 @@ def figure(report, name):
 
 def test_help_and_inspect_do_not_import_torch(shop):
     code = (
-        "import sys; from comes_nb.cli import main\n"
+        "import sys; from comes_nb.cli.arguments import main\n"
         "assert main(['--help']) == main(['fit', '--help']) == 0 and 'pandas' not in sys.modules\n"
         "assert main(['inspect', sys.argv[1]]) == 0 and 'torch' not in sys.modules"
     )
@@ -115,7 +115,7 @@ def test_predictions_carry_identifiers_and_stay_text(run, shop):
 
 
 def test_scores_are_identical_in_a_new_process(shop, tmp_path):
-    code = "import sys; from comes_nb.cli import main; sys.exit(main())"
+    code = "import sys; from comes_nb.cli.arguments import main; sys.exit(main())"
     arguments = ["predict", shop.model, shop.file, "-o", tmp_path / "out.csv"]
     subprocess.run([sys.executable, "-c", code, *arguments], check=True, capture_output=True)
     assert (scores(tmp_path / "out.csv") == load_model(shop.model).predict_proba(shop.frame)).all()

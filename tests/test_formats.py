@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.io import savemat
 
 from comes_nb.data.dataset import LIMITS
-from comes_nb.data.loading import load
+from comes_nb.loading import load
 
 X = np.array([[0.5, 0, 2], [0, 0, 1], [3, 4, 0], [0, 1.5, 0], [1, 1, 1]])
 Y = np.array([[1, 0], [0, 1], [1, 1], [0, 0], [1, 0]])

@@ -10,10 +10,10 @@ import pytest
 from PIL import Image
 
 import comes_nb as cn
-from comes_nb.data.coco import read_coco
-from comes_nb.data.cub import read_cub
-from comes_nb.data.pictures import Pictures, open_picture
-from comes_nb.data.voc import _CLASSES, read_voc
+from comes_nb.pictures.coco import read_coco
+from comes_nb.pictures.cub import read_cub
+from comes_nb.pictures.files import Pictures, open_picture
+from comes_nb.pictures.voc import _CLASSES, read_voc
 
 
 def write(root, files):

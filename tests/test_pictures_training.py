@@ -14,16 +14,16 @@ from safetensors.torch import save_file
 from sklearn.model_selection import cross_val_score
 
 import comes_nb as cn
-from comes_nb import training
-from comes_nb.backbones import Backbone, load_backbone
 from comes_nb.data.digits import digit_pictures
-from comes_nb.data.pictures import Pictures
 from comes_nb.experiments.images import picture_source
 from comes_nb.experiments.runner import run_grid
 from comes_nb.experiments.trials import Run, Source
-from comes_nb.finetuning import FINETUNE_SETTINGS, PictureRows
-from comes_nb.frozen import frozen_features
+from comes_nb.learners import training
 from comes_nb.methods.registry import METHODS
+from comes_nb.pictures.backbones import Backbone, load_backbone
+from comes_nb.pictures.files import Pictures
+from comes_nb.pictures.finetuning import FINETUNE_SETTINGS, PictureRows
+from comes_nb.pictures.frozen import frozen_features
 
 DIGITS = digit_pictures()
 X, Y = DIGITS.X[:60], DIGITS.labels[:60]

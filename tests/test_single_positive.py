@@ -14,11 +14,11 @@ from comes_nb.labels import single_positive
 from comes_nb.methods import _graph
 from comes_nb.methods._label_enhancement import LabelEnhancer
 from comes_nb.methods._linear import with_constant
-from comes_nb.methods.base import Task
 from comes_nb.methods.glocal import _Glocal
 from comes_nb.methods.registry import get_method
 from comes_nb.methods.role import RoleLoss
 from comes_nb.methods.smile import _SmileLoss
+from comes_nb.tasks.base import Task
 
 NAMES = ["smile", "smile-si", "an", "an-ls", "wan", "role", "glocal", "mlml", "d2ml"]
 

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from comes_nb.data import _grid
-from comes_nb.data.encoder import TableEncoder
-from comes_nb.data.loading import load
+from comes_nb.data._tables import grid as _grid
+from comes_nb.features.table import TableEncoder
+from comes_nb.loading import load
 
 ROWS = [
     ["id", "price", "count", "city", "tags"],

@@ -6,10 +6,10 @@ import pytest
 import torch
 from scipy import sparse
 
+from comes_nb.learners.mlp import MLP
+from comes_nb.learners.optimizers import Settings
+from comes_nb.learners.training import DivergenceError, epoch_batches, predict_logits, train
 from comes_nb.losses import ComesHL
-from comes_nb.models import MLP
-from comes_nb.optimizers import Settings
-from comes_nb.training import DivergenceError, epoch_batches, predict_logits, train
 
 rng = np.random.default_rng(0)
 WORDS = sparse.random(90, 300, 0.03, format="csr", dtype=np.float32, random_state=rng)

@@ -20,8 +20,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from . import _cells as cells
-from ._arrays import role_of
-from ._csv import encoding_of, text_lines
+from ._formats.arrays import role_of
+from ._formats.csv import encoding_of, text_lines
 from .dataset import _check_limit
 
 # %% ../../nbs/api/data/sources.ipynb #b674d1bf

@@ -23,13 +23,14 @@ from typing import Any
 import numpy as np
 import torch
 
-# %% ../../nbs/api/experiments/definitions.ipynb #586ba294
+# %% ../../nbs/api/experiments/definitions.ipynb #53902718
 ENGINE = 1
 _ENGINE_MODULES = {
     f"comes_nb.{name}"
     for name in (
-        *("_kernels", "labels", "metrics", "features", "models", "optimizers", "training"),
-        *("methods.base", "methods.fitting", "experiments.trials"),
+        *("_kernels", "labels", "metrics", "rows", "features.scaling"),
+        *("learners.mlp", "learners.optimizers", "learners.training"),
+        *("tasks.base", "methods.fitting", "experiments.trials"),
     )
 }
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())

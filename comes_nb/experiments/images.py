@@ -16,18 +16,18 @@ from typing import Any
 
 import numpy as np
 
-from ..backbones import load_backbone
 from ..data.catalog import data_folder
-from ..data.coco import read_coco
-from ..data.cub import read_cub
 from ..data.dataset import Dataset
 from ..data.digits import digit_pictures
-from ..data.loading import load
-from ..data.pictures import Pictures
-from ..data.voc import read_voc
 from .trials import Source, Trial
-from ..finetuning import PictureRows
-from ..frozen import frozen_features
+from ..loading import load
+from ..pictures.backbones import load_backbone
+from ..pictures.coco import read_coco
+from ..pictures.cub import read_cub
+from ..pictures.files import Pictures
+from ..pictures.finetuning import PictureRows
+from ..pictures.frozen import frozen_features
+from ..pictures.voc import read_voc
 
 # %% ../../nbs/api/experiments/images.ipynb #c49f5779
 BENCHMARKS = ("VOC2007", "VOC2012", "CUB", "COCO2014")

@@ -12,8 +12,8 @@ from dataclasses import asdict
 from typing import Any
 
 from .trials import Run, Source
-from ..methods.base import Method
-from ..optimizers import Settings
+from ..learners.optimizers import Settings
+from ..tasks.base import Method
 
 # %% ../../nbs/api/experiments/protocols.ipynb #1411a07b
 REAL_SETS = ("mirflickr-5000", "YeastBP", "YeastCC", "YeastMF")

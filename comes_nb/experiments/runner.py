@@ -18,12 +18,12 @@ from tqdm import tqdm
 
 from ..data import catalog
 from ..data.dataset import Dataset
-from ..data.loading import load
 from .store import Store, data_digest, describe
 from .trials import Run, Source
 from .workers import execute_all
-from ..features import as_features
+from ..loading import load
 from ..methods.registry import get_method
+from ..rows import as_features
 
 # %% ../../nbs/api/experiments/runner.ipynb #306ac7a0
 class _Data:

@@ -14,15 +14,15 @@ import numpy as np
 
 from .. import metrics
 from ..data.dataset import Dataset
-from ..data.pictures import _cache_folder
 from ..estimates import ranking_risk
 from .definitions import fingerprint
-from ..features import Rows
 from ..labels import case_a, case_b, class_priors, single_positive, uniform_complementary
-from ..methods.base import Fitted, Method
+from ..learners.training import DivergenceError
 from ..methods.fitting import fit_method
 from ..methods.registry import get_method
-from ..training import DivergenceError
+from ..pictures.files import _cache_folder
+from ..rows import Rows
+from ..tasks.base import Fitted, Method
 
 # %% ../../nbs/api/experiments/trials.ipynb #3fb3b5d1
 @dataclass(frozen=True)

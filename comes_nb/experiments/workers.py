@@ -22,7 +22,7 @@ import comes_nb
 from ..data.dataset import Dataset
 from .store import plain
 from .trials import Run, Trial
-from ..features import Rows
+from ..rows import Rows
 
 # %% ../../nbs/api/experiments/workers.ipynb #a0247de7
 def _execute(number: int, run: Run, data: Dataset) -> tuple[int, dict[str, Any]]:

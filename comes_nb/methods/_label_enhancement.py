@@ -16,9 +16,9 @@ from torch.distributions import Beta
 from torch.nn import functional
 
 from ..labels import class_priors
+from ..learners.mlp import MLP, Layer
 from ._graph import edges, nearest, normalised
 from .smile_terms import beta_kl, gaussian_kl
-from ..models import MLP, Layer
 
 # %% ../../nbs/api/methods/label_enhancement.ipynb #444eef1b
 _WIDTH, _LATENT = 64, 16

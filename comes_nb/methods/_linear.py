@@ -14,9 +14,9 @@ import torch
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-from ..features import Rows
-from .base import Task
-from ..models import MLP
+from ..learners.mlp import MLP
+from ..rows import Rows
+from ..tasks.base import Task
 
 # %% ../../nbs/api/methods/linear.ipynb #3da4b2b7
 def matrix(task: Task) -> Any:

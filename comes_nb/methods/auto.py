@@ -18,12 +18,12 @@ from sklearn.decomposition import TruncatedSVD
 from torch import Tensor, nn
 
 from ..estimates import weak_estimates
-from ..features import Rows
 from ..labels import SUPERVISIONS, class_priors
-from .base import Fitted, Method, Task
-from .checked import corrected_odds, dependence
-from .crossfit import RECIPE, CrossFit, affordable, cross_fit, merge
-from ..training import predict_logits
+from ..learners.training import predict_logits
+from ..rows import Rows
+from ..tasks.base import Fitted, Method, Task
+from ..tasks.checked import corrected_odds, dependence
+from ..tasks.crossfit import RECIPE, CrossFit, affordable, cross_fit, merge
 
 # %% ../../nbs/api/methods/auto.ipynb #89553db3
 class TagLikelihood(nn.Module):

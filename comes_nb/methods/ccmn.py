@@ -14,9 +14,9 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 from torch import Tensor, nn
 
+from ..learners.training import Loss
 from ..losses import Margin, margin_function, pairwise_risk
-from .base import Fitted, Method, Task
-from ..training import Loss
+from ..tasks.base import Fitted, Method, Task
 
 # %% ../../nbs/api/methods/ccmn.ipynb #4c0d4e0b
 class CCMN(nn.Module):

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from ..estimates import best_threshold
 from ..labels import SUPERVISIONS
+from ..learners.training import Loss, predict_logits
 from ..losses import ComesHL, ComesRL
-from .base import Fitted, Method, Task
-from ..training import Loss, predict_logits
+from ..tasks.base import Fitted, Method, Task
 
 # %% ../../nbs/api/methods/comes.ipynb #cba31510
 class _Mirrored(nn.Module):

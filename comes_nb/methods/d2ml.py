@@ -12,7 +12,7 @@ import numpy as np
 
 from ._linear import linear_network, matrix, with_constant
 from .assume_negative import AN
-from .base import Fitted, Method, Task
+from ..tasks.base import Fitted, Method, Task
 
 # %% ../../nbs/api/methods/d2ml.ipynb #167f7e3f
 _SMALLEST_SINGULAR = 0.005

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..features import Rows, Scaler, as_features
+from ..features.scaling import Scaler
 from ..labels import as_binary, check_priors, check_supervision
-from .base import Fitted, Method, Task
 from .registry import get_method
 from ..priors.estimation import PriorEstimator, prior_estimator
+from ..rows import Rows, as_features
+from ..tasks.base import Fitted, Method, Task
 
 # %% ../../nbs/api/methods/fitting.ipynb #790836f6
 def _checked_truth(truth: Any, shape: tuple[int, ...]) -> np.ndarray | None:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .base import Fitted, Method, Task, min_max
+from ..tasks.base import Fitted, Method, Task, min_max
 
 # %% ../../nbs/api/methods/gdf_ctl.ipynb #36a793d4
 def gdf_loss(logits: Tensor, candidates: Tensor) -> Tensor:

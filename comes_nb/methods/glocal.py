@@ -14,7 +14,7 @@ from sklearn.cluster import KMeans
 
 from ._linear import linear_network, matrix, solve, with_constant
 from .assume_negative import AN
-from .base import Fitted, Method, Task
+from ..tasks.base import Fitted, Method, Task
 
 # %% ../../nbs/api/methods/glocal.ipynb #acc26fdc
 _STEPS = 10  # for one block in one round

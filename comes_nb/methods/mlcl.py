@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..labels import uniform_complementary
-from .base import Fitted, Method, Task
+from ..tasks.base import Fitted, Method, Task
 
 # %% ../../nbs/api/methods/mlcl.ipynb #5dcb7024
 class MLCLLoss(nn.Module):

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from ._graph import edges, inverse_roots, nearest, normalised
 from ._linear import matrix, solve
 from .assume_negative import AN
-from .base import Fitted, Method, Task
+from ..tasks.base import Fitted, Method, Task
 
 # %% ../../nbs/api/methods/mlml.ipynb #4af01eab
 _SCALE_NEIGHBOUR = 7

@@ -10,9 +10,9 @@ import torch
 from scipy.special import logit
 
 from ..labels import SUPERVISIONS
-from .base import Fitted, Method, Task
-from ..models import MLP
-from ..training import Loss
+from ..learners.mlp import MLP
+from ..learners.training import Loss
+from ..tasks.base import Fitted, Method, Task
 
 # %% ../../nbs/api/methods/references.ipynb #853d2ea3
 def _cross_entropy(task: Task) -> Loss:

@@ -20,7 +20,7 @@ from comes_nb.methods import (
     role,
     smile,
 )
-from .base import Method
+from ..tasks.base import Method
 
 # %% ../../nbs/api/methods/registry.ipynb #aa0011a5
 _BUILT_IN = [

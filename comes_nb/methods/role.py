@@ -14,9 +14,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..learners.training import RowLoss
 from .assume_negative import AN
-from .base import Fitted, Method, Task
-from ..training import RowLoss
+from ..tasks.base import Fitted, Method, Task
 
 # %% ../../nbs/api/methods/role.ipynb #319a4c93
 class RoleLoss(RowLoss):

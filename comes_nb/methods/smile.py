@@ -15,13 +15,14 @@ import torch
 from scipy.special import expit
 from torch import Tensor
 
-from ..features import Rows, Scaler
+from ..features.scaling import Scaler
+from ..learners.mlp import MLP
+from ..learners.training import RowLoss, predict_logits
 from ._label_enhancement import LabelEnhancer
 from .assume_negative import AN, assume_negative_loss
-from .base import Fitted, Method, Task
 from .smile_terms import weighted_risk
-from ..models import MLP
-from ..training import RowLoss, predict_logits
+from ..rows import Rows
+from ..tasks.base import Fitted, Method, Task
 
 # %% ../../nbs/api/methods/smile.ipynb #c33bbabd
 def _risk(logits: Tensor, positives: Tensor, soft_labels: Tensor, bound: float) -> Tensor:

@@ -16,13 +16,13 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 from torch import nn
 
-from ..features import Rows
 from ..labels import class_priors
-from ..methods.base import Task
-from ..methods.crossfit import RECIPE, CrossFit, cross_fit
-from ..optimizers import Settings
+from ..learners.optimizers import Settings
 from .mixture import bbe, km
 from .pooled import pooled_priors, with_other_tags
+from ..rows import Rows
+from ..tasks.base import Task
+from ..tasks.crossfit import RECIPE, CrossFit, cross_fit
 
 # %% ../../nbs/api/priors/estimation.ipynb #65eac682
 PriorEstimator = Callable[[Task], np.ndarray]
