@@ -5,84 +5,56 @@
 # %% auto #0
 __all__ = ['METRIC_NAMES', 'Table', 'plain_table', 'comparison_table']
 
-# %% ../../nbs/api/experiments/reports.ipynb #c99871b5
+# %% ../../nbs/api/experiments/reports.ipynb #c40f2402
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
-from .._files import csv_text, latex_text, markdown_text, write_text
+from .._files import csv_text, markdown_text, write_text
+from ._latex import Block, Cell, escaped, floats
 
-# %% ../../nbs/api/experiments/reports.ipynb #eeaddd29
-class _Cell(NamedTuple):
-    text: str
-    bold: bool = False
-
-
-_Block = tuple[str, list[list[_Cell]]]
-_SYMBOLS = {
-    "±": r"$\pm$",
-    "•": r"$\bullet$",
-    "↓": r"$\downarrow$",
-    "↑": r"$\uparrow$",
-    "✓": r"$\surd$",
-    "✗": r"$\times$",
-}
-_SYMBOLS |= {"β": r"$\beta$", "σ": r"$\sigma$", "π": r"$\pi$", "×": r"$\times$", "–": "--"}
-
-
-def _latex(text: str) -> str:
-    return "".join(_SYMBOLS.get(character) or latex_text(character) for character in text)
-
-
-def _line(cells: list[_Cell], escape: Callable[[str], str], bold: str) -> list[str]:
-    return [bold % escape(cell.text) if cell.bold else escape(cell.text) for cell in cells]
-
-
+# %% ../../nbs/api/experiments/reports.ipynb #034a2507
 @dataclass
 class Table:
     """A finished table; make one with `comparison_table` or `plain_table`."""
 
     title: str
     frame: pd.DataFrame
-    blocks: list[_Block]
+    blocks: list[Block]
     notes: Sequence[str] = ()
 
     def markdown(self) -> str:
         """Return the table as Markdown."""
         parts = [f"**{markdown_text(self.title)}**"]
         for heading, rows in self.blocks:
-            lines = ["| " + " | ".join(_line(row, markdown_text, "**%s**")) + " |" for row in rows]
+            lines = [
+                "| " + " | ".join(escaped(row, markdown_text, "**%s**")) + " |" for row in rows
+            ]
             lines.insert(1, "|" + "---|" * len(rows[0]))
             parts += [markdown_text(heading), "\n".join(lines)]
         return "\n\n".join(filter(None, [*parts, *map(markdown_text, self.notes)])) + "\n"
 
-    def latex(self) -> str:
-        """Return the table as a LaTeX fragment, which needs the booktabs package."""
-        parts = [rf"\noindent\textbf{{{_latex(self.title)}}}"]
-        for heading, rows in self.blocks:
-            head, *body = (" & ".join(_line(row, _latex, r"\textbf{%s}")) + r" \\" for row in rows)
-            start = rf"\noindent{{\scriptsize\begin{{tabular}}{{{'l' * len(rows[0])}}}"
-            lines = [
-                start,
-                r"\toprule",
-                head,
-                r"\midrule",
-                *body,
-                r"\bottomrule",
-                r"\end{tabular}}",
-            ]
-            parts += [rf"\medskip\noindent {_latex(heading)}\nopagebreak", "\n".join(lines)]
-        return "\n\n".join([*parts, *(rf"\noindent {_latex(note)}" for note in self.notes)]) + "\n"
+    def latex(self, label: str | None = None) -> str:
+        """Return LaTeX floats that fit an article's page; they need booktabs and graphicx.
+
+        The first has the title as its caption, and is labelled `tab:` plus `label`, which is by
+        default made from the title.
+        """
+        return floats(self.title, label or self.title.lower(), self.blocks, self.notes)
 
     def save(self, stem: str | os.PathLike[str]) -> None:
-        """Write `stem` plus .csv, .md and .tex."""
+        """Write `stem` plus .csv, .md and .tex; the file's name is the LaTeX label."""
         safe = self.frame.map(csv_text).rename(columns=csv_text)
-        csv = safe.to_csv(index=False, float_format="%.6g", lineterminator="\n")
-        for suffix, text in {"csv": csv, "md": self.markdown(), "tex": self.latex()}.items():
+        texts = {
+            "csv": safe.to_csv(index=False, float_format="%.6g", lineterminator="\n"),
+            "md": self.markdown(),
+            "tex": self.latex(Path(stem).name),
+        }
+        for suffix, text in texts.items():
             write_text(Path(f"{stem}.{suffix}"), text)
 
     def _repr_markdown_(self) -> str:
@@ -91,14 +63,14 @@ class Table:
     def __repr__(self) -> str:
         return f"Table({self.title!r})"
 
-
+# %% ../../nbs/api/experiments/reports.ipynb #e3f35cd9
 def plain_table(
     title: str, frame: pd.DataFrame, notes: Sequence[str] = (), *, digits: int = 3
 ) -> Table:
     """Make a table of a frame's columns as they are."""
 
-    def cell(value: Any) -> _Cell:
-        return _Cell(
+    def cell(value: Any) -> Cell:
+        return Cell(
             "–"
             if pd.isna(value)
             else f"{value:.{digits}f}"
@@ -109,7 +81,7 @@ def plain_table(
     rows = [list(frame.columns), *frame.itertuples(index=False)]
     return Table(title, frame, [("", [list(map(cell, row)) for row in rows])], notes)
 
-# %% ../../nbs/api/experiments/reports.ipynb #b48c975f
+# %% ../../nbs/api/experiments/reports.ipynb #9c2d99e0
 METRIC_NAMES = {
     "ranking_loss": "Ranking loss ↓",
     "one_error": "One-error ↓",
@@ -117,6 +89,7 @@ METRIC_NAMES = {
     "coverage": "Coverage ↓",
     "average_precision": "Average precision ↑",
     "mean_average_precision": "mAP ↑",
+    "micro_f1": "Micro-F1 ↑",
     "calibration_error": "Calibration error ↓",
     "auroc": "AUROC ↑",
     "precision": "Area under precision-recall ↑",
@@ -132,18 +105,18 @@ def _spread(mean: float, std: float, percent: bool) -> str:
     return "–" if pd.isna(mean) else form(mean) if pd.isna(std) else f"{form(mean)} ± {form(std)}"
 
 
-def _measured(cell: Any, usual_runs: int, percent: bool) -> _Cell:
+def _measured(cell: Any, usual_runs: int, percent: bool) -> Cell:
     if not cell.runs:
-        return _Cell("failed" if cell.failed else "not run")
+        return Cell("failed" if cell.failed else "–")
     text = _spread(cell["mean"], cell["std"], percent) + (" •" if cell.p_value < 0.05 else "")
     if cell.failed:
         text += f" ({cell.failed} failed)"
     elif cell.runs != usual_runs:
         text += f" (n={cell.runs})"
-    return _Cell(text, bool(cell.best))
+    return Cell(text, bool(cell.best))
 
 
-def _block(name: str, cells: pd.DataFrame, row: str, column: str, percent: bool) -> _Block:
+def _block(name: str, cells: pd.DataFrame, row: str, column: str, percent: bool) -> Block:
     columns, runs = list(cells[column].unique()), int(cells.runs.max())
     beside = "published_mean" in cells and cells.published_mean.notna().any()
     header = [
@@ -151,24 +124,46 @@ def _block(name: str, cells: pd.DataFrame, row: str, column: str, percent: bool)
         *["Source"] * int(beside),
         *(METRIC_NAMES.get(c, str(c)) for c in columns),
     ]
-    lines = [list(map(_Cell, header))]
+    lines = [list(map(Cell, header))]
     for label, own in cells.groupby(row, sort=False):
         own = own.set_index(column).reindex(columns).fillna({"runs": 0, "failed": 0})
         found = [cell for _, cell in own.astype({"runs": int, "failed": int}).iterrows()]
-        title = _Cell(METRIC_NAMES.get(label, str(label)))
+        title = Cell(METRIC_NAMES.get(label, str(label)))
         lines.append(
             [
                 title,
-                *[_Cell("measured")] * int(beside),
+                *[Cell("measured")] * int(beside),
                 *(_measured(c, runs, percent) for c in found),
             ]
         )
         if beside and own.published_mean.notna().any():
-            figures = (_Cell(_spread(c.published_mean, c.published_std, percent)) for c in found)
-            lines.append([_Cell(""), _Cell("published"), *figures])
+            figures = (Cell(_spread(c.published_mean, c.published_std, percent)) for c in found)
+            lines.append([Cell(""), Cell("published"), *figures])
     return (f"{name}: {runs} run{'s' * (runs > 1)} per cell" if runs else name), lines
 
+# %% ../../nbs/api/experiments/reports.ipynb #4a36d8f6
+def _without_empty_lines(cells: pd.DataFrame, row: str, column: str) -> pd.DataFrame:
+    tried = cells[cells.runs + cells.failed > 0]
+    return cells[cells[row].isin(tried[row]) & cells[column].isin(tried[column])]
 
+
+def _names(cells: pd.DataFrame, column: str) -> list[str]:
+    return [str(name) for name in cells[column].unique()] if column in cells else []
+
+
+def _not_run(summary: pd.DataFrame) -> list[str]:
+    untried = summary.runs + summary.failed == 0
+    tried_sets, parts = set(_names(summary[~untried], "data")), []
+    for reason, cells in summary[(summary.failed == 0) & (summary.reason != "")].groupby(
+        "reason", sort=False
+    ):
+        sets = _names(cells, "data")
+        whole = sets and tried_sets.isdisjoint(sets)
+        what = [", ".join(names) for names in ([] if whole else _names(cells, "method"), sets)]
+        parts.append(f"{' on '.join(filter(None, what))} ({reason})")
+    return [f"Not run: {'; '.join(parts)}."] if parts else []
+
+# %% ../../nbs/api/experiments/reports.ipynb #a035240c
 def comparison_table(
     title: str,
     summary: pd.DataFrame,
@@ -180,21 +175,14 @@ def comparison_table(
     percent: bool = False,
 ) -> Table:
     """Lay out what `summarise` returned; `block`, `row` and `column` name its columns."""
-    blocks = [
-        _block(
-            ", ".join(METRIC_NAMES.get(part, str(part)) for part in key),
-            cells,
-            row,
-            column,
-            percent,
-        )
-        for key, cells in summary.groupby(list(block), sort=False)
-    ]
-    reasons = dict.fromkeys(
+    blocks = []
+    for key, cells in summary.groupby(list(block), sort=False):
+        name = ", ".join(METRIC_NAMES.get(part, str(part)) for part in key)
+        if len(shown := _without_empty_lines(cells, row, column)):
+            blocks.append(_block(name, shown, row, column, percent))
+    failures = dict.fromkeys(
         f"Failed, {cell.method} on {cell.data}: {cell.reason}"
-        if cell.failed
-        else f"Not run: {cell.reason}"
-        for cell in summary.itertuples()
-        if cell.reason
+        for cell in summary[summary.failed > 0].itertuples()
     )
-    return Table(title, summary.drop(columns="reason"), blocks, [_LEGEND, *notes, *reasons])
+    notes = [_LEGEND, *notes, *failures, *_not_run(summary)]
+    return Table(title, summary.drop(columns="reason"), blocks, notes)
