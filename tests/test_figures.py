@@ -1,0 +1,82 @@
+"""Every measured figure in the docs is that of its own cell in figures/."""
+
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+script = SimpleNamespace(**runpy.run_path(str(ROOT / "scripts/fill_figures.py")))
+
+
+@pytest.mark.parametrize("page", script.pages(), ids=lambda page: page.name)
+def test_tied_figures_are_current(page):
+    text = page.read_text("utf-8")
+    assert script.fill(text) == text, "run scripts/fill_figures.py"
+
+
+@pytest.mark.parametrize("page", script.manual(), ids=lambda page: page.name)
+def test_measured_figures_are_tied(page):
+    assert not script.untied(page.read_text("utf-8"))
+
+
+def test_times_and_ratios_are_tied():
+    page = (ROOT / "docs/performance.md").read_text("utf-8")
+    assert not script.untied(page, r"(?<![\w.])(?<!Python )\d+\.\d+(?![\d%]|\.\d)")
+
+
+@pytest.fixture
+def clone(tmp_path):
+    (tmp_path / "figures").mkdir()
+    (tmp_path / "figures/t.csv").write_text(
+        "data,method,mean,Peak,Peak memory (MB)\n"
+        "YeastBP,BCE,0.15049,1,1887.2\n"
+        'YeastCC,BCE,0.4876,2,3\nYeastCC,"auto, priors",0.68,3,4\nmusic,BCE,,,\n'
+    )
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("before", "source", "after"),
+    [
+        ("0.000", "t data=YeastCC;method=BCE", "0.488"),
+        ("**0.9**", "t auto, priors", "**0.7**"),
+        ("0.0%", "t YeastBP", "15.0%"),
+        ("0.0", "t YeastBP * 100", "15.0"),
+        ("1,000", "t:Peak memory (MB) YeastBP", "1,887"),
+        ("0", "t:Peak YeastBP", "1"),
+        ("0.00", "max t Yeast*;BCE", "0.49"),
+        ("9", "count t BCE", "3"),
+        ("0.00", "t YeastBP - t YeastCC;BCE", "−0.34"),
+        ("-0.00", "t YeastCC;BCE - t YeastBP", "0.34"),
+        ("+0.00", "t YeastCC;BCE - t YeastBP", "+0.34"),
+        ("0.1-0.0×", "t YeastCC;BCE / t YeastBP", "0.1-3.2×"),
+    ],
+)
+def test_a_figure_is_rewritten_in_its_own_format(clone, before, source, after):
+    assert script.fill(f"is {before}<!--{source}-->.", clone) == f"is {after}<!--{source}-->."
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("t YeastCC", "2 rows"),
+        ("t data=BCE", "0 rows"),
+        ("count t scene", "0 rows"),
+        ("t music", "has no mean"),
+        ("max t BCE", "has no mean"),
+        ("t:std YeastBP", "no column"),
+        ("other YeastBP", "no table"),
+    ],
+)
+def test_a_source_must_name_one_figure(clone, source, message):
+    with pytest.raises(ValueError, match=message):
+        script.fill(f"0.1<!--{source}-->", clone)
+
+
+def test_only_code_and_tied_figures_escape_the_check(clone):
+    code = "`0.001`, `0.1<!--no table-->`\n```\n0.123\n```\n"
+    page = code + "0.150<!--t YeastBP--> (0.487), 0.79 ± 0.01, 2.5 s, nbdev 3.300.26, 0.999."
+    assert script.untied(page) == ["0.487", "0.79", "0.01", "0.999"]
+    assert script.fill(page, clone) == page
