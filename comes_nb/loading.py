@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['load']
 
-# %% ../nbs/api/loading.ipynb #118e9ed8
+# %% ../nbs/api/loading.ipynb #b388ccc5
 import difflib
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -20,6 +20,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from .data import _cells as cells
+from .data._corpora import LAYOUTS
 from .data._formats.arff import read_arff
 from .data._formats.arrays import check_shape, checked_variable, from_arrays, role_of
 from .data._formats.csv import read_csv
@@ -31,14 +32,15 @@ from .data._formats.xlsx import read_xlsx
 from .data._sources import sibling, unpack
 from .data._tables import roles
 from .data._tables.grid import Options, Table, numbered
-from .data.catalog import CATALOG, _entry, _fetch
+from .data._tables.identifiers import _named_like_id
+from .data.catalog import CATALOG, Entry, _entry, _fetch
 from .data.dataset import Dataset, _check_limit
 from .features.table import _LARGEST, TableEncoder
 from .labels import as_binary
 from .pictures._folders import attach_pictures, read_folder
 from .pictures.files import _SUFFIXES
 
-# %% ../nbs/api/loading.ipynb #91d490a7
+# %% ../nbs/api/loading.ipynb #07b2812c
 _Content = Table | Dataset | dict[str, Any]
 _Readers = dict[str, Callable[..., _Content]]
 _BINARY: _Readers = {"mat": read_mat, "numpy": read_numpy, "parquet": read_parquet}
@@ -50,6 +52,9 @@ def _naming(name: object) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
+        if isinstance(error, cells.NoSuchColumn):  # which callers tell from the others
+            error.args = (f"{name}: {error}",)
+            raise
         raise ValueError(f"{name}: {error}") from None
 
 
@@ -61,7 +66,9 @@ def _read(path: Path, options: Options, stack: ExitStack) -> tuple[_Content, Pat
             return read_arff(path, options, beside), beside
         return _BINARY[kind](path) if kind in _BINARY else _TEXT[kind](path, options), beside
     except Exception as error:
-        if type(error) in (ValueError, MemoryError) or getattr(error, "errno", None):
+        if type(error) in (ValueError, cells.NoSuchColumn, MemoryError) or getattr(
+            error, "errno", None
+        ):
             raise
         raise ValueError(
             f"cannot be read; is it damaged or cut short? ({error or type(error).__name__})"
@@ -140,7 +147,45 @@ def _lacks_labels(content: _Content) -> bool:
         return not roles.named_labels(content)
     return isinstance(content, dict) and len(content) == 1
 
-# %% ../nbs/api/loading.ipynb #f34e2b95
+# %% ../nbs/api/loading.ipynb #1cd3789a
+def _encode(data: Dataset, options: Options) -> None:
+    """Set `X` from `frame`, and move the identifiers among its columns to `ids`."""
+    if not options.encode:
+        return
+    names, encoder = list(data.frame.columns), options.encoder
+    if encoder is None:
+        categorical = roles.select(options.categorical, names)
+        keep = names if options.features is not None else ()
+        encoder = TableEncoder.fit(data.frame, categorical=categorical, keep=keep)
+        data.X, notes, ids = encoder.transform(data.frame), encoder.notes, set(encoder.identifiers)
+    else:
+        data.X, notes = encoder._encode(data.frame)
+        used = set(cells.find(encoder.columns, names))
+        known = {cells.key(name) for name in [*encoder.identifiers, *(options.ignore or [])]}
+        ids = {
+            name
+            for name in names
+            if name not in used and (cells.key(name) in known or _named_like_id(name))
+        }
+        ids -= set(options.ignore or [])
+    data.encoder, data.feature_names = encoder, encoder.feature_names
+    data.notes += notes
+    carried = data.frame[[name for name in names if name in ids]]
+    carried = carried if data.ids is None else pd.concat([data.ids, carried], axis=1)
+    data.ids = carried if carried.shape[1] else None
+    position = (
+        {name: j for j, name in enumerate(data.feature_names)}
+        if isinstance(data.X, np.ndarray)
+        else {}
+    )
+    columns = {}
+    for name in cells.find(encoder.columns, names):
+        column = data.frame[name]
+        unchanged = name in position and column.dtype == float and not column.hasnans
+        columns[name] = data.X[:, position[name]] if unchanged else column  # a view saves memory
+    data.frame = pd.DataFrame(columns, data.frame.index, copy=False)
+
+# %% ../nbs/api/loading.ipynb #3fd3c3e6
 def _check_matrix(data: Dataset, options: Options) -> None:
     X = data.X
     if 0 in X.shape:
@@ -175,7 +220,7 @@ def _check_matrix(data: Dataset, options: Options) -> None:
     elif gaps:
         data.frame = _as_frame(X)
     if data.frame is not None:
-        roles.encode(data, replace(options, features=True))
+        _encode(data, replace(options, features=True))
 
 
 def _finish(data: Dataset, content: _Content, options: Options) -> None:
@@ -205,13 +250,14 @@ def _finish(data: Dataset, content: _Content, options: Options) -> None:
         if -_LARGEST <= X.min() <= X.max() <= _LARGEST:
             data.X, data.frame, data.ids = X, None, None
             return None
-    return roles.encode(data, options)
+    return _encode(data, options)
 
-# %% ../nbs/api/loading.ipynb #3e148d8a
+# %% ../nbs/api/loading.ipynb #df50b152
 def _load(
     source: Path | pd.DataFrame, name: str, options: Options, test: Path | None = None
 ) -> Dataset:
     content: _Content
+    exact = None
     with ExitStack() as stack:
         label_file = _second_file(options.labels, source if isinstance(source, Path) else None)
         xml = label_file if label_file and label_file.suffix.lower() == ".xml" else None
@@ -264,6 +310,8 @@ def _load(
         if data.checked is not None:
             data.notes.append(f"{(~np.isnan(data.checked)).any(axis=1).sum()} rows were checked.")
         _finish(data, content, options)
+    read = (source, xml, label_file, truth_file, exact)
+    data.files += [path for path in read if isinstance(path, Path)]
     names = (
         [label_file.name.split(".")[0]]
         if label_file
@@ -275,7 +323,20 @@ def _load(
         )
     return data
 
-# %% ../nbs/api/loading.ipynb #663e801b
+# %% ../nbs/api/loading.ipynb #30df51cf
+def _from_catalog(entry: Entry, options: Options) -> Dataset:
+    paths = _fetch(entry)
+    if entry.layout:
+        data = LAYOUTS[entry.layout](paths)
+    else:
+        test = next((path for path in paths[1:] if path.stem.endswith("-test")), None)
+        data = _load(paths[0], entry.name, options, test)
+    data.notes += [f"Credit: {entry.credit}."] if entry.credit else []
+    data.notes.append(f"Terms of use: {entry.terms}.")
+    data.files += paths
+    return data
+
+
 def _holds_pictures(path: Path) -> bool:
     """Whether a path is a folder of pictures or a benchmark's tree, not one of plain data files."""
     return path.is_dir() and any(
@@ -300,7 +361,8 @@ def load(
     ids: str | Sequence[str] | None = None,
     ignore: str | Sequence[str] | None = None,
     categorical: str | Sequence[str] | None = None,
-    missing_labels: int | None = None,
+    text: str | Sequence[str] | None = None,
+    missing_labels: int | str | None = None,
     tag_separator: str | None = None,
     separator: str | None = None,
     decimal: str | None = None,
@@ -311,6 +373,7 @@ def load(
     encoder: TableEncoder | None = None,
     pictures: str | os.PathLike[str] | None = None,
     skip_unreadable: bool = False,
+    encode: bool = True,
 ) -> Dataset:
     """Read a catalog set, a file or a DataFrame.
 
@@ -363,12 +426,12 @@ def load(
         For a missing file; `DataUnavailable` for a catalog set that cannot be had.
     """
     for option, value, allowed in (
-        ("missing_labels", missing_labels, (0, 1)),
+        ("missing_labels", missing_labels, (0, 1, "unknown")),
         ("decimal", decimal, (".", ",")),
         ("examples", examples, ("rows", "columns")),
     ):
         if value is not None and value not in allowed:
-            raise ValueError(f"{option} must be {allowed[0]!r} or {allowed[1]!r}, got {value!r}")
+            raise ValueError(f"{option} must be {' or '.join(map(repr, allowed))}, got {value!r}")
     options = Options(
         labels=_plain(labels),
         truth=_plain(truth),
@@ -376,6 +439,8 @@ def load(
         ids=_plain(ids),
         ignore=_plain(ignore),
         categorical=_plain(categorical),
+        text=_plain(text),
+        encode=encode,
         missing_labels=missing_labels,
         tag_separator=tag_separator,
         separator=separator,
@@ -395,10 +460,7 @@ def load(
 
         return digit_features()
     elif isinstance(source, str) and (entry := _entry(source)) and not Path(source).is_file():
-        first, *rest = _fetch(entry)
-        test = next((path for path in rest if path.stem.endswith("-test")), None)
-        name, data = entry.name, _load(first, entry.name, options, test)
-        data.notes.append(f"Terms of use: {entry.terms}.")
+        name, data = entry.name, _from_catalog(entry, options)
     elif _holds_pictures(path := Path(source).expanduser()):
         name, data = path.resolve().name, read_folder(path, options.labels != [], skip_unreadable)
     elif path.exists():

@@ -91,7 +91,11 @@ def manifest(data_folder):
         return {row["local_path"]: row for row in csv.DictReader(file, delimiter="\t")}
 
 
-def test_the_catalog_is_pinned_as_in_the_manifest(manifest):
+def test_the_catalog_is_pinned_as_in_the_manifest(data_folder, manifest):
+    with (data_folder / "MANIFEST-2.tsv").open(encoding="utf-8") as text_sets:
+        manifest = manifest | {
+            r["local_path"]: r for r in csv.DictReader(text_sets, delimiter="\t")
+        }
     for file in (
         file for entry in catalog.CATALOG.values() if entry.verified for file in entry.files
     ):
@@ -143,3 +147,28 @@ def test_copies_in_different_formats_agree(data_folder):
 def test_scene_joins_its_two_files(data_folder):
     data = load("scene")
     assert data.X.shape == (2407, 294) and data.test_rows.sum() == 1196 and not data.test_rows[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "test_rows"),
+    [
+        ("banking", (2071, 48), 0),
+        ("goemotions", (54263, 28), 5427),
+        ("cooking", (15404, 736), 0),
+        ("brighter-ptbr", (4650, 6), 2225),
+        ("brighter-deu", (5385, 6), 2593),
+    ],
+)
+def test_text_sets_have_their_published_sizes_and_credit(data_folder, name, shape, test_rows):
+    data = load(name, encode=False)
+    assert data.labels.shape == shape and list(data.frame) == ["text"]
+    assert len(data.frame) == shape[0] and np.count_nonzero(data.test_rows) == test_rows
+    assert data.notes[-2].startswith("Credit") and "CC BY" in data.notes[-1]
+    if data.truth is not None:  # the raters' union holds every agreed label, and more
+        assert (data.labels >= data.truth).all() and data.labels.sum() > data.truth.sum()
+
+
+def test_one_rater_errs_both_ways_within_the_union(data_folder):
+    union, rater = (load(f"brighter-ptbr{x}", encode=False) for x in ("", "-rater"))
+    assert (rater.truth == union.truth).all() and (rater.labels <= union.labels).all()
+    assert (rater.labels > rater.truth).any() and (rater.labels < rater.truth).any()

@@ -5,32 +5,27 @@
 # %% auto #0
 __all__ = ['CATALOG', 'Entry', 'DataUnavailable', 'data_folder', 'is_present', 'how_to_get']
 
-# %% ../../nbs/api/data/catalog.ipynb #d0ce4a36
+# %% ../../nbs/api/data/catalog.ipynb #278a69cd
 import hashlib
 import os
 import sys
+import tomllib
 from dataclasses import dataclass
+from importlib import resources
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import pooch
 
 from .._files import atomic_path
 
-# %% ../../nbs/api/data/catalog.ipynb #f6521a3d
+# %% ../../nbs/api/data/catalog.ipynb #20915c14
 _HOST = "https://raw.githubusercontent.com"
-_COMMITS = {
-    "zhenzhenSun-FZU/PMFS-FLC": "7d6af5f38803070ec7ef2da64d82a6adfd75ac24",
-    "fangyan1221/partial-multi-label-learning": "6d93795c88c104c5b0cb50bcb6e2f2515c1fbe4f",
-    "ZesenChen/multi-label-dataset": "5f20611a8d70aa0de7eb6edf6cf568d271ed0043",
-    "tsoumakas/mulan": "43f6389095ad71984264db4387a8074b22bc7d4a",
-    "CcAmbiguous/PML-LENFN": "6b8abe6e9c3922a1b4f2c3e829d562a3b26844ce",
-    "Tnorm/nmf-based-label-space-factorization": "cbbfaba86b19f03470d3158287d6577ff02ef75a",
-    "gaoyi439/NMCB": "1f03258ed46987ce3b33d6d8a1358b4257c739ed",
-}
-_ACADEMIC = "at your own risk and for academic purposes only (PALM group, Southeast University)"
-_UNSTATED = "no licence is stated; ask the set's authors before any use beyond research"
+_LISTING = tomllib.loads(
+    (resources.files("comes_nb.notebooks") / "catalog.toml").read_text(encoding="utf-8")
+)
+_COMMITS: dict[str, str] = _LISTING["commits"]
 
 
 class _File(NamedTuple):
@@ -46,325 +41,29 @@ class _File(NamedTuple):
 
 @dataclass(frozen=True)
 class Entry:
-    """A named data set: what it is, its terms of use and its files."""
+    """A named data set: what it is, its terms of use, its files and whom to credit."""
 
     name: str
     about: str
     terms: str
     files: tuple[_File, ...]
+    credit: str = ""
+    layout: str | None = None
 
     @property
     def verified(self) -> bool:
         """Whether the files are pinned by SHA-256, and not by their git blob hash alone."""
         return not any(file.checksum.startswith("git:") for file in self.files)
 
-# %% ../../nbs/api/data/catalog.ipynb #c5cb3cfc
-_ENTRIES = (
-    Entry(
-        "mirflickr-5000",
-        "5,000 of mirflickr's 10,433 rows, with real candidates",
-        _ACADEMIC,
-        (
-            _File(
-                "pml/mirflickr_5000.mat",
-                "zhenzhenSun-FZU/PMFS-FLC",
-                "data/mirflickr.mat",
-                "85fe1ab7d65994fca93d03b12b4375478977e9325bc56857cc8850db88cbde66",
-            ),
-        ),
-    ),
-    Entry(
-        "YeastBP",
-        "Yeast proteins and their biological processes, with real candidates",
-        _ACADEMIC,
-        (
-            _File(
-                "pml/YeastBP.mat",
-                "fangyan1221/partial-multi-label-learning",
-                "PML real-world datasets/YeastBP.mat",
-                "b70add8402d72038123407fb8f0f05f9c5344a182769143856283f821c8bf97e",
-            ),
-        ),
-    ),
-    Entry(
-        "YeastCC",
-        "Yeast proteins and their cellular components, with real candidates",
-        _ACADEMIC,
-        (
-            _File(
-                "pml/YeastCC.mat",
-                "fangyan1221/partial-multi-label-learning",
-                "PML real-world datasets/YeastCC.mat",
-                "8df70196c615551b39bcd819b3a3d099e2a40e9dfcf2ca5cb13271c3dbad23bf",
-            ),
-        ),
-    ),
-    Entry(
-        "YeastMF",
-        "Yeast proteins and their molecular functions, with real candidates",
-        _ACADEMIC,
-        (
-            _File(
-                "pml/YeastMF.mat",
-                "fangyan1221/partial-multi-label-learning",
-                "PML real-world datasets/YeastMF.mat",
-                "bd42e51ec848d847ef00d27574982c8ebc0f516246c68c6952d3ddf9424f02a7",
-            ),
-        ),
-    ),
-    Entry(
-        "mirflickr",
-        "Flickr pictures, with real candidates",
-        _ACADEMIC,
-        (
-            _File(
-                "pml/mirflickr.mat",
-                "fangyan1221/partial-multi-label-learning",
-                "PML real-world datasets/mirflickr.mat",
-                "git:9cd7b63ff73c33a4271d12dcd8a48dd56322c47a",
-            ),
-        ),
-    ),
-    Entry(
-        "music_emotion",
-        "Music and its emotions, with real candidates",
-        _ACADEMIC,
-        (
-            _File(
-                "pml/music_emotion.mat",
-                "fangyan1221/partial-multi-label-learning",
-                "PML real-world datasets/music_emotion.mat",
-                "git:358b403469fc683a459a40425dfde3de57689781",
-            ),
-        ),
-    ),
-    Entry(
-        "music_style",
-        "Music and its styles, with real candidates",
-        _ACADEMIC,
-        (
-            _File(
-                "pml/music_style.mat",
-                "fangyan1221/partial-multi-label-learning",
-                "PML real-world datasets/music_style.mat",
-                "git:fddd5c39c6da308bb5df8b3bdd48c59c49e2316f",
-            ),
-        ),
-    ),
-    Entry(
-        "image",
-        "Natural scenes",
-        _UNSTATED,
-        (
-            _File(
-                "mat/Image.mat",
-                "ZesenChen/multi-label-dataset",
-                "Image.mat",
-                "git:b36ec0f9fa18d19afa8388f0c81886c93e90e020",
-            ),
-        ),
-    ),
-    Entry(
-        "CAL500",
-        "Songs",
-        _UNSTATED,
-        (
-            _File(
-                "mat/CAL500.mat",
-                "ZesenChen/multi-label-dataset",
-                "CAL500.mat",
-                "e7535699511b46ff0a12a21a15a88f7d82e6df9c4306a0c38dc3e8fdb015c6b1",
-            ),
-        ),
-    ),
-    Entry(
-        "scene",
-        "Natural scenes; the training and test files joined",
-        _UNSTATED,
-        (
-            _File(
-                "mulan/scene/scene-train.arff",
-                "tsoumakas/mulan",
-                "data/multi-label/scene/scene-train.arff",
-                "b53ba93bdf412de922e3960389bcee24744fa3e872ce610511fc1d750888b64d",
-            ),
-            _File(
-                "mulan/scene/scene-test.arff",
-                "tsoumakas/mulan",
-                "data/multi-label/scene/scene-test.arff",
-                "ea38d20296b3ff7e220f477a3b802a9bcb2d768881fe6ee163efbc97ea527a42",
-            ),
-            _File(
-                "mulan/scene/scene.xml",
-                "tsoumakas/mulan",
-                "data/multi-label/scene/scene.xml",
-                "55d8b247b949ad5c52e5a73d8c6775ec6e5469ce9682465b45b333b68ee4bcc5",
-            ),
-        ),
-    ),
-    Entry(
-        "yeast",
-        "Yeast genes",
-        _UNSTATED,
-        (
-            _File(
-                "mat/yeast.mat",
-                "ZesenChen/multi-label-dataset",
-                "yeast.mat",
-                "25748419d60873fb8ec251110791937678b4358afe70abfb1ae544703c77f337",
-            ),
-        ),
-    ),
-    Entry(
-        "corel5k",
-        "Corel pictures",
-        _UNSTATED,
-        (
-            _File(
-                "mat/corel5k.mat",
-                "CcAmbiguous/PML-LENFN",
-                "datasets/corel5k.mat",
-                "bc8a6b7fca2a68888c0dfb8cffd8b5a08b00b714d8229ee555bd075c5b10fcd0",
-            ),
-        ),
-    ),
-    Entry(
-        "rcv1-s1",
-        "Reuters news, with 944 binary features",
-        _UNSTATED,
-        (
-            _File(
-                "mat/rcv1subset1_top944.mat",
-                "ZesenChen/multi-label-dataset",
-                "rcv1subset1_top944.mat",
-                "b2ee886a52fc33753a246afd5025e5e1bc91be8bc95533798e9abf87974f8495",
-            ),
-        ),
-    ),
-    Entry(
-        "corel16k-s1",
-        "Corel pictures",
-        _UNSTATED,
-        (
-            _File(
-                "mat/Corel16k001.mat",
-                "ZesenChen/multi-label-dataset",
-                "Corel16k001.mat",
-                "48e2d5f89bf0a558e1eb7b7eb07be138c287bd11eb6210933f4650ed86a3750f",
-            ),
-        ),
-    ),
-    Entry(
-        "delicious",
-        "Bookmarked web pages",
-        _UNSTATED,
-        (
-            _File(
-                "mat/delicious.mat",
-                "ZesenChen/multi-label-dataset",
-                "delicious.mat",
-                "e5b9e364e5678bfe51b425bb73026495e8b814f3e8a9aa179acdb9b3862a2d98",
-            ),
-        ),
-    ),
-    Entry(
-        "iaprtc12",
-        "Pictures, with 100 DenseHue features",
-        _UNSTATED,
-        (
-            _File(
-                "mat/lear_DenseHue__iaprtc12.mat",
-                "Tnorm/nmf-based-label-space-factorization",
-                "Datasets/lear_DenseHue__iaprtc12.mat",
-                "84e2e2e4e8a68cea119987d5b486cfcc244db51b07159fa93d5f517f42795887",
-            ),
-        ),
-    ),
-    Entry(
-        "espgame",
-        "Pictures, with 100 DenseHue features",
-        _UNSTATED,
-        (
-            _File(
-                "mat/lear_DenseHue__espgame.mat",
-                "Tnorm/nmf-based-label-space-factorization",
-                "Datasets/lear_DenseHue__espgame.mat",
-                "e94d121e89ca855dbaf528efc1173c7b5254c497eee62641e1634338090b8f63",
-            ),
-        ),
-    ),
-    Entry(
-        "tmc2007",
-        "Aviation safety reports",
-        _UNSTATED,
-        (
-            _File(
-                "csv/ml_tmc2007.zip",
-                "gaoyi439/NMCB",
-                "data/ml_tmc2007.zip",
-                "8c707dcf2f9eea3b8f7ff458b2453c8df38f050eb542a30bb0a47839ac9f1ea3",
-            ),
-        ),
-    ),
-    Entry(
-        "emotions",
-        "Music and its emotions",
-        _UNSTATED,
-        (
-            _File(
-                "mulan/emotions/emotions.arff",
-                "tsoumakas/mulan",
-                "data/multi-label/emotions/emotions.arff",
-                "6f2f790047073d1293ac0872c0d55f2dc98b6177802fc96c6b66b309dfee1e4b",
-            ),
-            _File(
-                "mulan/emotions/emotions.xml",
-                "tsoumakas/mulan",
-                "data/multi-label/emotions/emotions.xml",
-                "dbce8e6ccbbb2fcbfd9e9edbb230d7ed12692c6e13f59fdbc0161fa9b6cf2dc0",
-            ),
-        ),
-    ),
-    Entry(
-        "medical",
-        "Clinical reports",
-        _UNSTATED,
-        (
-            _File(
-                "mulan/medical/medical.arff",
-                "tsoumakas/mulan",
-                "data/multi-label/medical/medical.arff",
-                "ad0630a9a409ed0023c3bb56a0be7610b635c1ca185c6035e3b198b01167aac4",
-            ),
-            _File(
-                "mulan/medical/medical.xml",
-                "tsoumakas/mulan",
-                "data/multi-label/medical/medical.xml",
-                "51fa9d5c09e48caff3f0a0c75db1c9aa85944f8e35451f3ad8bd56fc422286ce",
-            ),
-        ),
-    ),
-    Entry(
-        "flags",
-        "Flags and their colours",
-        _UNSTATED,
-        (
-            _File(
-                "mulan/flags/flags.arff",
-                "tsoumakas/mulan",
-                "data/multi-label/flags/flags.arff",
-                "d3ed8b5683f1b27e68069aad2c29388bb57d4caa5041b559e646cc3854a0cd1e",
-            ),
-            _File(
-                "mulan/flags/flags.xml",
-                "tsoumakas/mulan",
-                "data/multi-label/flags/flags.xml",
-                "7c9ed21a91b716b91f811323e20ee5a260ea2da62a5edcfeb1b91ec855a48f17",
-            ),
-        ),
-    ),
-)
-CATALOG: dict[str, Entry] = {entry.name: entry for entry in _ENTRIES}
+# %% ../../nbs/api/data/catalog.ipynb #e9c2e654
+def _listed(name: str, given: dict[str, Any]) -> Entry:
+    facts = _LISTING["sets"].get(given.get("like"), {}) | given
+    files = tuple(_File(path, facts["repository"], *rest) for path, *rest in facts["files"])
+    terms = _LISTING["terms"].get(facts["terms"], facts["terms"])
+    return Entry(name, facts["about"], terms, files, facts.get("credit", ""), facts.get("layout"))
+
+
+CATALOG: dict[str, Entry] = {name: _listed(name, x) for name, x in _LISTING["sets"].items()}
 
 # %% ../../nbs/api/data/catalog.ipynb #e81a0d12
 class DataUnavailable(FileNotFoundError):

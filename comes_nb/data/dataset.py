@@ -5,13 +5,19 @@
 # %% auto #0
 __all__ = ['LIMITS', 'Dataset']
 
-# %% ../../nbs/api/data/dataset.ipynb #65985ba0
+# %% ../../nbs/api/data/dataset.ipynb #22fe20b7
 from dataclasses import dataclass, field
+from html import escape
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-# %% ../../nbs/api/data/dataset.ipynb #e64eed92
+# %% ../../nbs/api/data/dataset.ipynb #69f7acea
+_SHOWN = 10  # tags in a notebook's summary: as many as fit across a page
+
+
 @dataclass(repr=False, eq=False)
 class Dataset:
     """Features with their labels.
@@ -39,11 +45,19 @@ class Dataset:
     frame : DataFrame or None
         The feature columns before encoding.
     ids : DataFrame or None
-        The identifier columns, as written.
+        The identifier and text columns, as written.
     label_columns : list of str
         The columns or variables that `labels` came from.
     feature_names : list of str, range or None
         What each column of `X` stands for, where the file says: a name, or libsvm's index.
+    unknown : array of bool, n x q, or None
+        The cells that ``missing_labels="unknown"`` left open. `labels` is 0 there.
+    at_random : array of bool, n, or None
+        Which checked rows were drawn at random. None means all of them.
+    weights : array of float, n, or None
+        The rows' weights, where the file has them.
+    files : list of Path
+        Every file that was read, so that no output replaces one.
     """
 
     X: Any
@@ -59,6 +73,10 @@ class Dataset:
     ids: Any = None
     label_columns: list[str] = field(default_factory=list)
     feature_names: list[str] | range | None = None
+    unknown: np.ndarray | None = None
+    at_random: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    files: list[Path] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.label_names = self.label_names or [str(j) for j in range(self.labels.shape[1])]
@@ -67,6 +85,12 @@ class Dataset:
         n, q = self.labels.shape
         features = " x ".join(map(str, getattr(self.X, "shape", ())[1:])) or "unread"
         return f"Dataset({self.name!r}: {n} rows, {features} features, {q} labels)"
+
+    def _repr_html_(self) -> str:
+        counts = pd.Series(self.labels.sum(axis=0, dtype=int), self.label_names, name="rows")
+        commonest = counts.nlargest(_SHOWN).to_frame().T.to_html(border=0) if len(counts) else ""
+        notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
+        return f'<div class="tex2jax_ignore"><b>{escape(repr(self))}</b>{commonest}<ul>{notes}</ul></div>'
 
 # %% ../../nbs/api/data/dataset.ipynb #69855d44
 LIMITS = {

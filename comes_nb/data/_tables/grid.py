@@ -22,7 +22,7 @@ from .. import _cells as cells
 from .identifiers import _named_like_id, _with_text_names
 from ..dataset import _check_limit
 
-# %% ../../../nbs/api/data/tables/grid.ipynb #ac214d69
+# %% ../../../nbs/api/data/tables/grid.ipynb #01d51dac
 JOIN = "\x1f"
 Record = tuple[int, str]
 TAG_COLUMN = re.compile(r"(candidate |partial |noisy )?(tag|label)s?( list| names)?|candidates")
@@ -38,7 +38,8 @@ class Options:
     ids: Any = None
     ignore: Any = None
     categorical: Any = None
-    missing_labels: int | None = None
+    text: Any = None
+    missing_labels: int | str | None = None
     tag_separator: str | None = None
     separator: str | None = None
     decimal: str | None = None
@@ -49,6 +50,7 @@ class Options:
     encoder: Any = None
     pictures: Any = None
     skip_unreadable: bool = False
+    encode: bool = True
     only_labels: bool = False  # the file is a second one, with no features
 
     def expected(self) -> set[str]:
@@ -58,6 +60,7 @@ class Options:
             self.truth,
             self.ids,
             self.features,
+            self.text,
             getattr(self.encoder, "columns", None),
         )
         return {cells.key(name) for names in given for name in _names(names)}
@@ -65,7 +68,7 @@ class Options:
     def verbatim(self) -> set[str]:
         """The keys of the columns whose text must not be turned into numbers."""
         lists = [names for names in map(_names, (self.labels, self.truth)) if len(names) == 1]
-        lists += [_names(self.ids), getattr(self.encoder, "identifiers", [])]
+        lists += [_names(self.ids), _names(self.text), getattr(self.encoder, "identifiers", [])]
         return {cells.key(name) for names in lists for name in names}
 
 
