@@ -62,7 +62,7 @@ def transpose(matrix: Compressed, width: int) -> Compressed:
             starts[indices[at] + 1] = place + 1
     return starts[:-1], rows, values
 
-# %% ../nbs/api/kernels.ipynb #c0d47cf7
+# %% ../nbs/api/kernels.ipynb #6a0a5919
 @numba.njit(inline="always")
 def _add_rows(out: np.ndarray, matrix: Compressed, row: int, dense: np.ndarray) -> None:
     indptr, indices, data = matrix
@@ -75,60 +75,87 @@ def _add_rows(out: np.ndarray, matrix: Compressed, row: int, dense: np.ndarray) 
         for k in range(dense.shape[1]):
             out[k] += s * dense[a, k] + t * dense[b, k] + u * dense[c, k] + v * dense[d, k]
 
-# %% ../nbs/api/kernels.ipynb #e99eb675
+
+@numba.njit(inline="always")
+def _column_sums(dense: np.ndarray) -> np.ndarray:
+    total = np.zeros_like(dense[0])
+    for i in range(len(dense)):
+        for k in range(len(total)):
+            total[k] += dense[i, k]
+    return total
+
+# %% ../nbs/api/kernels.ipynb #b4858c16
 @_compiled
 def sgd_step(
     columns: Compressed,
     upstream: np.ndarray,
     weight: np.ndarray,
     state: np.ndarray,
+    centre: np.ndarray | None,
     constants: np.ndarray,
-) -> None:
+) -> np.ndarray:
     """Apply SGD with momentum in place; `constants` holds the rate, momentum and decay."""
     lr, momentum, decay = constants
-    gradient, velocity = np.zeros(weight.shape[1], weight.dtype), state[0]
+    gradient, offset = np.zeros_like(weight[0]), np.zeros_like(weight[0])
+    total, velocity = _column_sums(upstream), state[0]
     for j in range(len(weight)):
         _add_rows(gradient, columns, j, upstream)
+        c = np.float32(0) if centre is None else centre[j]
         for k in range(weight.shape[1]):
             step = momentum * velocity[j, k] + gradient[k] + decay * weight[j, k]
-            velocity[j, k], gradient[k] = step, 0
-            weight[j, k] -= lr * step
+            if centre is not None:
+                step -= c * total[k]
+            moved = weight[j, k] - lr * step
+            velocity[j, k], gradient[k], weight[j, k] = step, 0, moved
+            if centre is not None:
+                offset[k] += c * moved
+    return offset
 
-
+# %% ../nbs/api/kernels.ipynb #0f3ffb41
 @_compiled
 def adam_step(
     columns: Compressed,
     upstream: np.ndarray,
     weight: np.ndarray,
     state: np.ndarray,
+    centre: np.ndarray | None,
     constants: np.ndarray,
-) -> None:
+) -> np.ndarray:
     """Apply Adam or AdamW in place; `lr` and `eps` already hold the bias corrections."""
     lr, beta1, rest1, beta2, rest2, eps, decay, shrink = constants
-    gradient, first, second = np.zeros(weight.shape[1], weight.dtype), state[0], state[1]
+    gradient, offset = np.zeros_like(weight[0]), np.zeros_like(weight[0])
+    total, first, second = _column_sums(upstream), state[0], state[1]
     for j in range(len(weight)):
         _add_rows(gradient, columns, j, upstream)
+        c = np.float32(0) if centre is None else centre[j]
         for k in range(weight.shape[1]):
             g = gradient[k] + decay * weight[j, k]
+            if centre is not None:
+                g -= c * total[k]
             m, v = beta1 * first[j, k] + rest1 * g, beta2 * second[j, k] + rest2 * g * g
-            first[j, k], second[j, k], gradient[k] = m, v, 0
-            weight[j, k] = shrink * weight[j, k] - lr * m / (np.sqrt(v) + eps)
+            moved = shrink * weight[j, k] - lr * m / (np.sqrt(v) + eps)
+            first[j, k], second[j, k], gradient[k], weight[j, k] = m, v, 0, moved
+            if centre is not None:
+                offset[k] += c * moved
+    return offset
 
-# %% ../nbs/api/kernels.ipynb #abf04e0b
+# %% ../nbs/api/kernels.ipynb #5ee03910
 @_compiled
 def sigmoid_pairs(exponentials: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
-    """Return the weighted sum of pairwise sigmoids over all rows, and its gradient."""
-    total, gradient = 0.0, np.empty_like(weights)
-    zero, one = weights.dtype.type(0), weights.dtype.type(1)
-    for i in range(len(weights)):
-        e, w = exponentials[i], weights[i]
-        for j in range(len(e)):
-            value, slope = zero, zero
-            for k in range(len(e)):
-                inverse = one / (e[j] + e[k])
-                sigmoid = e[j] * inverse
-                value += sigmoid
-                slope += (w[j] - w[k]) * sigmoid * e[k] * inverse
-            total += w[j] * (value - 0.5)  # k = j contributed one half
-            gradient[i, j] = slope
+    """Return the weighted sum of pairwise sigmoids over all examples, and its gradient."""
+    (q, n), one = weights.shape, weights.dtype.type(1)
+    total, gradient = 0.0, np.zeros_like(weights)
+    for j in range(q):
+        value, own = np.zeros_like(weights[j]), gradient[j].copy()
+        for k in range(j + 1, q):
+            for i in range(n):
+                inverse = one / (exponentials[j, i] + exponentials[k, i])
+                above, below = exponentials[j, i] * inverse, exponentials[k, i] * inverse
+                slope = (weights[j, i] - weights[k, i]) * above * below
+                value[i] += weights[j, i] * above + weights[k, i] * below
+                own[i] += slope
+                gradient[k, i] -= slope
+        for i in range(n):
+            total += value[i]
+            gradient[j, i] = own[i]
     return total, gradient

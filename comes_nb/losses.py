@@ -126,9 +126,10 @@ class ComesHL(_Comes):
         present = weights.sum(0) > 0
         return ((positive_risk + negative_risk) * present).sum() / present.sum().clamp(min=1)
 
-# %% ../nbs/api/losses.ipynb #a24d9ad4
+# %% ../nbs/api/losses.ipynb #548a129c
 _BLOCK = 2**20  # pairs held at once
-_WIDEST_SPREAD = 80  # between two logits of a row, for the kernel's exponentials to be safe
+# Between two logits of a row, for exp(±spread / 2) and its inverse to be normal numbers.
+_WIDEST_SPREAD = {torch.float32: 160, torch.float64: 1400}
 
 
 def _pairs_in_blocks(logits: Tensor, weights: Tensor, phi: Margin) -> tuple[Tensor, Tensor]:
@@ -146,17 +147,29 @@ def _pairs_in_blocks(logits: Tensor, weights: Tensor, phi: Margin) -> tuple[Tens
     return value, gradient
 
 
+def _sigmoid_pairs(logits: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    lowest, highest = logits.amin(1), logits.amax(1)
+    wide = highest - lowest > _WIDEST_SPREAD[logits.dtype]
+    centred, own = logits.T - (lowest + highest) / 2, weights.T
+    if any_wide := bool(wide.any()):
+        centred, own = centred.masked_fill(wide, 0), own.masked_fill(wide, 0)
+    total, slopes = sigmoid_pairs(centred.contiguous().exp().numpy(), own.contiguous().numpy())
+    value, gradient = logits.new_tensor(total), torch.from_numpy(slopes).T
+    if any_wide:
+        rest = logits[wide].double(), weights[wide].double()
+        in_double = logits.dtype == torch.float64
+        more, slopes = _pairs_in_blocks(*rest, _sigmoid) if in_double else _sigmoid_pairs(*rest)
+        value, gradient[wide] = value + more.to(value), slopes.to(gradient)
+    return value, gradient
+
+# %% ../nbs/api/losses.ipynb #f5f73626
 class _Pairwise(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, logits: Tensor, weights: Tensor, phi: Margin) -> Tensor:
-        logits = logits.detach().contiguous()
-        lowest, highest = logits.aminmax(dim=1, keepdim=True)
-        if phi is _sigmoid and logits.is_cpu and (highest - lowest).max() < _WIDEST_SPREAD:
-            exponentials = (logits - (lowest + highest) / 2).exp()
-            total, slopes = sigmoid_pairs(exponentials.numpy(), weights.contiguous().numpy())
-            value, gradient = logits.new_tensor(total), torch.from_numpy(slopes)
+        if phi is _sigmoid and logits.is_cpu:
+            value, gradient = _sigmoid_pairs(logits.detach(), weights)
         else:
-            value, gradient = _pairs_in_blocks(logits, weights, phi)
+            value, gradient = _pairs_in_blocks(logits.detach().contiguous(), weights, phi)
         ctx.save_for_backward(gradient)
         return value
 

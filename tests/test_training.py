@@ -10,6 +10,7 @@ from comes_nb.learners.mlp import MLP
 from comes_nb.learners.optimizers import Settings
 from comes_nb.learners.training import DivergenceError, epoch_batches, predict_logits, train
 from comes_nb.losses import ComesHL
+from comes_nb.methods.fitting import fit_method
 
 rng = np.random.default_rng(0)
 WORDS = sparse.random(90, 300, 0.03, format="csr", dtype=np.float32, random_state=rng)
@@ -35,6 +36,45 @@ def test_sparse_path_equals_a_plain_dense_loop(name, hidden):
             optimizer.step()
         schedule.step()
     torch.testing.assert_close(ours.state_dict(), plain.state_dict(), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("method", ["bce", "ccmn", "gdf", "ctl", "mlcl", "comes-hl", "comes-rl"])
+@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
+def test_sparse_z_scores_equal_dense_ones(method, optimizer):
+    counts = sparse.hstack([WORDS[:, :60], np.full((90, 1), 3.0), np.zeros((90, 1))]).tocsr()
+    settings = {"epochs": 3, "batch_size": 32, "hidden": (7,), "scaling": "z-score"}
+    settings |= {"optimizer": optimizer, "lr": 0.01, "weight_decay": 0.1}
+    kept, filled = (
+        fit_method(method, X, TAGS, priors=[0.2, 0.3, 0.25, 0.4], settings=settings, device="cpu")
+        for X in (counts, counts.toarray())
+    )
+    assert sparse.issparse(kept.scaler.transform(counts))
+    np.testing.assert_allclose(kept.history, filled.history, rtol=1e-4)
+    np.testing.assert_allclose(kept.scores(counts), filled.scores(counts.toarray()), atol=1e-3)
+
+
+def test_a_centre_also_works_through_autograd():  # as on a GPU
+    X, centre = rng.normal(size=(90, 5)), rng.normal(size=5)
+    shifted, plain = MLP(5, [6], 4), MLP(5, [6], 4)
+    shifted.subtract(centre)
+    settings = Settings(epochs=3, batch_size=32, lr=0.1, weight_decay=0.1)
+    train(shifted, LOSS, X, TAGS, settings, centre=centre)
+    train(plain, LOSS, X - centre, TAGS, settings)
+    np.testing.assert_allclose(
+        predict_logits(shifted, X), predict_logits(plain, X - centre), atol=1e-5
+    )
+    with pytest.raises(ValueError, match="only the built-in MLP"):
+        train(torch.nn.Linear(5, 4), LOSS, X, TAGS, settings, centre=centre)
+
+
+@pytest.mark.parametrize("frozen", ["weight", "bias"])
+def test_frozen_weights_stay_frozen_on_sparse_input(frozen):
+    network = MLP(300, [5], 4)
+    getattr(network.layers[0], frozen).requires_grad_(False)
+    before = copy.deepcopy(network.state_dict())
+    train(network, LOSS, WORDS, TAGS, Settings(epochs=2), device="cpu")
+    same = [name for name, value in network.state_dict().items() if value.equal(before[name])]
+    assert same == [f"layers.0.{frozen}"]
 
 
 def test_any_network_takes_sparse_batches():

@@ -24,7 +24,7 @@ from ..pictures.files import _cache_folder
 from ..rows import Rows
 from ..tasks.base import Fitted, Method
 
-# %% ../../nbs/api/experiments/trials.ipynb #3fb3b5d1
+# %% ../../nbs/api/experiments/trials.ipynb #38accd6a
 @dataclass(frozen=True)
 class Source:
     """Data that is not in the catalog.
@@ -84,6 +84,9 @@ class Run:
         Takes the `Trial` and returns plain values. By default, the metrics on the test rows.
     tags : dict
         Columns of the results, such as {"method": "its name in the table"}. Not in the key.
+    supervision : str, optional
+        What the method is told that the labels are, such as "noisy". By default, what `labels`
+        names if that is "complementary" or "single-positive", and else "candidate".
     """
 
     data: str | Source
@@ -103,6 +106,7 @@ class Run:
     seed: int = 0
     measure: Callable[["Trial"], dict[str, Any]] | None = None
     tags: Mapping[str, Any] = field(default_factory=dict)
+    supervision: str | None = None
 
     def __post_init__(self) -> None:
         if self.folds is not None and not 0 <= self.fold < self.folds > 1:
@@ -118,7 +122,7 @@ class Run:
         own = 1000 * self.seed + self.fold
         return {"split": self.seed, "noise": 10**6 + own, "model": own}
 
-# %% ../../nbs/api/experiments/trials.ipynb #9daad77a
+# %% ../../nbs/api/experiments/trials.ipynb #1dcdd5fc
 _PRIOR_MARGIN = 1e-3  # keeps a noisy prior inside (0, 1)
 
 
@@ -165,7 +169,7 @@ class Trial:
         self.train, self.validation, self.test = _split(run, data)
         rng = np.random.default_rng(run.seeds["noise"])
         self.labels = _weak_labels(run, data, self.truth, rng)
-        self.supervision = (
+        self.supervision = run.supervision or (
             run.labels if run.labels in ("complementary", "single-positive") else "candidate"
         )
 

@@ -46,7 +46,7 @@ class Layer(nn.Module):
             self.pending = x, out.requires_grad_()
         return out
 
-# %% ../../nbs/api/learners/mlp.ipynb #40125e09
+# %% ../../nbs/api/learners/mlp.ipynb #2531aac1
 def _thinned(batch: Tensor | SparseBatch, share: float) -> Tensor | SparseBatch:
     if isinstance(batch, SparseBatch):
         starts, columns, values = batch.arrays
@@ -112,6 +112,12 @@ class MLP(nn.Module):
         for layer in rest:
             x = layer(functional.dropout(x.relu(), self.dropout, self.training))
         return x
+
+    def subtract(self, centre: np.ndarray) -> None:
+        """Fold the subtraction of `centre` from every input into the first layer's bias."""
+        first = self.affine[0]
+        with torch.no_grad():
+            first.bias -= first.weight.new_tensor(centre) @ first.weight
 
     def set_output(self, weight: Tensor, bias: Tensor) -> None:
         """Replace the last layer, to fold a linear map of the logits into the network."""

@@ -23,12 +23,13 @@ from .._kernels import adam_step, sgd_step, transpose
 from .mlp import Layer
 from ..rows import SparseBatch
 
-# %% ../../nbs/api/learners/optimizers.ipynb #523d0fda
+# %% ../../nbs/api/learners/optimizers.ipynb #7d4c0d62
 _SCHEDULES = {
     "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
     "constant": lambda done: 1.0,
     "steps": lambda done: 0.1 ** ((done >= 0.5) + (done >= 0.75)),
 }
+_SCALINGS = (None, "z-score", "robust")
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,9 @@ class Settings:
     label_power : int, optional
         Rescale the loss to grow as this power of the number of labels: 0 for a mean over
         labels, 1 for a sum, 2 for a sum over pairs. None leaves it as its paper prints it.
+    scaling : {"z-score", "robust"}, optional
+        How `standardize` scales. None z-scores dense columns, and brings sparse rows to one
+        length. "z-score" z-scores sparse columns too, and "robust" resists outliers.
     """
 
     epochs: int = 200
@@ -66,6 +70,7 @@ class Settings:
     schedule: str = "cosine"
     standardize: bool = True
     label_power: int | None = None
+    scaling: str | None = None
 
     def __post_init__(self) -> None:
         hidden: Any = self.hidden
@@ -89,6 +94,7 @@ class Settings:
             ),
             "momentum": (isinstance(self.momentum, Real) and 0 <= self.momentum < 1, "in [0, 1)"),
             "schedule": (self.schedule in _SCHEDULES, f"one of {', '.join(_SCHEDULES)}"),
+            "scaling": (self.scaling in _SCALINGS, "None, 'z-score' or 'robust'"),
         }
         for name, (holds, wanted) in valid.items():
             if not holds:
@@ -99,14 +105,19 @@ class Settings:
         """Return the learning rate of an epoch, counted from 0."""
         return self.lr * _SCHEDULES[self.schedule](epoch / self.epochs)
 
-# %% ../../nbs/api/learners/optimizers.ipynb #cd4c9a34
+# %% ../../nbs/api/learners/optimizers.ipynb #ab07a8c8
 _BETA1, _BETA2, _EPS = 0.9, 0.999, 1e-8
 
 
 class Optimizer:
-    """SGD, Adam or AdamW for some modules; one with an `lr_factor` learns that much faster."""
+    """SGD, Adam or AdamW for some modules; one with an `lr_factor` learns that much faster.
 
-    def __init__(self, modules: list[nn.Module], settings: Settings) -> None:
+    With a `centre`, the first `Layer` learns as if that were subtracted from its inputs.
+    """
+
+    def __init__(
+        self, modules: list[nn.Module], settings: Settings, centre: np.ndarray | None = None
+    ) -> None:
         self.settings = settings
         self.groups = [(list(m.parameters()), getattr(m, "lr_factor", 1.0)) for m in modules]
         self.layers = [part for m in modules for part in m.modules() if isinstance(part, Layer)]
@@ -116,16 +127,33 @@ class Optimizer:
             for parameters, _ in self.groups
             for p in parameters
         }
+        self.centre = None if centre is None else self.layers[0].weight.new_tensor(centre)
+        self.offset = torch.zeros(()) if centre is None else self._offset()
+
+    def _offset(self) -> Tensor:
+        return self.centre @ self.layers[0].weight.detach()
 
     def step(self, lr: float) -> None:
         """Apply the gradients at the learning rate `lr`, and clear them."""
         with torch.no_grad():
-            for layer in self.layers:
-                if layer.pending is not None:
-                    self._step_sparse(layer, *layer.pending, lr)
-            for parameters, factor in self.groups:
-                if touched := [p for p in parameters if p.grad is not None]:
-                    self._step_dense(touched, lr * factor)
+            if self.centre is None:
+                return self._step(lr)
+            first = self.layers[0]
+            first.bias += self.offset
+            if dense := first.weight.grad is not None:
+                first.weight.grad.addr_(self.centre, first.bias.grad, alpha=-1)
+            self._step(lr)
+            if dense:
+                self.offset = self._offset()
+            first.bias -= self.offset
+
+    def _step(self, lr: float) -> None:
+        for layer in self.layers:
+            if layer.pending is not None:
+                self._step_sparse(layer, *layer.pending, lr)
+        for parameters, factor in self.groups:
+            if touched := [p for p in parameters if p.grad is not None]:
+                self._step_dense(touched, lr * factor)
 
     def _step_dense(self, parameters: list[Any], lr: float) -> None:
         kind, gradients = self.settings.optimizer, [p.grad for p in parameters]
@@ -152,19 +180,28 @@ class Optimizer:
         layer.pending = None
         if out.grad is None:
             return
-        layer.bias.grad = out.grad.sum(0)
+        if layer.bias.requires_grad:
+            layer.bias.grad = out.grad.sum(0)
+        if not layer.weight.requires_grad:
+            return
         moments, steps = self.state[layer.weight]
-        tensors = out.grad.contiguous(), layer.weight.detach(), moments
-        arrays = transpose(batch.arrays, batch.shape[1]), *(tensor.numpy() for tensor in tensors)
+        arrays = (
+            tensor.detach().numpy() for tensor in (out.grad.contiguous(), layer.weight, moments)
+        )
+        centre = None if self.centre is None else self.centre.numpy()
+        kernel = sgd_step if self.settings.optimizer == "sgd" else adam_step
+        constants = np.array(self._constants(lr, int(steps.add_(1))), np.float32)
+        offset = kernel(transpose(batch.arrays, batch.shape[1]), *arrays, centre, constants)
+        self.offset = torch.from_numpy(offset)
+
+    def _constants(self, lr: float, step: int) -> tuple[float, ...]:
         kind, decay = self.settings.optimizer, self.settings.weight_decay
         if kind == "sgd":
-            sgd_step(*arrays, np.array([lr, self.settings.momentum, decay], np.float32))
-            return
-        step = steps.add_(1).item()
+            return lr, self.settings.momentum, decay
         root = math.sqrt(1 - _BETA2**step)
         rates = lr * root / (1 - _BETA1**step), _BETA1, 1 - _BETA1, _BETA2, 1 - _BETA2
         decays = (decay, 1.0) if kind == "adam" else (0.0, 1 - lr * decay)
-        adam_step(*arrays, np.array([*rates, _EPS * root, *decays], np.float32))
+        return *rates, _EPS * root, *decays
 
     def state_dict(self) -> list[Tensor]:
         """Return what a checkpoint needs."""
@@ -174,3 +211,5 @@ class Optimizer:
         """Continue from a `state_dict`."""
         for own, stored in zip(self.state_dict(), state, strict=True):
             own.copy_(stored)
+        if self.centre is not None:
+            self.offset = self._offset()

@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['Loss', 'RowLoss', 'choose_device', 'DivergenceError', 'epoch_batches', 'train', 'predict_logits', 'BestEpoch']
 
-# %% ../../nbs/api/learners/training.ipynb #d32c5625
+# %% ../../nbs/api/learners/training.ipynb #0906bbdc
 import math
 import os
 import pickle
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -40,7 +41,7 @@ class RowLoss(nn.Module):
     def begin_epoch(self, epoch: int) -> None:
         """Prepare for an epoch, counted from 0."""
 
-# %% ../../nbs/api/learners/training.ipynb #69995581
+# %% ../../nbs/api/learners/training.ipynb #1c9cd5fa
 def choose_device(device: str | torch.device = "auto") -> torch.device:
     """Return the named device; "auto" is a CUDA GPU if there is one, else the CPU."""
     if device == "auto":
@@ -67,6 +68,18 @@ def _seeded(seed: int, device: torch.device) -> Iterator[None]:
             yield
         finally:
             cudnn.deterministic = before
+
+
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    # A saturated sigmoid's gradient and a decaying momentum end as denormal numbers, which a CPU
+    # multiplies slowly. The switch is the thread's own, so it covers the compiled kernels too.
+    already = sys.float_info.min / 2 == 0
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(already)
 
 
 def _mixed_precision(X: Any, device: torch.device) -> AbstractContextManager[Any]:
@@ -115,7 +128,7 @@ def _run_identity(X: Any, loss: Loss, modules: list[nn.Module], *facts: Any) -> 
     kind = getattr(loss, "__qualname__", type(loss).__qualname__)
     return joblib.hash([data, weights, repr((kind, options)), *facts])
 
-# %% ../../nbs/api/learners/training.ipynb #a2b50288
+# %% ../../nbs/api/learners/training.ipynb #5af5e69b
 class DivergenceError(FloatingPointError):
     """Training produced a loss or a weight that is not finite."""
 
@@ -146,6 +159,7 @@ def train(
     progress: bool = False,
     after_epoch: Callable[[nn.Module], bool | None] | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
+    centre: np.ndarray | None = None,
 ) -> list[float]:
     """Train `network` in place (Algorithm 1), and return each epoch's mean loss.
 
@@ -167,6 +181,9 @@ def train(
     checkpoint : folder, optional
         The run's file there is written after each epoch, resumed from if it exists, and removed
         at the end.
+    centre : array of shape (d,), optional
+        Train an `MLP` as if this were subtracted from every row, which leaves sparse rows sparse.
+        Before and after, the network takes the rows as they are; see `MLP.subtract`.
 
     Raises
     ------
@@ -177,13 +194,17 @@ def train(
     X, labels = as_features(X, sparsify=isinstance(network, MLP)), np.asarray(labels)
     if X.shape[0] != len(labels):
         raise ValueError(f"there are {X.shape[0]} rows of features but {len(labels)} of labels")
+    if centre is not None and not isinstance(network, MLP):
+        raise ValueError(
+            "only the built-in MLP can centre sparse features; choose a scaling other than 'z-score'"
+        )
     modules = [part.to(device) for part in (network, loss) if isinstance(part, nn.Module)]
-    optimizer, precision = Optimizer(modules, settings), _mixed_precision(X, device)
+    optimizer, precision = Optimizer(modules, settings, centre), _mixed_precision(X, device)
 
     history: list[float] = []
     if checkpoint is not None:
         run = _run_identity(
-            X, loss, modules, labels, repr((settings, loss_scale, seed, type(after_epoch)))
+            X, loss, modules, labels, centre, repr((settings, loss_scale, seed, type(after_epoch)))
         )
         file = Path(checkpoint).expanduser() / f"{run}.pt"
         parts: dict[str, Any] = {
@@ -216,7 +237,11 @@ def train(
         total=settings.epochs, initial=len(history), unit="epoch", disable=not progress
     ) as bar:
         for epoch in range(len(history), settings.epochs):
-            with _seeded(hash((seed, epoch)) % 2**63, device), torch.enable_grad():
+            with (
+                _seeded(hash((seed, epoch)) % 2**63, device),
+                _without_denormals(),
+                torch.enable_grad(),
+            ):
                 history.append(run_epoch(epoch))
             if not math.isfinite(history[-1]):
                 break

@@ -5,22 +5,24 @@
 # %% auto #0
 __all__ = ['fit_method']
 
-# %% ../../nbs/api/methods/fitting.ipynb #00bea5ba
+# %% ../../nbs/api/methods/fitting.ipynb #a8fa3249
 import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from ..features.scaling import Scaler
+from ..features.zscore import SparseZScore
 from ..labels import as_binary, check_priors, check_supervision
 from .registry import get_method
 from ..priors.estimation import PriorEstimator, prior_estimator
-from ..rows import Rows, as_features
+from ..rows import Matrix, Rows, as_features
 from ..tasks.base import Fitted, Method, Task
 
-# %% ../../nbs/api/methods/fitting.ipynb #790836f6
+# %% ../../nbs/api/methods/fitting.ipynb #9a4365e2
 def _checked_truth(truth: Any, shape: tuple[int, ...]) -> np.ndarray | None:
     values = np.array(truth, dtype=np.float32)
     if values.shape != shape:
@@ -31,6 +33,12 @@ def _checked_truth(truth: Any, shape: tuple[int, ...]) -> np.ndarray | None:
     if unknown.all():
         return None
     return np.where(unknown, np.float32("nan"), as_binary(np.where(unknown, 1, values), "truth"))
+
+
+def _fit_scaler(X: Matrix, scaling: str | None) -> Scaler | SparseZScore:
+    if scaling == "z-score" and sparse.issparse(X):
+        return SparseZScore.fit(X)
+    return Scaler.fit(X)
 
 
 def fit_method(
@@ -73,7 +81,7 @@ def fit_method(
 
     scaler = None
     if configured.standardize and not isinstance(X, Rows):
-        scaler = Scaler.fit(X)
+        scaler = _fit_scaler(X, configured.scaling)
         X = scaler.transform(X)
     if validation is not None:
         held_out = as_features(validation[0])
@@ -96,6 +104,7 @@ def fit_method(
         device=device,
         progress=progress,
         checkpoint=checkpoint,
+        centre=scaler.centre if isinstance(scaler, SparseZScore) else None,
     )
     fitted = method.learn(task)
     fitted.scaler = scaler

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['min_max', 'Fitted', 'Task', 'Method']
 
-# %% ../../nbs/api/tasks/base.ipynb #5a20e956
+# %% ../../nbs/api/tasks/base.ipynb #03fb0190
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -17,12 +17,13 @@ from scipy.special import expit
 from torch import nn
 
 from ..features.scaling import Scaler
+from ..features.zscore import SparseZScore
 from ..learners.mlp import MLP
 from ..learners.optimizers import Settings
 from ..learners.training import BestEpoch, Loss, predict_logits, train
 from ..rows import Rows, as_features
 
-# %% ../../nbs/api/tasks/base.ipynb #0cbd7109
+# %% ../../nbs/api/tasks/base.ipynb #f2b0363d
 def min_max(probabilities: Any) -> Any:
     """Stretch each row of an array or tensor to fill [0, 1]; a constant row stays as it is."""
     if isinstance(probabilities, np.ndarray):
@@ -56,7 +57,7 @@ class Fitted:
     network: nn.Module
     threshold: float = 0.0
     min_max: bool = False
-    scaler: Scaler | None = None
+    scaler: Scaler | SparseZScore | None = None
     priors: np.ndarray | None = None
     history: list[float] = field(default_factory=list)
     report: dict[str, Any] = field(default_factory=dict)
@@ -77,7 +78,7 @@ class Fitted:
         )
         return chosen.astype(np.uint8)
 
-# %% ../../nbs/api/tasks/base.ipynb #07648eed
+# %% ../../nbs/api/tasks/base.ipynb #bacc6782
 @dataclass
 class Task:
     """Training data and settings, as a method receives them.
@@ -99,6 +100,8 @@ class Task:
     validation : (features, function), optional
         Held-out rows and a rating of their scores, higher being better. `train` then keeps
         the best epoch.
+    centre : array, optional
+        What z-scoring has yet to subtract from sparse `X`. `network` and `train` see to it.
     """
 
     X: Any
@@ -115,6 +118,7 @@ class Task:
     device: str = "auto"
     progress: bool = False
     checkpoint: str | os.PathLike[str] | None = None
+    centre: np.ndarray | None = None
 
     @cached_property
     def priors(self) -> np.ndarray:
@@ -134,7 +138,10 @@ class Task:
         """Return a new network, by default with one output per label."""
         stem = self.X.stem() if isinstance(self.X, Rows) else None
         sizes = self.X.shape[1], self.settings.hidden, outputs or self.labels.shape[1]
-        return MLP(*sizes, dropout=self.settings.dropout, seed=self.seed, stem=stem)
+        network = MLP(*sizes, dropout=self.settings.dropout, seed=self.seed, stem=stem)
+        if self.centre is not None:
+            network.subtract(self.centre)
+        return network
 
     def train(
         self, loss: Loss, network: nn.Module | None = None, *, patience: int | None = None
@@ -157,6 +164,7 @@ class Task:
             progress=self.progress,
             after_epoch=best,
             checkpoint=self.checkpoint,
+            centre=self.centre,
         )
         if best is None:
             return Fitted(network, history=history)
