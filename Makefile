@@ -1,9 +1,16 @@
 PYTHON ?= python3
 JOBS ?= 2
 BIN := .venv/bin
+# In a container the only user is often root, and Jupyter then asks for this flag.
+AS_ROOT := $(if $(filter 0,$(shell id -u)),--allow-root)
+.DEFAULT_GOAL := figures
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: figures paper test export benchmarks docs
+.PHONY: lab figures paper test export benchmarks docs
+
+# JupyterLab, open at the tour. It listens on this machine only, behind a token.
+lab: .venv/.lab
+	$(BIN)/jupyter lab --ServerApp.root_dir=. --LabApp.default_url=/lab/tree/nbs/index.ipynb $(AS_ROOT) $(LAB_FLAGS)
 
 # Every experiment, shrunk, on the embedded digits: writes quick-figures/.
 figures: .venv/.runtime
@@ -23,6 +30,7 @@ test: .venv/.dev
 # After editing a notebook: format and clean it, and write comes_nb/ anew.
 export: .venv/.dev
 	$(BIN)/ruff format --quiet .
+	$(BIN)/python scripts/strip_widgets.py
 	$(BIN)/nbdev-clean
 	$(BIN)/nbdev-export
 
@@ -31,6 +39,7 @@ benchmarks: .venv/.dev
 	$(BIN)/jupyter execute --inplace nbs/benchmarks/speed.ipynb nbs/benchmarks/scale.ipynb
 	$(BIN)/nbdev-clean
 
+# The site, in _docs/, with its links checked. No notebook is run.
 docs: .venv/.dev
 	@command -v quarto >/dev/null || { echo "make docs needs Quarto on PATH: https://quarto.org"; exit 1; }
 	$(BIN)/python scripts/build_docs.py
@@ -42,6 +51,10 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
+.venv/.lab: settings.ini setup.py | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[lab]"
+	touch $@ .venv/.runtime
+
 .venv/.dev: settings.ini setup.py | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
-	touch $@ .venv/.runtime
+	touch $@ .venv/.runtime .venv/.lab
