@@ -78,7 +78,7 @@ def _checked_notes(test: dict[str, Any] | None, names: list[str]) -> list[str]:
     )
     return [finding, contradictions] if test["impossible"] else [finding]
 
-# %% ../nbs/api/estimator.ipynb #ba758a70
+# %% ../nbs/api/estimator.ipynb #ff477942
 class ComesClassifier(ClassifierMixin, BaseEstimator):
     """A multi-label classifier that learns from inexact labels.
 
@@ -268,7 +268,7 @@ standardize, label_power : optional
         X = as_features(X)
         names = names or [str(j) for j in range(y.shape[1])]
 
-        settings = {field.name: getattr(self, field.name) for field in fields(Settings)}
+        settings = {field.name: getattr(self, field.name, None) for field in fields(Settings)}
         settings = {name: value for name, value in settings.items() if value is not None}
         priors = _by_name(self.priors, names, "priors")
         fitted = fit_method(

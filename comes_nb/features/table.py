@@ -5,158 +5,118 @@
 # %% auto #0
 __all__ = ['TableEncoder']
 
-# %% ../../nbs/api/features/table.ipynb #cd3d5a24
-import re
-from collections import Counter
+# %% ../../nbs/api/features/table.ipynb #7871bb38
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from scipy import sparse
 
 from ..data import _cells as cells
-from ..data._tables.identifiers import _is_identifier, _with_text_names
+from ..data._tables.identifiers import _is_identifier, _named_like_id, _with_text_names
 from ..data.dataset import _check_limit
+from comes_nb.features._columns import (
+    _LARGEST,  # noqa: F401
+    _categories,
+    _category,
+    _Column,
+    _LeftOut,
+    _name_pictures,
+    _plan,
+    _texts,
+    _values,
+)
+from .text import MAX_NGRAMS, NGrams
 
-# %% ../../nbs/api/features/table.ipynb #000750cf
-_MAX_CATEGORIES = 1000
-_LARGEST = float(np.finfo(np.float32).max)
-_WITH_UNIT = re.compile(r"([$€£¥]?) ?([-+−(]?[\d.,'’ ]*\d[-)]?)( ?[%$€£¥]| [^\d ]{1,12}|)")
-
-
-@dataclass
-class _Column:
-    name: str
-    kind: str  # "number", "flag", "date" or "category"
-    fill: float = 0.0
-    unit: str = ""
-    day_first: bool = False
-    categories: list[str] = field(default_factory=list)
-
-    @property
-    def width(self) -> int:
-        return len(self.categories) if self.kind == "category" else 1
-
-
-def _category(text: str) -> str:
-    key = cells.key(text)
-    return "" if key in cells.MISSING and key != "none" else key
-
-
-def _split_unit(text: str) -> tuple[str, str]:
-    found = _WITH_UNIT.fullmatch(text)
-    return (found[2], (found[1] + found[3]).strip()) if found else (text, "")
-
-
-def _text_values(texts: list[str], plan: _Column) -> tuple[np.ndarray, np.ndarray]:
-    if plan.kind == "date":
-        first = cells.day_first(texts)
-        values = cells.days(texts, plan.day_first if first is None else first)
-        return values, np.isnan(values) & [text.lower() not in cells.MISSING for text in texts]
-    if plan.unit:
-        parts = map(_split_unit, texts)
-        texts = [n if unit == plan.unit else t for t, (n, unit) in zip(texts, parts, strict=True)]
-    return cells.numbers(pa.array(texts, pa.string()))
+# %% ../../nbs/api/features/table.ipynb #a4b3c3c0
+def _decide(
+    frame: pd.DataFrame, categorical: Collection[str], keep: Collection[str], text: Collection[str]
+) -> dict[str, _Column | _LeftOut]:
+    decided: dict[str, _Column | _LeftOut] = {}
+    for i, (name, column) in enumerate(frame.items()):
+        if name in text:
+            decided[name] = _Column(name, "text")
+        elif name in frame.attrs.get("exact", ()) and not cells.is_flag(column):
+            decided[name] = _categories(column, exact=True)
+        elif name in categorical:
+            decided[name] = _categories(column)
+        elif name not in keep and _is_identifier(column, i == 0):
+            plan = _plan(column) if cells.words(name)[-1:] == ["name"] else None
+            is_prose = isinstance(plan, _Column) and plan.kind == "text"
+            decided[name] = _Column(name, "text") if is_prose else _LeftOut.IDENTIFIER
+        else:
+            plan = _plan(column)
+            overruled = plan is _LeftOut.IDENTIFIER and name in keep
+            decided[name] = _categories(column) if overruled else plan
+    return decided
 
 
-def _values(column: pd.Series, plan: _Column) -> np.ndarray:
-    """A column that is not a category as numbers, NaN where missing."""
-    if plan.kind == "flag":
-        values, bad = cells.flags(column)
-        cells.refuse(column, bad, "is neither yes nor no")
-        return np.maximum(values, 0)
-    if column.dtype.kind in "biuf" and plan.kind == "number":
-        values = column.to_numpy(float, na_value=np.nan)
-    else:
-        codes, texts = cells.distinct(column)
-        values, bad = (x[codes] for x in _text_values([cells.tidy(t) for t in texts], plan))
-        problem = f"is not a {plan.kind}; correct it or leave it empty"
-        if bad.any() and re.fullmatch(r"[-+]?\d+,\d{3}", cells.tidy(column.iloc[bad.argmax()])):
-            problem = "has a decimal or a thousands comma; say --decimal , or --decimal ."
-        cells.refuse(column, bad, problem)
-    cells.refuse(column, np.abs(values) > _LARGEST, "is infinite or too large for a feature")
-    return values
+def _short_texts(frame: pd.DataFrame, identifiers: list[str]) -> list[str]:
+    texts = {name: _texts(frame[name]) for name in identifiers if not _named_like_id(name)}
+    return [n for n, t in texts.items() if any(" " in x for x in t) and not _name_pictures(t)]
 
-# %% ../../nbs/api/features/table.ipynb #1479017c
-def _categories(column: pd.Series) -> _Column:
-    codes, texts = cells.distinct(column)
-    counts: Counter[str] = Counter()
-    for text, count in zip(texts, np.bincount(codes, minlength=len(texts)), strict=True):
-        counts[_category(text)] += count
-    commonest = sorted(+counts, key=lambda value: (-counts[value], value))[:_MAX_CATEGORIES]
-    return _Column(str(column.name), "category", categories=sorted(commonest))
+# %% ../../nbs/api/features/table.ipynb #6f8da904
+def _learn(frame: pd.DataFrame, plans: list[_Column]) -> list[str]:
+    """Complete the plans, and return the columns that have gaps."""
+    gaps, prose = [], sum(plan.kind == "text" for plan in plans)
+    for plan in plans:
+        if plan.kind == "text":
+            plan.ngrams = NGrams.fit(_texts(frame[plan.name]), MAX_NGRAMS // prose)
+        elif plan.kind != "category":
+            values = _values(frame[plan.name], plan)
+            known = values[~np.isnan(values)]
+            if plan.kind == "flag" and known.all():  # crosses: a blank is a no
+                continue
+            plan.fill = float(np.median(known))
+            gaps += [f"{plan.name} ({len(values) - len(known)})"] * (len(known) < len(values))
+    return gaps
 
-
-def _plan_text(column: pd.Series) -> _Column | str:
-    name = str(column.name)
-    codes, texts = cells.distinct(column)
-    counts = np.bincount(codes, minlength=len(texts))
-    filled = {
-        t: n
-        for t, n in zip(texts, counts, strict=True)
-        if n and t.strip().lower() not in cells.MISSING
-    }
-    if not filled:
-        return "empty"
-    sample = [(cells.tidy(text), n) for text, n in list(filled.items())[:: len(filled) // 5000 + 1]]
-    texts, shares = [text for text, _ in sample], np.array([n for _, n in sample], float)
-    shares /= shares.sum()
-    if shares @ [cells.is_date(text) for text in texts] > 0.5:
-        first = cells.day_first(map(cells.tidy, filled))
-        return "unclear date" if first is None else _Column(name, "date", day_first=first)
-    plain = ~cells.numbers(pa.array(texts), ".")[1]
-    numeric = plain | [bool(_WITH_UNIT.fullmatch(text)) for text in texts]
-    units = {_split_unit(text)[1] for text in texts}
-    fractions = any(re.search(r"\d[.,]\d", text) for text in np.array(texts)[numeric])
-    one_unit = numeric.all() and len(units) == 1
-    if (
-        one_unit
-        or shares @ plain >= 0.9
-        or (shares @ numeric > 0.5 and (numeric.sum() > 10 or fractions))
-    ):
-        return _Column(
-            name,
-            "number",
-            unit=max(units) if len(units - {""}) == 1 and shares @ plain < 0.5 else "",
-        )
-    rows = sum(filled.values())
-    if len(filled) == 1 and rows == len(column) > 1:
-        return "empty"
-    return "identifier" if rows >= 10 and len(filled) > 0.8 * rows else _categories(column)
-
-
-def _plan(column: pd.Series) -> _Column | str:
-    """How to encode a column, or why to leave it out."""
-    name = str(column.name)
-    if column.dtype.kind == "c":
-        raise ValueError(f"column {name!r} holds complex numbers")
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return _categories(column)
-    if column.dtype.kind not in "biuf" and cells.is_flag(column):
-        return _Column(name, "flag")
-    if cells.words(name)[-1:] == ["id"] and len(cells.distinct(column)[1]) > 3:
-        return _categories(column)
-    if column.dtype.kind in "biuf":
-        return "empty" if column.isna().all() else _Column(name, "number")
-    return _plan_text(column)
-
-# %% ../../nbs/api/features/table.ipynb #f375c6e0
-_LEFT_OUT = {
-    "identifier": "Identifiers or free text, kept out of the features",
-    "empty": "Empty or always the same text, so left out",
-    "unclear date": "Warning: left out, as day and month cannot be told apart (write 2024-01-31)",
-}
+# %% ../../nbs/api/features/table.ipynb #24176cab
 _KINDS = {
     "number": "Numbers",
     "flag": "Yes/no, as 1 and 0",
     "date": "Dates, as days",
     "category": "Categories, one feature per value",
+    "text": "Text, as word and character n-grams",
 }
 
 
+def _sentences(lists: dict[str, list[str]]) -> list[str]:
+    return [f"{title}: {cells.listing(names)}." for title, names in lists.items() if names]
+
+
+def _described(plan: _Column) -> str:
+    detail = plan.width if plan.kind in ("category", "text") else plan.unit
+    return f"{plan.name} ({detail})" if detail else plan.name
+
+# %% ../../nbs/api/features/table.ipynb #13159230
+_MADE_UP = {
+    "number": "Missing values take the training median",
+    "date": "Missing values take the training median",
+    "category": "Warning: categories not seen in training",
+    "text": "Warning: texts that share nothing with the training texts",
+}
+
+
+def _block(column: pd.Series, plan: _Column) -> tuple[np.ndarray | sparse.csr_matrix, np.ndarray]:
+    if plan.ngrams is not None:
+        codes, texts = cells.distinct(column)
+        X = plan.ngrams.transform(texts)[codes]
+        return X, (X.getnnz(axis=1) == 0) & np.array([bool(t.strip()) for t in texts])[codes]
+    if plan.kind == "category":
+        codes, texts = cells.distinct(column)
+        position = {value: j for j, value in enumerate(plan.categories)}
+        hot = np.array([position.get(_category(text, plan.exact), -1) for text in texts])[codes]
+        rows = np.flatnonzero(hot >= 0)
+        entries = np.ones(len(rows)), (rows, hot[rows])
+        return sparse.csr_matrix(entries, shape=(len(column), plan.width)), hot < 0
+    values = _values(column, plan)
+    missing = np.isnan(values)
+    return (np.where(missing, plan.fill, values) if missing.any() else values)[:, None], missing
+
+# %% ../../nbs/api/features/table.ipynb #fce13cbe
 @dataclass(repr=False)
 class TableEncoder:
     """Turns the columns of a table into a matrix of features. Make one with `fit`.
@@ -167,6 +127,14 @@ class TableEncoder:
         The columns that were taken for identifiers.
     notes : list of str
         What was decided.
+    decimal : str or None
+        The decimal mark of the training file, if it showed one.
+
+    Examples
+    --------
+    >>> encoder = TableEncoder.fit(pd.DataFrame({"size": [1, 3], "city": ["Oslo", "Rome"]}))
+    >>> encoder.transform(pd.DataFrame({"City": ["rome"], "size": [None]})).tolist()
+    [[2.0, 0.0, 1.0]]
     """
 
     _plans: list[_Column]
@@ -174,6 +142,7 @@ class TableEncoder:
     _is_sparse: bool
     identifiers: list[str]
     notes: list[str]
+    decimal: str | None = None
 
     @property
     def columns(self) -> list[str]:
@@ -181,17 +150,28 @@ class TableEncoder:
         return [plan.name for plan in self._plans]
 
     @property
+    def text_columns(self) -> list[str]:
+        """Those of them that are read as prose."""
+        return [plan.name for plan in self._plans if plan.kind == "text"]
+
+    @property
     def feature_names(self) -> list[str]:
         """The name of each output column; `city=paris` for a category's."""
-        return [
-            name
-            for p in self._plans
-            for name in ([f"{p.name}={value}" for value in p.categories] or [p.name])
-        ]
+        return [name for plan in self._plans for name in plan.feature_names]
+
+    @property
+    def width(self) -> int:
+        """The number of output columns."""
+        return sum(plan.width for plan in self._plans)
 
     @classmethod
     def fit(
-        cls, frame: pd.DataFrame, *, categorical: Collection[str] = (), keep: Collection[str] = ()
+        cls,
+        frame: pd.DataFrame,
+        *,
+        categorical: Collection[str] = (),
+        keep: Collection[str] = (),
+        text: Collection[str] = (),
     ) -> Self:
         """Decide how to encode each column.
 
@@ -203,95 +183,58 @@ class TableEncoder:
             Columns to read as categories even if they hold numbers.
         keep : names
             Columns never to take for identifiers.
+        text : names
+            Columns to read as prose, besides those that look like it.
         """
         frame = _with_text_names(frame)
-        plans, gaps, keep = [], [], set(keep)
-        left_out: dict[str, list[str]] = {reason: [] for reason in _LEFT_OUT}
-        for i, (name, column) in enumerate(frame.items()):
-            plan: _Column | str
-            if name in categorical:
-                plan = _categories(column)
-            elif name not in keep and _is_identifier(column, i == 0):
-                plan = "identifier"
-            elif (plan := _plan(column)) == "identifier" and name in keep:
-                plan = _categories(column)
-            if isinstance(plan, str):
-                left_out[plan].append(name)
-                continue
-            plans.append(plan)
-            if plan.kind != "category":
-                values = _values(column, plan)
-                known = values[~np.isnan(values)]
-                if plan.kind == "flag" and known.all():  # crosses: a blank is a no
-                    continue
-                plan.fill = float(np.median(known))
-                if len(known) < len(values):
-                    gaps.append(f"{name} ({len(values) - len(known)})")
-        if not plans:
-            found = cells.listing(frame) or "labels"
+        named = cells.find([text] if isinstance(text, str) else list(text), frame.columns)
+        decided = _decide(frame, categorical, set(keep), named)
+        plans = [plan for plan in decided.values() if isinstance(plan, _Column)]
+        left_out = {why.value: [n for n in decided if decided[n] is why] for why in _LeftOut}
+        identifiers = left_out[_LeftOut.IDENTIFIER.value]
+        if not plans and (short := _short_texts(frame, identifiers)):
+            return cls.fit(frame, text=short)
+        gaps = _learn(frame, plans)
+        if not (width := sum(plan.width for plan in plans)):
             raise ValueError(
-                f"no column can serve as a feature ({found}); for pictures, give --pictures"
+                f"no column can serve as a feature ({cells.listing(frame) or 'labels'}); "
+                "for prose, give --text, and for pictures, --pictures"
             )
-        notes = []
-        for kind, title in _KINDS.items():
-            names = [
-                f"{p.name} ({len(p.categories) or p.unit})" if p.categories or p.unit else p.name
-                for p in plans
-                if p.kind == kind
-            ]
-            notes += [f"{title}: {cells.listing(names)}."] if names else []
-        notes += [f"Missing values take the median: {cells.listing(gaps)}."] if gaps else []
-        notes += [f"{_LEFT_OUT[why]}: {cells.listing(x)}." for why, x in left_out.items() if x]
-        wide = sum(plan.width for plan in plans) > max(200, 10 * len(plans))
+        kinds = {t: [_described(p) for p in plans if p.kind == k] for k, t in _KINDS.items()}
+        notes = _sentences({**kinds, "Missing values take the median": gaps, **left_out})
+        wide = width > max(200, 10 * len(plans))  # so mostly zero
         is_sparse = wide or all(isinstance(dtype, pd.SparseDtype) for dtype in frame.dtypes)
-        return cls(plans, list(frame.columns), is_sparse, left_out["identifier"], notes)
+        return cls(
+            plans, list(frame.columns), is_sparse, identifiers, notes, frame.attrs.get("decimal")
+        )
 
-    def transform(self, frame: pd.DataFrame) -> Any:
-        """Return the features of a table: an array, or a CSR matrix if categories make it wide.
+    def transform(self, frame: pd.DataFrame) -> np.ndarray | sparse.csr_matrix:
+        """Return the features of a table: an array, or a CSR matrix if they are wide.
 
         Columns are matched by name, in any order and letter case, and others are ignored.
         A category that was not seen in training sets none of its column's features.
         """
         return self._encode(frame)[0]
 
-    def _encode(self, frame: pd.DataFrame) -> tuple[Any, list[str]]:
+    def _encode(self, frame: pd.DataFrame) -> tuple[np.ndarray | sparse.csr_matrix, list[str]]:
         """The features, and notes on the cells that had to be made up."""
         frame = _with_text_names(frame)
-        names = cells.find(self.columns, frame.columns)
-        shape = len(frame), sum(plan.width for plan in self._plans)
-        if not self._is_sparse:
-            _check_limit("cells in a dense matrix", shape[0] * shape[1])
-            X = np.zeros(shape)
-        blocks, gaps, unseen, start = [], [], [], 0
+        names, width = cells.find(self.columns, frame.columns), 0 if self._is_sparse else self.width
+        _check_limit("cells in a dense matrix", len(frame) * width)
+        X, blocks, start = np.zeros((len(frame), width)), [], 0
+        made_up: dict[str, list[str]] = {title: [] for title in _MADE_UP.values()}
         for plan, name in zip(self._plans, names, strict=True):
-            if plan.kind == "category":
-                codes, texts = cells.distinct(frame[name])
-                position = {value: j for j, value in enumerate(plan.categories)}
-                hot = np.array([position.get(_category(text), -1) for text in texts])[codes]
-                rows = np.flatnonzero(hot >= 0)
-                unseen += [f"{name} ({len(hot) - len(rows)})"] if len(rows) < len(hot) else []
-                if self._is_sparse:
-                    entries = np.ones(len(rows)), (rows, hot[rows])
-                    blocks.append(sparse.csc_matrix(entries, shape=(shape[0], plan.width)))
-                else:
-                    X[rows, start + hot[rows]] = 1
+            block, blind = _block(frame[name], plan)
+            if self._is_sparse:
+                blocks.append(sparse.csr_matrix(block))
             else:
-                values = _values(frame[name], plan)
-                if (missing := np.isnan(values)).any():
-                    values = np.where(missing, plan.fill, values)
-                    gaps += [f"{name} ({missing.sum()})"] if plan.kind != "flag" else []
-                if self._is_sparse:
-                    blocks.append(sparse.csc_matrix(values[:, None]))
-                else:
-                    X[:, start] = values
+                X[:, start : start + plan.width] = (
+                    block.toarray() if sparse.issparse(block) else block
+                )
             start += plan.width
-        notes = [f"Missing values take the training median: {cells.listing(gaps)}."] if gaps else []
-        notes += (
-            [f"Warning: categories not seen in training: {cells.listing(unseen)}."]
-            if unseen
-            else []
-        )
-        return (sparse.hstack(blocks).tocsr() if self._is_sparse else X), notes
+            if plan.kind in _MADE_UP and blind.any():
+                made_up[_MADE_UP[plan.kind]].append(f"{name} ({blind.sum()})")
+        return (sparse.hstack(blocks, format="csr") if blocks else X), _sentences(made_up)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the decisions as plain JSON values."""
@@ -301,11 +244,13 @@ class TableEncoder:
     def from_dict(cls, saved: dict[str, Any]) -> Self:
         """Rebuild an encoder from the result of `to_dict`."""
         try:
-            plans = [_Column(**plan) for plan in saved["plans"]]
-            return cls(
-                plans, saved["seen"], saved["is_sparse"], saved["identifiers"], saved["notes"]
-            )
-        except (KeyError, TypeError) as error:
+            plans = [
+                _Column(**plan | {"ngrams": plan.get("ngrams") and NGrams(**plan["ngrams"])})
+                for plan in saved["plans"]
+            ]
+            others = (saved[name] for name in ("seen", "is_sparse", "identifiers", "notes"))
+            return cls(plans, *others, saved.get("decimal"))  # type: ignore[call-arg]
+        except (AttributeError, KeyError, TypeError) as error:
             raise ValueError(f"not a saved table encoder: {error}") from None
 
     def __repr__(self) -> str:
