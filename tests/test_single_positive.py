@@ -21,6 +21,7 @@ from comes_nb.methods.smile import _SmileLoss
 from comes_nb.tasks.base import Task
 
 NAMES = ["smile", "smile-si", "an", "an-ls", "wan", "role", "glocal", "mlml", "d2ml"]
+NAMES += ["em", "ll-r", "ll-ct", "gr"]
 
 
 def problem(n, d=6, q=4):
@@ -239,6 +240,9 @@ def test_awkward_data_gives_finite_scores(name, case):
         ("glocal", "rank", 2.5),
         ("mlml", "row_weight", 0),
         ("d2ml", "rank_weight", -1),
+        ("em", "alpha", -0.1),
+        ("ll-r", "final_share", 2),
+        ("gr", "positive_power", 0),
     ],
 )
 def test_a_bad_option_is_named(name, option, value):

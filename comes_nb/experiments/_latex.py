@@ -75,7 +75,7 @@ def _pieces(rows: Rows) -> Iterator[Rows]:
         for down in _fill([_lines(row) for row in rest], _PAGE_LINES - _FRAME_LINES - _lines(top)):
             yield [top, *rest[down]]
 
-# %% ../../nbs/api/experiments/latex.ipynb #7435608c
+# %% ../../nbs/api/experiments/latex.ipynb #78861fa4
 def _tabular(heading: str, rows: Rows) -> list[str]:
     prose = rf"p{{{_CELL_WIDTH * 0.55:.0f}em}}"
     columns = "".join(prose if width > _CELL_WIDTH else "l" for width in _widths(rows))
@@ -97,6 +97,9 @@ def floats(title: str, label: str, blocks: Sequence[Block], notes: Sequence[str]
     sizes = [_FRAME_LINES + sum(map(_lines, rows)) for _, rows in pieces]
     sizes += [1 + len(note) // (_PAGE_WIDTH * 3 // 4) for note in notes]  # notes are not shrunk
     key = re.sub(r"[^A-Za-z0-9_]+", "-", label).strip("-")
+    title = re.sub(
+        r"^Table \d+: ([a-z](?=[a-z]))?", lambda m: (m[1] or "").upper(), title
+    )  # LaTeX numbers it
     caption = rf"\caption{{{_text(title)}}}\label{{tab:{key}}}"
     lines = [r"% Needs \usepackage{booktabs,graphicx}"]
     for page in _fill(sizes, _PAGE_LINES):

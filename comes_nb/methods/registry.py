@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['METHODS', 'register', 'get_method']
 
-# %% ../../nbs/api/methods/registry.ipynb #3e374476
+# %% ../../nbs/api/methods/registry.ipynb #7d411e18
 from comes_nb.methods import (
     assume_negative,
     auto,
@@ -16,13 +16,17 @@ from comes_nb.methods import (
     glocal,
     mlcl,
     mlml,
+    nlr,
+    plain,
+    pml_ni,
     references,
     role,
     smile,
+    unknown_labels,
 )
 from ..tasks.base import Method
 
-# %% ../../nbs/api/methods/registry.ipynb #aa0011a5
+# %% ../../nbs/api/methods/registry.ipynb #71badc4e
 _BUILT_IN = [
     auto.AUTO,
     comes.COMES_HL,
@@ -44,7 +48,17 @@ _BUILT_IN = [
     mlml.MLML,
     d2ml.D2ML,
 ]
-METHODS: dict[str, Method] = {method.name: method for method in _BUILT_IN}
+# A user's code may already register methods under these names, so they can be replaced.
+_REPLACEABLE = [
+    pml_ni.PML_NI,
+    nlr.NLR,
+    plain.PLAIN,
+    unknown_labels.EM,
+    unknown_labels.LL_R,
+    unknown_labels.LL_CT,
+    unknown_labels.GR,
+]
+METHODS: dict[str, Method] = {method.name: method for method in _BUILT_IN + _REPLACEABLE}
 
 
 def register(method: Method) -> Method:
