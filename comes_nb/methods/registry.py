@@ -26,8 +26,8 @@ from comes_nb.methods import (
 )
 from ..tasks.base import Method
 
-# %% ../../nbs/api/methods/registry.ipynb #71badc4e
-_BUILT_IN = [
+# %% ../../nbs/api/methods/registry.ipynb #60a177b5
+_RESERVED = [
     auto.AUTO,
     comes.COMES_HL,
     comes.COMES_RL,
@@ -58,13 +58,14 @@ _REPLACEABLE = [
     unknown_labels.LL_CT,
     unknown_labels.GR,
 ]
-METHODS: dict[str, Method] = {method.name: method for method in _BUILT_IN + _REPLACEABLE}
+_BUILT_IN = _RESERVED + _REPLACEABLE
+METHODS: dict[str, Method] = {method.name: method for method in _BUILT_IN}
 
 
 def register(method: Method) -> Method:
-    """Make a method available by name, replacing an earlier one unless that is built in."""
+    """Make a method available by name, replacing an earlier one unless the name is reserved."""
     name = method.name.lower()
-    if any(name == built_in.name for built_in in _BUILT_IN):
+    if any(name == built_in.name for built_in in _RESERVED):
         raise ValueError(f"{name!r} is a built-in method; choose another name")
     METHODS[name] = method
     return method
