@@ -23,26 +23,33 @@ from typing import Any
 import numpy as np
 import torch
 
-# %% ../../nbs/api/experiments/definitions.ipynb #53902718
+# %% ../../nbs/api/experiments/definitions.ipynb #1f1e4814
 ENGINE = 1
-_ENGINE_MODULES = {
-    f"comes_nb.{name}"
+_ENGINE_MODULES = tuple(  # a folder stands for all in it
+    f"comes_nb.{name}."
     for name in (
-        *("_kernels", "labels", "metrics", "rows", "features.scaling"),
-        *("learners.mlp", "learners.optimizers", "learners.training"),
+        *("_kernels", "labels", "metrics", "rows", "features", "learners"),
         *("tasks.base", "methods.fitting", "experiments.trials"),
     )
-}
+)
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 
 
-def _is_followed(module: str | None, home: set[str]) -> bool:
-    package = (module or "").partition(".")[0]
-    if package == "comes_nb":
-        return module not in _ENGINE_MODULES
-    file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
-    library = file.startswith(_INSTALLED) or package in sys.stdlib_module_names
-    return package == "__main__" or package in home or not library
+@dataclasses.dataclass
+class _Walk:
+    """How far a fingerprint follows names, and what it has met."""
+
+    home: set[str]  # the packages of the definitions themselves, followed even if installed
+    into_package: bool
+    seen: dict[int, Any] = dataclasses.field(default_factory=dict)
+
+    def follows(self, module: str | None) -> bool:
+        package = (module or "").partition(".")[0]
+        if package == "comes_nb":
+            return self.into_package and not f"{module}.".startswith(_ENGINE_MODULES)
+        file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
+        library = file.startswith(_INSTALLED) or package in sys.stdlib_module_names
+        return package == "__main__" or package in self.home or not library
 
 # %% ../../nbs/api/experiments/definitions.ipynb #1deaef52
 _IGNORED_FIELDS = {"annotation", "returns", "type_comment", "type_params", "ctx", "kind", "simple"}
@@ -101,28 +108,28 @@ def _body(function: FunctionType) -> tuple[Any, set[str]]:
     names = {getattr(part, "id", None) or getattr(part, "attr", "") for part in _live(node)}
     return _plain(node), names & _bytecode(code)[1]
 
-# %% ../../nbs/api/experiments/definitions.ipynb #9714620e
+# %% ../../nbs/api/experiments/definitions.ipynb #cfd7181f
 def _globals_read(code: CodeType) -> set[str]:
     steps = dis.get_instructions(code)
     names = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
     return names.union(*(_globals_read(c) for c in code.co_consts if isinstance(c, CodeType)))
 
 
-def _describe_function(function: FunctionType, seen: dict[int, Any], home: set[str]) -> Any:
+def _describe_function(function: FunctionType, walk: _Walk) -> Any:
     body, names = _body(function)
     read = names & _globals_read(function.__code__) & set(function.__globals__)
     used = {name: function.__globals__[name] for name in read}
     for alias, module in list(used.items()):
-        if isinstance(module, ModuleType) and _is_followed(module.__name__, home):
+        if isinstance(module, ModuleType) and walk.follows(module.__name__):
             used |= {f"{alias}.{name}": vars(module)[name] for name in names & set(vars(module))}
     enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
     return [
         body,
-        _describe([used, enclosed, function.__defaults__, function.__kwdefaults__], seen, home),
+        _describe([used, enclosed, function.__defaults__, function.__kwdefaults__], walk),
     ]
 
-
-def _describe(value: Any, seen: dict[int, Any], home: set[str]) -> Any:
+# %% ../../nbs/api/experiments/definitions.ipynb #fb7204ac
+def _describe(value: Any, walk: _Walk) -> Any:
     if value is None or isinstance(value, bool | int | float | str | bytes):
         return repr(value.item() if isinstance(value, np.generic) else value)
     if isinstance(value, np.ndarray | np.generic | torch.Tensor):
@@ -131,19 +138,19 @@ def _describe(value: Any, seen: dict[int, Any], home: set[str]) -> Any:
         return value.__name__
     if isinstance(value, list | tuple | set | frozenset):
         items = sorted(value, key=repr) if isinstance(value, set | frozenset) else value
-        return [_describe(item, seen, home) for item in items]
-    if id(value) in seen:
-        return ["again", list(seen).index(id(value))]
-    seen[id(value)] = value
+        return [_describe(item, walk) for item in items]
+    if id(value) in walk.seen:
+        return ["again", list(walk.seen).index(id(value))]
+    walk.seen[id(value)] = value
     if isinstance(value, Mapping):
-        return [[repr(key), _describe(value[key], seen, home)] for key in sorted(value, key=repr)]
+        return [[repr(key), _describe(value[key], walk)] for key in sorted(value, key=repr)]
     if isinstance(value, functools.partial):
-        return _describe([value.func, value.args, value.keywords], seen, home)
+        return _describe([value.func, value.args, value.keywords], walk)
     if inspect.ismethod(value):
-        return _describe([value.__func__, value.__self__], seen, home)
+        return _describe([value.__func__, value.__self__], walk)
     for holder in ("__wrapped__", "fget", "func"):  # decorated functions and properties
         if callable(inner := getattr(value, holder, None)) and not isinstance(value, type):
-            return _describe(inner, seen, home)
+            return _describe(inner, walk)
     if not isinstance(value, type) and not inspect.isroutine(value):
         state = getattr(value, "__dict__", {})
         public = {
@@ -151,11 +158,11 @@ def _describe(value: Any, seen: dict[int, Any], home: set[str]) -> Any:
             for k, v in state.items()
             if k[0] != "_" or k in ("_buffers", "_modules", "_parameters")
         }
-        return _describe([type(value), public], seen, home)
-    if not _is_followed(getattr(value, "__module__", None), home):
-        return value.__name__
+        return _describe([type(value), public], walk)
+    if not walk.follows(getattr(value, "__module__", None)):
+        return [value.__name__, value.revision] if hasattr(value, "revision") else value.__name__
     if isinstance(value, FunctionType):
-        return _describe_function(value, seen, home)
+        return _describe_function(value, walk)
     if not isinstance(value, type):
         return value.__name__
     written = ("__call__",) if dataclasses.is_dataclass(value) else ("__call__", "__init__")
@@ -164,12 +171,15 @@ def _describe(value: Any, seen: dict[int, Any], home: set[str]) -> Any:
         for k, v in vars(value).items()
         if k in written or not k.startswith(("__", "_abc", "_backward_cls"))
     }
-    return _describe([value.__bases__, members], seen, home)
+    return _describe([value.__bases__, members], walk)
 
+# %% ../../nbs/api/experiments/definitions.ipynb #8d6b4f6c
+def fingerprint(*definitions: Any, into_package: bool = True) -> str:
+    """Return a digest of functions, classes and values, with all the code that they name.
 
-def fingerprint(*definitions: Any) -> str:
-    """Return a digest of functions, classes and values, with all the code that they name."""
+    Without `into_package`, comes_nb's own code counts by name only, as an installed library's
+    does, and by its `revision` attribute if it has one.
+    """
     home = {str(getattr(part, "__module__", "")).partition(".")[0] for part in definitions}
-    return hashlib.sha256(repr([ENGINE, _describe(definitions, {}, home)]).encode()).hexdigest()[
-        :16
-    ]
+    described = _describe(definitions, _Walk(home, into_package))
+    return hashlib.sha256(repr([ENGINE, described]).encode()).hexdigest()[:16]

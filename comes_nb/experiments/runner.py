@@ -60,7 +60,7 @@ def _recorded(store: Store, descriptions: list[dict[str, Any]], digest: str | No
     latest = max(every, key=lambda record: record["finished"])["data_digest"] if every else None
     return [next((r for r in records if r["data_digest"] == latest), None) for records in found]
 
-# %% ../../nbs/api/experiments/runner.ipynb #e05d5d99
+# %% ../../nbs/api/experiments/runner.ipynb #3974dadb
 def run_grid(
     runs: Iterable[Run],
     store: Store | str | os.PathLike[str],
@@ -86,7 +86,7 @@ def run_grid(
     -------
     DataFrame
         A row per run, in order: `data`, `method`, `fold`, the run's tags, `status` ("ok",
-        "failed" or "not run"), the `reason` for the latter two, `seconds`, and the results.
+        "failed" or "not run"), the `reason` for the latter two, `seconds`, `cpu_seconds`, and the results.
     """
     store = store if isinstance(store, Store) else Store(Path(store))
     runs = [replace(run, method=get_method(run.method)) for run in runs]
@@ -125,6 +125,7 @@ def run_grid(
             "status": records[i]["status"],
             "reason": records[i].get("error", ""),
             "seconds": records[i].get("seconds"),
+            "cpu_seconds": records[i].get("cpu_seconds"),
             **records[i].get("results", {}),
         }
         for i, run in enumerate(runs)

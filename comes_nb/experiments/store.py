@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RECORD_FORMAT', 'plain', 'describe', 'data_digest', 'Store']
 
-# %% ../../nbs/api/experiments/store.ipynb #51c7558f
+# %% ../../nbs/api/experiments/store.ipynb #349b6e73
 import hashlib
 import json
 import os
@@ -21,11 +21,11 @@ from scipy import sparse
 from .._files import write_text
 from ..data.dataset import Dataset
 from .definitions import fingerprint
+from .revisions import definition, keyed_options
 from .trials import Run, Source
 from ..methods.registry import get_method
-from ..priors.estimation import prior_estimator
 
-# %% ../../nbs/api/experiments/store.ipynb #d73b63eb
+# %% ../../nbs/api/experiments/store.ipynb #03024f5b
 RECORD_FORMAT = 1
 
 
@@ -46,7 +46,6 @@ def describe(run: Run) -> dict[str, Any]:
     """Return everything but the data's contents that decides a run's result, as plain values."""
     method = get_method(run.method)
     settings, options = method.configure(run.settings, run.options)
-    estimator = None if run.priors in (None, "true") else prior_estimator(str(run.priors))
     protocol = {
         f.name: getattr(run, f.name)
         for f in fields(run)
@@ -57,11 +56,9 @@ def describe(run: Run) -> dict[str, Any]:
         "source": run.data.settings if isinstance(run.data, Source) else None,
         "method": method.name,
         "settings": {name: value for name, value in asdict(settings).items() if value is not None},
-        "options": options,
+        "options": keyed_options(method, options),
         "seeds": run.seeds,
-        "definition": fingerprint(
-            method.loss, method.fit, method.label_power, run.measure, estimator
-        ),
+        "definition": definition(run),
     }
     return plain({name: value for name, value in described.items() if value or name == "fold"})
 

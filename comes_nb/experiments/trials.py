@@ -122,7 +122,7 @@ class Run:
         own = 1000 * self.seed + self.fold
         return {"split": self.seed, "noise": 10**6 + own, "model": own}
 
-# %% ../../nbs/api/experiments/trials.ipynb #1dcdd5fc
+# %% ../../nbs/api/experiments/trials.ipynb #34a4f8b0
 _PRIOR_MARGIN = 1e-3  # keeps a noisy prior inside (0, 1)
 
 
@@ -163,8 +163,8 @@ class Trial:
     `truth` is for measuring only. A set without a separate ground truth is taken as clean.
     """
 
-    def __init__(self, run: Run, data: Dataset) -> None:
-        self.run, self.X = run, data.X
+    def __init__(self, run: Run, data: Dataset, device: str = "auto") -> None:
+        self.run, self.X, self.device = run, data.X, device
         self.truth = data.labels if data.truth is None else data.truth
         self.train, self.validation, self.test = _split(run, data)
         rng = np.random.default_rng(run.seeds["noise"])
@@ -208,6 +208,7 @@ class Trial:
             options=self.run.options,
             validation=(self.X[self.validation], self._rating) if each_epoch else None,
             seed=self.run.seeds["model"],
+            device=self.device,
             checkpoint=checkpoint,
         )
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Job', 'execute_all']
 
-# %% ../../nbs/api/experiments/workers.ipynb #14925c2c
+# %% ../../nbs/api/experiments/workers.ipynb #920277f3
 import platform
 import time
 from collections.abc import Iterator
@@ -22,17 +22,23 @@ import comes_nb
 from ..data.dataset import Dataset
 from .store import plain
 from .trials import Run, Trial
+from ..learners.training import choose_device
 from ..rows import Rows
 
-# %% ../../nbs/api/experiments/workers.ipynb #a0247de7
-def _execute(number: int, run: Run, data: Dataset) -> tuple[int, dict[str, Any]]:
+# %% ../../nbs/api/experiments/workers.ipynb #6a8835f1
+def _execute(
+    number: int, run: Run, data: Dataset, device: str = "auto"
+) -> tuple[int, dict[str, Any]]:
     start, threads = time.perf_counter(), torch.get_num_threads()
     limit = threads if isinstance(data.X, Rows) else 1
+    cpu_time = time.thread_time if limit == 1 else time.process_time  # threads may share a process
+    cpu_start = cpu_time()
     outcome: dict[str, Any]
     try:
+        device = str(choose_device(device))
         torch.set_num_threads(limit)
         with threadpool_limits(limit):
-            trial = Trial(run, data)
+            trial = Trial(run, data, device)
             results = run.measure(trial) if run.measure else trial.score(trial.fit())
         outcome = {"status": "ok", "results": plain(results, digits=6)}
     except Exception as error:
@@ -42,6 +48,8 @@ def _execute(number: int, run: Run, data: Dataset) -> tuple[int, dict[str, Any]]
     versions = {module.__name__: str(module.__version__) for module in (comes_nb, torch, np, scipy)}
     return number, outcome | {
         "seconds": round(time.perf_counter() - start, 2),
+        "cpu_seconds": round(cpu_time() - cpu_start, 2),
+        "device": device,
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
         "versions": {"python": platform.python_version(), **versions},
     }
