@@ -108,11 +108,15 @@ def _body(function: FunctionType) -> tuple[Any, set[str]]:
     names = {getattr(part, "id", None) or getattr(part, "attr", "") for part in _live(node)}
     return _plain(node), names & _bytecode(code)[1]
 
-# %% ../../nbs/api/experiments/definitions.ipynb #cfd7181f
+# %% ../../nbs/api/experiments/definitions.ipynb #af686eb0
 def _globals_read(code: CodeType) -> set[str]:
     steps = dis.get_instructions(code)
     names = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
     return names.union(*(_globals_read(c) for c in code.co_consts if isinstance(c, CodeType)))
+
+
+def _has_revision(value: Any) -> bool:
+    return isinstance(value, FunctionType) and hasattr(value, "revision")
 
 
 def _describe_function(function: FunctionType, walk: _Walk) -> Any:
@@ -120,15 +124,17 @@ def _describe_function(function: FunctionType, walk: _Walk) -> Any:
     read = names & _globals_read(function.__code__) & set(function.__globals__)
     used = {name: function.__globals__[name] for name in read}
     for alias, module in list(used.items()):
-        if isinstance(module, ModuleType) and walk.follows(module.__name__):
-            used |= {f"{alias}.{name}": vars(module)[name] for name in names & set(vars(module))}
+        if isinstance(module, ModuleType):
+            named = {f"{alias}.{name}": vars(module)[name] for name in names & set(vars(module))}
+            followed = walk.follows(module.__name__)
+            used |= {k: v for k, v in named.items() if followed or _has_revision(v)}
     enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
     return [
         body,
         _describe([used, enclosed, function.__defaults__, function.__kwdefaults__], walk),
     ]
 
-# %% ../../nbs/api/experiments/definitions.ipynb #fb7204ac
+# %% ../../nbs/api/experiments/definitions.ipynb #4fcabc4f
 def _describe(value: Any, walk: _Walk) -> Any:
     if value is None or isinstance(value, bool | int | float | str | bytes):
         return repr(value.item() if isinstance(value, np.generic) else value)
@@ -160,7 +166,7 @@ def _describe(value: Any, walk: _Walk) -> Any:
         }
         return _describe([type(value), public], walk)
     if not walk.follows(getattr(value, "__module__", None)):
-        return [value.__name__, value.revision] if hasattr(value, "revision") else value.__name__
+        return [value.__name__, value.revision] if _has_revision(value) else value.__name__
     if isinstance(value, FunctionType):
         return _describe_function(value, walk)
     if not isinstance(value, type):
