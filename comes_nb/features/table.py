@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TableEncoder']
 
-# %% ../../nbs/api/features/table.ipynb #7871bb38
+# %% ../../nbs/api/features/table.ipynb #fb6020da
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from typing import Any, Self
@@ -18,7 +18,7 @@ from ..data import _cells as cells
 from ..data._tables.identifiers import _is_identifier, _named_like_id, _with_text_names
 from ..data.dataset import _check_limit
 from comes_nb.features._columns import (
-    _LARGEST,  # noqa: F401
+    _LARGEST,
     _categories,
     _category,
     _Column,
@@ -30,12 +30,23 @@ from comes_nb.features._columns import (
 )
 from .text import MAX_NGRAMS, NGrams
 
-# %% ../../nbs/api/features/table.ipynb #a4b3c3c0
+# %% ../../nbs/api/features/table.ipynb #3c06cd6d
+def _plain(frame: pd.DataFrame) -> set[str]:
+    """The columns that NumPy holds as numbers."""
+    dtypes = frame.dtypes.items()
+    return {name for name, dtype in dtypes if isinstance(dtype, np.dtype) and dtype.kind in "biuf"}
+
+# %% ../../nbs/api/features/table.ipynb #5f32ba79
 def _decide(
     frame: pd.DataFrame, categorical: Collection[str], keep: Collection[str], text: Collection[str]
 ) -> dict[str, _Column | _LeftOut]:
     decided: dict[str, _Column | _LeftOut] = {}
-    for i, (name, column) in enumerate(frame.items()):
+    plain = _plain(frame) - {*text, *categorical}
+    for i, name in enumerate(frame.columns):
+        if i and name in plain and not _named_like_id(name):
+            decided[name] = _Column(name, "number")
+            continue
+        column = frame[name]
         if name in text:
             decided[name] = _Column(name, "text")
         elif name in frame.attrs.get("exact", ()) and not cells.is_flag(column):
@@ -50,19 +61,30 @@ def _decide(
             plan = _plan(column)
             overruled = plan is _LeftOut.IDENTIFIER and name in keep
             decided[name] = _categories(column) if overruled else plan
-    return decided
+    some = frame.iloc[:100]  # nearly always enough to show that a column is not empty
+    doubtful = [name for name in some.columns[some.isna().to_numpy().all(axis=0)] if name in plain]
+    return decided | {name: _LeftOut.EMPTY for name in doubtful if frame[name].isna().all()}
 
 
 def _short_texts(frame: pd.DataFrame, identifiers: list[str]) -> list[str]:
     texts = {name: _texts(frame[name]) for name in identifiers if not _named_like_id(name)}
     return [n for n, t in texts.items() if any(" " in x for x in t) and not _name_pictures(t)]
 
-# %% ../../nbs/api/features/table.ipynb #6f8da904
+# %% ../../nbs/api/features/table.ipynb #83f03b5b
+_MEDIAN_ROWS = 20_000  # of a column without gaps: its median then errs by 1% of a deviation
+
+
 def _learn(frame: pd.DataFrame, plans: list[_Column]) -> list[str]:
     """Complete the plans, and return the columns that have gaps."""
     gaps, prose = [], sum(plan.kind == "text" for plan in plans)
+    plain = _plain(frame) & {plan.name for plan in plans if plan.kind == "number"}
+    whole = frame.columns[frame.columns.isin(plain) & ~frame.isna().to_numpy().any(axis=0)]
+    sample = frame[whole].iloc[:: len(frame) // _MEDIAN_ROWS + 1].to_numpy(float)
+    medians = dict(zip(whole, np.median(sample, axis=0).tolist(), strict=True))
     for plan in plans:
-        if plan.kind == "text":
+        if plan.name in medians:
+            plan.fill = medians[plan.name]
+        elif plan.kind == "text":
             plan.ngrams = NGrams.fit(_texts(frame[plan.name]), MAX_NGRAMS // prose)
         elif plan.kind != "category":
             values = _values(frame[plan.name], plan)
@@ -116,7 +138,28 @@ def _block(column: pd.Series, plan: _Column) -> tuple[np.ndarray | sparse.csr_ma
     missing = np.isnan(values)
     return (np.where(missing, plan.fill, values) if missing.any() else values)[:, None], missing
 
-# %% ../../nbs/api/features/table.ipynb #fce13cbe
+# %% ../../nbs/api/features/table.ipynb #913af23f
+_CELLS = 2**20  # copied at once, so that the work stays in cache
+
+
+def _copy_plain(frame: pd.DataFrame, places: dict[str, int], X: np.ndarray) -> set[str]:
+    """Copy columns of plain numbers to their places in `X`; return those that need no more."""
+    if not places:
+        return set()
+    numbers, to, fine = (
+        frame[list(places)],
+        np.array([*places.values()]),
+        np.ones(len(places), bool),
+    )
+    where = slice(to[0], to[-1] + 1) if to[-1] - to[0] < len(to) else to
+    step = max(_CELLS // len(places), 1000)
+    for start in range(0, len(frame), step):
+        values = numbers.iloc[start : start + step].to_numpy(float)
+        X[start : start + step, where] = values
+        fine &= (values.min(axis=0) >= -_LARGEST) & (values.max(axis=0) <= _LARGEST)
+    return set(numbers.columns[fine])
+
+# %% ../../nbs/api/features/table.ipynb #e3861a38
 @dataclass(repr=False)
 class TableEncoder:
     """Turns the columns of a table into a matrix of features. Make one with `fit`.
@@ -221,17 +264,18 @@ class TableEncoder:
         frame = _with_text_names(frame)
         names, width = cells.find(self.columns, frame.columns), 0 if self._is_sparse else self.width
         _check_limit("cells in a dense matrix", len(frame) * width)
-        X, blocks, start = np.zeros((len(frame), width)), [], 0
+        X, blocks, plain = np.zeros((len(frame), width)), [], _plain(frame) if width else ()
+        starts = np.cumsum([0] + [plan.width for plan in self._plans[:-1]])
+        layout = list(zip(self._plans, names, starts, strict=True))
+        numbers = {name: at for plan, name, at in layout if plan.kind == "number" and name in plain}
+        done = _copy_plain(frame, numbers, X)
         made_up: dict[str, list[str]] = {title: [] for title in _MADE_UP.values()}
-        for plan, name in zip(self._plans, names, strict=True):
+        for plan, name, at in (entry for entry in layout if entry[1] not in done):
             block, blind = _block(frame[name], plan)
             if self._is_sparse:
                 blocks.append(sparse.csr_matrix(block))
             else:
-                X[:, start : start + plan.width] = (
-                    block.toarray() if sparse.issparse(block) else block
-                )
-            start += plan.width
+                X[:, at : at + plan.width] = block.toarray() if sparse.issparse(block) else block
             if plan.kind in _MADE_UP and blind.any():
                 made_up[_MADE_UP[plan.kind]].append(f"{name} ({blind.sum()})")
         return (sparse.hstack(blocks, format="csr") if blocks else X), _sentences(made_up)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['open_picture', 'Pictures']
 
-# %% ../../nbs/api/pictures/files.ipynb #e320278c
+# %% ../../nbs/api/pictures/files.ipynb #2d0a2437
 import hashlib
 import os
 from collections.abc import Callable, Iterable
@@ -16,7 +16,7 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from ..data.catalog import _cache
+from ..data._feature_cache import _cache_folder  # noqa: F401
 
 # %% ../../nbs/api/pictures/files.ipynb #9b3a7069
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
@@ -186,7 +186,3 @@ class Pictures:
         except OSError:
             self.check()
             raise
-
-# %% ../../nbs/api/pictures/files.ipynb #095d89ff
-def _cache_folder() -> Path:
-    return Path(os.environ.get("COMES_NB_CACHE") or _cache()).expanduser()

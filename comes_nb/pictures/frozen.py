@@ -5,61 +5,20 @@
 # %% auto #0
 __all__ = ['frozen_features']
 
-# %% ../../nbs/api/pictures/frozen.ipynb #468043da
+# %% ../../nbs/api/pictures/frozen.ipynb #35927778
 import math
-import sqlite3
-import warnings
-from collections.abc import Iterable
-from contextlib import closing
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
-import torch
-from tqdm.auto import tqdm
 
+from ..data._feature_cache import cached_features
 from ..learners.training import choose_device
 from .backbones import Backbone
-from .files import Pictures, _cache_folder
+from .files import Pictures
 from .finetuning import PictureRows
 
-# %% ../../nbs/api/pictures/frozen.ipynb #9fade76c
+# %% ../../nbs/api/pictures/frozen.ipynb #8cfab05c
 _VERSION = 1  # raise it when loading or resizing changes what a picture's features are
-
-
-class _Cache:
-    def __init__(self, backbone: Backbone) -> None:
-        name = f"{backbone.name}-{backbone.image_size}-{backbone.digest()[:16]}-{_VERSION}.sqlite"
-        self.path: Path | None = _cache_folder() / "features" / name
-
-    def _run(self, statement: str, values: Iterable[tuple[Any, ...]]) -> list[Any]:
-        if self.path is None:
-            return []
-        try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with closing(sqlite3.connect(self.path, timeout=60)) as database, database:
-                database.execute(
-                    "CREATE TABLE IF NOT EXISTS features (digest TEXT PRIMARY KEY, row BLOB)"
-                )
-                return [found for value in values for found in database.execute(statement, value)]
-        except (OSError, sqlite3.Error) as error:
-            advice = "delete it, or set COMES_NB_CACHE to another folder"
-            warnings.warn(
-                f"features are not cached, as {self.path} cannot be used ({error}); {advice}",
-                stacklevel=2,
-            )
-            self.path = None
-            return []
-
-    def get(self, digests: Iterable[str]) -> dict[str, np.ndarray]:
-        found = self._run("SELECT digest, row FROM features WHERE digest = ?", zip(digests))
-        return {digest: np.frombuffer(row, "<f4") for digest, row in found}
-
-    def put(self, features: dict[str, np.ndarray]) -> None:
-        rows = ((digest, row.astype("<f4").tobytes()) for digest, row in features.items())
-        self._run("INSERT OR REPLACE INTO features VALUES (?, ?)", rows)
-
-# %% ../../nbs/api/pictures/frozen.ipynb #2f83192e
 _PIXELS = {"cpu": 8 * 224**2, "cuda": 128 * 224**2}  # in a batch; a CPU is fastest on small ones
 
 
@@ -72,21 +31,16 @@ def frozen_features(
     progress: bool = False,
 ) -> np.ndarray:
     """Return the backbone's n x width features of some pictures, computing those not yet cached."""
-    target, digests = choose_device(device), pictures.digests()
-    cache = _Cache(backbone) if pictures.paths else None
-    known = cache.get(digests) if cache else {}
-    if new := {digest: row for row, digest in enumerate(digests) if digest not in known}:
-        rows, keys = PictureRows(pictures[list(new.values())], backbone, workers=workers), list(new)
+    target = choose_device(device)
+    size = math.ceil(_PIXELS.get(target.type, _PIXELS["cpu"]) / backbone.image_size**2)
+
+    def compute(new: list[int]) -> Iterator[np.ndarray]:
+        rows = PictureRows(pictures[new], backbone, workers=workers)
         rows.pictures.check()
-        size = math.ceil(_PIXELS.get(target.type, _PIXELS["cpu"]) / backbone.image_size**2)
         parts = np.array_split(np.arange(len(new)), math.ceil(len(new) / size))
-        network = rows.stem().to(target).eval()
-        with torch.no_grad(), tqdm(total=len(new), unit="picture", disable=not progress) as bar:
-            for part, batch in zip(parts, rows.batches(parts, training=False), strict=True):
-                features = network(batch.to(target)).cpu().numpy()
-                fresh = {keys[i]: row for i, row in zip(part, features, strict=True)}
-                known |= fresh
-                if cache:
-                    cache.put(fresh)
-                bar.update(len(part))
-    return np.stack([known[digest] for digest in digests])
+        network = rows.stem().to(target).eval().requires_grad_(False)
+        return (network(x.to(target)).cpu().numpy() for x in rows.batches(parts, training=False))
+
+    name = f"{backbone.name}-{backbone.image_size}-{backbone.digest()[:16]}-{_VERSION}"
+    cache = name if pictures.paths else None
+    return cached_features(cache, pictures.digests(), compute, unit="picture", progress=progress)
