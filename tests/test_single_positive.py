@@ -210,6 +210,18 @@ def test_defaults_are_repeatable_and_leave_the_global_generator_alone(name):
     assert (one == other).all() and torch.equal(before, torch.get_rng_state())
 
 
+@pytest.mark.parametrize("name", ["smile", "smile-si"])
+def test_smile_stops_before_it_learns_the_observed_labels_by_heart(name):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1400, 60))
+    truth = (rng.random((1400, 6)) < np.linspace(0.1, 0.9, 6)).astype(np.uint8)
+    positives, settings = single_positive(truth[:400], seed=0), {"batch_size": 64, "lr": 0.003}
+    early, last = (learn(name, X[:400], positives, settings, held_out=h) for h in (0.1, 0))
+    losses = [metrics.ranking_loss(truth[400:], fit.scores(X[400:])) for fit in (early, last)]
+    assert losses[0] < losses[1] - 0.03 and len(early.history) < len(last.history)
+    assert early.soft_labels.shape == (400, 6) and (early.soft_labels >= positives).all()
+
+
 AWKWARD = {
     "two rows": (np.eye(2), np.eye(2)),
     "one label": (np.arange(8.0)[:, None], np.arange(8)[:, None] % 2),
@@ -234,6 +246,7 @@ def test_awkward_data_gives_finite_scores(name, case):
         ("smile", "prior", (1, 0)),
         ("smile", "elbo_weight", -1),
         ("smile", "warm_up", 5),
+        ("smile", "held_out", 1),
         ("smile-si", "bound", 0),
         ("smile-si", "trust", 2),
         ("an-ls", "smoothing", 0.5),

@@ -5,9 +5,11 @@
 # %% auto #0
 __all__ = ['SMILE', 'SMILE_SI']
 
-# %% ../../nbs/api/methods/smile.ipynb #948b4a6a
+# %% ../../nbs/api/methods/smile.ipynb #ba30b12d
 import copy
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 
 import numpy as np
@@ -21,17 +23,18 @@ from ..learners.training import RowLoss, predict_logits
 from ._label_enhancement import LabelEnhancer
 from .assume_negative import AN, assume_negative_loss
 from .smile_terms import weighted_risk
+from ..metrics import ranking_loss
 from ..rows import Rows
 from ..tasks.base import Fitted, Method, Task
 
-# %% ../../nbs/api/methods/smile.ipynb #c33bbabd
+# %% ../../nbs/api/methods/smile.ipynb #eba87a1f
 def _risk(logits: Tensor, positives: Tensor, soft_labels: Tensor, bound: float) -> Tensor:
     count = positives.sum(1)
     observed = torch.where(count > 0, (logits.sigmoid() * positives).sum(1) / count.clamp(min=1), 1)
     return weighted_risk(logits, torch.maximum(soft_labels, positives), observed, bound)
 
 
-def _warm_up(task: Task) -> tuple[MLP, Task]:
+def _warm_up(task: Task, patience: int | None) -> tuple[MLP, Task]:
     """Return the warmed-up network, and the task with the epochs that remain."""
     if not 0 < task.options["warm_up"] < 1:
         raise ValueError(
@@ -42,12 +45,34 @@ def _warm_up(task: Task) -> tuple[MLP, Task]:
     network, total = task.network(), task.settings.epochs
     epochs = max(1, round(task.options["warm_up"] * total))
     first = replace(
-        task, settings=replace(task.settings, epochs=epochs), validation=None, checkpoint=None
+        task,
+        settings=replace(task.settings, epochs=epochs),
+        validation=task.validation if patience else None,
+        checkpoint=None,
     )
-    first.train(assume_negative_loss, network)
+    first.train(assume_negative_loss, network, patience=patience)
     return network, replace(task, settings=replace(task.settings, epochs=max(1, total - epochs)))
 
-# %% ../../nbs/api/methods/smile.ipynb #8f91f79d
+# %% ../../nbs/api/methods/smile.ipynb #b3dac9cc
+_PATIENCE = 3  # epochs without a gain; the rank on a few hundred rows is noisy
+_FEWEST_HELD_OUT = 30  # fewer rows would pick an epoch by chance
+
+
+def _stopping_early(fit: Callable[[Task, int | None], Fitted], task: Task) -> Fitted:
+    share, n = task.options["held_out"], len(task.labels)
+    if not 0 <= share <= 0.5:
+        raise ValueError(f"held_out is a share of the rows, from 0 to 0.5; got {share!r}")
+    if task.validation is not None or share * n < _FEWEST_HELD_OUT:
+        return fit(task, None)
+    held, kept = np.split(np.random.default_rng(task.seed).permutation(n), [round(share * n)])
+    X, positives = task.X[held], task.labels[held]
+    validation = X, lambda scores: -ranking_loss(positives, scores)
+    fitted = fit(replace(task.subset(kept), validation=validation), _PATIENCE)
+    soft = np.empty(task.labels.shape, np.float32)
+    soft[kept], soft[held] = fitted.soft_labels, np.maximum(expit(fitted.scores(X)), positives)
+    return replace(fitted, soft_labels=soft)
+
+# %% ../../nbs/api/methods/smile.ipynb #7f4defb8
 class _SmileLoss(RowLoss):
     def __init__(self, enhancer: LabelEnhancer, elbo_weight: float, bound: float) -> None:
         super().__init__()
@@ -71,7 +96,7 @@ def _representation(network: MLP, task: Task) -> np.ndarray:
     return Scaler.fit(values).transform(values)
 
 
-def _fit_smile(task: Task) -> Fitted:
+def _fit_smile(task: Task, patience: int | None) -> Fitted:
     neighbours, prior, weight = (
         task.options[name] for name in ("neighbours", "prior", "elbo_weight")
     )
@@ -85,7 +110,7 @@ def _fit_smile(task: Task) -> Fitted:
         )
     if not weight >= 0:
         raise ValueError(f"elbo_weight must be 0 or more, got {weight!r}")
-    network, rest = _warm_up(task)
+    network, rest = _warm_up(task, patience)
     enhancer = LabelEnhancer(
         task.X,
         _representation(network, task),
@@ -94,7 +119,8 @@ def _fit_smile(task: Task) -> Fitted:
         prior=prior,
         seed=task.seed + 1,
     )
-    fitted = rest.train(_SmileLoss(enhancer, weight, task.options["bound"]), network)
+    loss = _SmileLoss(enhancer, weight, task.options["bound"])
+    fitted = rest.train(loss, network, patience=patience)
     n = len(task.labels)
     with torch.no_grad():
         posteriors = map(enhancer.posterior, np.array_split(np.arange(n), 1 + n // 1024))
@@ -103,18 +129,18 @@ def _fit_smile(task: Task) -> Fitted:
 
 
 _SETTINGS = {**AN.settings, "hidden": (128, 128)}
-_OPTIONS = {"warm_up": 0.2, "bound": 0.1}
+_OPTIONS = {"warm_up": 0.2, "bound": 0.1, "held_out": 0.1}
 SMILE = Method(
     "smile",
-    fit=_fit_smile,
+    fit=partial(_stopping_early, _fit_smile),
     label="SMILE",
     supervisions=AN.supervisions,
     settings=_SETTINGS,
     options={**_OPTIONS, "neighbours": 10, "elbo_weight": 0.001, "prior": (0.1, 0.1)},
 )
 
-# %% ../../nbs/api/methods/smile.ipynb #c5b7b378
-def _fit_si(task: Task) -> Fitted:
+# %% ../../nbs/api/methods/smile.ipynb #6c91bb61
+def _fit_si(task: Task, patience: int | None) -> Fitted:
     trust = task.options["trust"]
     if not 0 <= trust <= 1:
         raise ValueError(f"trust must lie in [0, 1], got {trust!r}")
@@ -122,8 +148,8 @@ def _fit_si(task: Task) -> Fitted:
     def loss(logits: Tensor, positives: Tensor) -> Tensor:
         return _risk(logits, positives, trust * logits.sigmoid(), task.options["bound"])
 
-    network, rest = _warm_up(task)
-    fitted = rest.train(loss, network)
+    network, rest = _warm_up(task, patience)
+    fitted = rest.train(loss, network, patience=patience)
     return replace(
         fitted, soft_labels=np.maximum(trust * expit(fitted.scores(task.X)), task.labels)
     )
@@ -131,7 +157,7 @@ def _fit_si(task: Task) -> Fitted:
 
 SMILE_SI = Method(
     "smile-si",
-    fit=_fit_si,
+    fit=partial(_stopping_early, _fit_si),
     label="SMILE-SI",
     supervisions=AN.supervisions,
     settings=_SETTINGS,
