@@ -131,16 +131,20 @@ def picture_source(
 
     return Source(Path(name).name, prepare, settings, digest)
 
-# %% ../../nbs/api/experiments/images.ipynb #3e0726e0
+# %% ../../nbs/api/experiments/images.ipynb #3d47fd68
 _SAMPLES = 8
 
 
 def sample_predictions(trial: Trial) -> dict[str, Any]:
-    """Train a trial; return its metrics, and the first test `rows` with `candidates` and `predicted`."""
+    """Train a trial; return its metrics, and `rows`, `candidates`, `scores` and `predicted` of some."""
     fitted, rows = trial.fit(), trial.test[:_SAMPLES]
-    predicted = fitted.decide(fitted.scores(trial.X[rows]))
+    scores = fitted.scores(trial.X[rows])
     return trial.score(fitted) | {
         "rows": rows,
         "candidates": trial.labels[rows],
-        "predicted": predicted,
+        "scores": scores,
+        "predicted": fitted.decide(scores),
     }
+
+
+sample_predictions.revision = 2  # type: ignore[attr-defined]  # 1 recorded no scores

@@ -64,7 +64,12 @@ def cut_weights(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     best = cuts[np.arange(len(cuts)), mistakes.argmin(axis=1)]
     return np.linalg.lstsq(with_constant(scores), best, rcond=_RANK_TOLERANCE)[0]
 
-# %% ../../nbs/api/methods/pml_ni.ipynb #f6e20aab
+# %% ../../nbs/api/methods/pml_ni.ipynb #31defb57
+_NOTHING_LEARNED = (
+    "Warning: all of PML-NI's weights are zero; give it more epochs, or a smaller rank_weight."
+)
+
+
 def _fit_pml_ni(task: Task) -> Fitted:
     require_non_negative(task.options)
     X = narrow_matrix(task)
@@ -74,9 +79,12 @@ def _fit_pml_ni(task: Task) -> Fitted:
     scaled = with_constant(X * scale + shift)
     W = clean_weights(scaled, task.labels, task.settings.epochs, **task.options)
     cut = cut_weights(scaled @ W, task.labels)
+    notes = [] if W.any() else [_NOTHING_LEARNED]
     W = W - W @ cut[:-1, None]
     bias = shift @ W[:-1] + W[-1] - cut[-1]
-    return Fitted(linear_network(np.vstack([scale[:, None] * W[:-1], bias])))
+    return Fitted(
+        linear_network(np.vstack([scale[:, None] * W[:-1], bias])), report={"notes": notes}
+    )
 
 
 PML_NI = Method(
