@@ -145,3 +145,33 @@ def test_label_codings_agree():
 def test_bad_arguments(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize("correction", ["abs", "relu", "none"])
+@pytest.mark.parametrize("size", [0.1, 3, 200])
+def test_the_compiled_hamming_risk_equals_autograd(correction, size):
+    generator = torch.Generator().manual_seed(0)
+    candidates = (torch.rand(40, 9, generator=generator) < 0.5).float()
+    candidates[:, 0], candidates[:, 1] = 1, 0  # a label that is never ruled out, and one always
+    memorised = (2 * candidates - 1) * (torch.arange(9) % 2)  # negative risks on every other label
+    logits = (size * (memorised + torch.randn(40, 9, generator=generator))).requires_grad_()
+    loss = ComesHL(torch.linspace(0.05, 0.4, 9), correction)
+    value, gradient = losses.compiled_gradient(loss, logits, candidates)
+    (expected := loss(logits, candidates)).backward()
+    assert value == pytest.approx(expected.item(), rel=1e-5)
+    torch.testing.assert_close(gradient, logits.grad, atol=1e-7, rtol=1e-4)
+
+
+def test_only_a_very_wide_row_leaves_the_pair_kernel(monkeypatch):
+    generator, slow, in_blocks = torch.Generator().manual_seed(0), [], losses._pairs_in_blocks
+    logits, weights = torch.randn(6, 8, generator=generator), torch.rand(6, 8, generator=generator)
+    logits[:, :4] += torch.tensor([0, 150, 170, 1300, 1500, 0])[:, None]
+    exact = logits.double().requires_grad_()
+    pairs = torch.sigmoid(exact[:, :, None] - exact[:, None, :]).sum(2) - 0.5
+    (expected := (weights * pairs).sum()).backward()
+    monkeypatch.setattr(
+        losses, "_pairs_in_blocks", lambda *given: slow.append(len(given[0])) or in_blocks(*given)
+    )
+    (value := losses.pairwise_risk(logits.requires_grad_(), weights)).backward()
+    assert slow == [1] and value.item() == pytest.approx(expected.item(), rel=1e-5)
+    torch.testing.assert_close(logits.grad, exact.grad.float(), atol=1e-5, rtol=1e-4)

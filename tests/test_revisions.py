@@ -10,6 +10,7 @@ from comes_nb.experiments import revisions
 from comes_nb.experiments.definitions import fingerprint
 from comes_nb.experiments.store import describe
 from comes_nb.experiments.trials import Run
+from comes_nb.learners import training
 from comes_nb.methods.registry import _BUILT_IN, get_method
 from comes_nb.priors.estimation import PRIOR_ESTIMATORS
 
@@ -36,10 +37,12 @@ def test_behaviour_is_that_of_the_revision(table, kind, name):
         assert revisions.same_signature(table[kind][name][labels], found), remedy
 
 
-@pytest.mark.parametrize("name", ["comes-hl", "comes-rl"])
-def test_the_guard_sees_a_slightly_changed_loss(table, monkeypatch, name):
-    weights = losses.negative_weights
-    monkeypatch.setattr(losses, "negative_weights", lambda *given: 1.05 * weights(*given))
+@pytest.mark.parametrize("name", ["comes-hl", "comes-rl", "bce"])
+def test_the_guard_sees_a_gradient_that_is_a_twentieth_larger(table, monkeypatch, name):
+    backward = training._backward
+    monkeypatch.setattr(
+        training, "_backward", lambda *given: backward(*given[:-1], 1.05 * given[-1])
+    )
     found = revisions.signature("methods", name)["candidate"]
     assert not revisions.same_signature(table["methods"][name]["candidate"], found)
 

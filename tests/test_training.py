@@ -1,11 +1,15 @@
 import copy
 import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
+import numba
 import numpy as np
 import pytest
 import torch
 from scipy import sparse
 
+from comes_nb.learners import training
 from comes_nb.learners.mlp import MLP
 from comes_nb.learners.optimizers import Settings
 from comes_nb.learners.training import DivergenceError, epoch_batches, predict_logits, train
@@ -113,6 +117,91 @@ def test_seeded_without_touching_global_state():
     assert state() == before
     torch.rand(3)
     assert (fit(1) == first).all() and (fit(2) != first).any()
+
+
+def fit_with_dropout(seed, own=False, loss=LOSS):
+    network = MLP(300, [8], 4, dropout=0.5)
+    network.sparse_dropout = 0.3
+    if own:  # a user's network, which draws from the global generator
+        network = torch.nn.Sequential(MLP(300, [], 8), torch.nn.Dropout(), MLP(8, [], 4))
+    train(network, loss, WORDS, TAGS, Settings(epochs=8, batch_size=8), seed=seed, device="cpu")
+    return predict_logits(network, WORDS)
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_fits_in_threads_equal_fits_in_turn(own):
+    in_turn = [fit_with_dropout(seed, own) for seed in range(3)]
+    before = torch.get_rng_state()
+    with ThreadPoolExecutor(3) as pool:
+        np.testing.assert_array_equal(
+            list(pool.map(fit_with_dropout, range(3), [own] * 3)), in_turn
+        )
+    assert torch.get_rng_state().equal(before) and not torch.backends.cudnn.deterministic
+
+
+def test_another_threads_draws_do_not_reach_a_fit():
+    def disturbed(logits, labels):
+        other = threading.Thread(target=torch.rand, args=(3,))
+        other.start()
+        other.join()
+        return LOSS(logits, labels)
+
+    quiet = fit_with_dropout(0, loss=lambda logits, labels: LOSS(logits, labels))
+    np.testing.assert_array_equal(fit_with_dropout(0, loss=disturbed), quiet)
+
+
+def test_denormals_are_flushed_during_training_only():
+    tiny, seen = torch.tensor(1e-30), set()
+
+    def loss(logits, labels):
+        seen.add((tiny * 1e-10).item())
+        return LOSS(logits, labels)
+
+    train(MLP(300, [], 4), loss, WORDS, TAGS, Settings(epochs=1), device="cpu")
+    assert seen == {0} and tiny * 1e-10 > 0
+
+
+@pytest.mark.parametrize("name", ["SGD", "Adam"])
+def test_channels_last_weights_are_updated_as_torch_optim_does(name):
+    ours = torch.nn.Conv2d(3, 4, 2).to(memory_format=torch.channels_last)
+    plain, pictures = copy.deepcopy(ours), torch.tensor(rng.normal(size=(5, 3, 4, 4))).float()
+    extra = {"momentum": 0.9} if name == "SGD" else {}
+    reference = getattr(torch.optim, name)(plain.parameters(), 0.1, weight_decay=1e-4, **extra)
+    optimizer = training.Optimizer([ours], Settings(optimizer=name.lower()))
+    for _ in range(3):
+        reference.zero_grad()
+        for network in (ours, plain):
+            network(pictures).square().mean().backward()
+        optimizer.step(0.1)
+        reference.step()
+    torch.testing.assert_close(ours.state_dict(), plain.state_dict())
+
+
+def test_an_apple_gpu_gets_no_double_precision(monkeypatch):
+    def to(tensor, device=None, dtype=None, *_):  # what MPS does, on the CPU
+        if (dtype or tensor.dtype) == torch.float64:
+            raise TypeError("the MPS framework doesn't support float64")
+        return tensor.type(dtype or tensor.dtype)
+
+    loss, apple = ComesHL([0.3, 0.4]), torch.device("mps")
+    monkeypatch.setattr(torch.Tensor, "to", to)
+    with pytest.raises(TypeError, match="float64"):
+        loss.to(apple)
+    assert training._placed(loss, apple).priors.dtype == torch.float32
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    with pytest.raises(ValueError, match="no Apple GPU"):
+        training.choose_device("mps")
+
+
+def test_the_bar_tells_of_compiling(capsys):
+    kernel = numba.njit(lambda: 1)
+
+    def loss(logits, labels):
+        return kernel() * LOSS(logits, labels)
+
+    for first_use in (True, False):
+        train(MLP(300, [], 4), loss, WORDS, TAGS, Settings(epochs=2), progress=True)
+        assert ("compiling" in capsys.readouterr().err) == first_use
 
 
 def test_divergence_names_the_remedy():

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Layer', 'MLP']
 
-# %% ../../nbs/api/learners/mlp.ipynb #dc27c302
+# %% ../../nbs/api/learners/mlp.ipynb #9262e91b
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -14,9 +14,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..rows import SparseBatch
+from ..rows import Batch, SparseBatch
 
-# %% ../../nbs/api/learners/mlp.ipynb #a40770f5
+# %% ../../nbs/api/learners/mlp.ipynb #370f0c33
 class Layer(nn.Module):
     """An affine map, initialised as `nn.Linear` is, with an inputs x outputs weight."""
 
@@ -28,7 +28,7 @@ class Layer(nn.Module):
         self.bias = nn.Parameter(bias.uniform_(-bound, bound, generator=generator))
         self.pending: tuple[SparseBatch, Tensor] | None = None
 
-    def forward(self, x: Tensor | SparseBatch) -> Tensor:
+    def forward(self, x: Batch) -> Tensor:
         """Map a batch to the outputs."""
         if isinstance(x, Tensor):
             return torch.addmm(self.bias, x, self.weight)
@@ -46,19 +46,24 @@ class Layer(nn.Module):
             self.pending = x, out.requires_grad_()
         return out
 
-# %% ../../nbs/api/learners/mlp.ipynb #2531aac1
-def _thinned(batch: Tensor | SparseBatch, share: float) -> Tensor | SparseBatch:
+# %% ../../nbs/api/learners/mlp.ipynb #23d9e54f
+def _dropped(values: Tensor, share: float, generator: torch.Generator | None) -> Tensor:
+    kept = torch.empty_like(values).bernoulli_(1 - share, generator=generator)
+    return values * kept.div_(1 - share)
+
+
+def _thinned(batch: Batch, share: float, generator: torch.Generator | None) -> Batch:
     if isinstance(batch, SparseBatch):
         starts, columns, values = batch.arrays
-        kept = functional.dropout(torch.from_numpy(values), share).numpy()
+        kept = _dropped(torch.from_numpy(values), share, generator).numpy()
         at = np.flatnonzero(kept)
         return SparseBatch((np.searchsorted(at, starts), columns[at], kept[at]), batch.shape)
     if batch.is_sparse_csr:
         batch = batch.clone()
-        functional.dropout(batch.values(), share, inplace=True)
+        batch.values().copy_(_dropped(batch.values(), share, generator))
     return batch
 
-
+# %% ../../nbs/api/learners/mlp.ipynb #f53cf47c
 class MLP(nn.Module):
     """A multilayer perceptron with one logit per label.
 
@@ -79,7 +84,11 @@ class MLP(nn.Module):
     ----------
     sparse_dropout : float
         The share of a sparse batch's values dropped in training; 0 unless it is set.
+    generator : torch.Generator, optional
+        What dropout draws from. The training loop sets it; None is PyTorch's global one.
     """
+
+    generator: torch.Generator | None = None
 
     def __init__(
         self,
@@ -103,14 +112,17 @@ class MLP(nn.Module):
         """The layers, from the features to the logits."""
         return [layer for layer in self.layers if isinstance(layer, Layer)]
 
-    def forward(self, batch: Tensor | SparseBatch) -> Tensor:
+    def forward(self, batch: Batch) -> Tensor:
         """Return batch x outputs logits."""
         first, *rest = self.layers
         if self.training and self.sparse_dropout:
-            batch = _thinned(batch, self.sparse_dropout)
+            batch = _thinned(batch, self.sparse_dropout, self.generator)
         x = first(batch if self.stem is None else self.stem(batch))
         for layer in rest:
-            x = layer(functional.dropout(x.relu(), self.dropout, self.training))
+            x = x.relu()
+            if self.training and self.dropout:
+                x = _dropped(x, self.dropout, self.generator)
+            x = layer(x)
         return x
 
     def subtract(self, centre: np.ndarray) -> None:

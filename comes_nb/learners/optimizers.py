@@ -105,7 +105,7 @@ class Settings:
         """Return the learning rate of an epoch, counted from 0."""
         return self.lr * _SCHEDULES[self.schedule](epoch / self.epochs)
 
-# %% ../../nbs/api/learners/optimizers.ipynb #ab07a8c8
+# %% ../../nbs/api/learners/optimizers.ipynb #2243b3fd
 _BETA1, _BETA2, _EPS = 0.9, 0.999, 1e-8
 
 
@@ -159,7 +159,9 @@ class Optimizer:
         kind, gradients = self.settings.optimizer, [p.grad for p in parameters]
         moments, steps = zip(*(self.state[p] for p in parameters), strict=True)
         shared: dict[str, Any] = {"lr": lr, "weight_decay": self.settings.weight_decay}
-        shared |= {"fused": True, "maximize": False}
+        # A fused rule walks through memory, so all must be laid out alike: not channels-last.
+        alike = all(tensor.is_contiguous() for tensor in (*parameters, *gradients))
+        shared |= {"fused": alike, "foreach": False, "maximize": False}
         if kind == "sgd":
             shared |= {"momentum": self.settings.momentum, "dampening": 0.0, "nesterov": False}
             sgd(
