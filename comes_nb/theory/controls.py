@@ -19,11 +19,15 @@ import nbformat
 from IPython import get_ipython
 from IPython.display import Image, Pretty, display
 
-# %% ../../nbs/api/theory/controls.ipynb #38cd874a
+# %% ../../nbs/api/theory/controls.ipynb #7a1d722a
+def _label(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value:,.12g}"
+
+
 def slider(values: Iterable[float], start: float) -> widgets.SelectionSlider:
     """Return a slider that steps through `values`, and stands at `start`."""
     steps = [round(value, 9) for value in values]  # so that 3 * 0.1 is found as 0.3
-    return widgets.SelectionSlider(options=[(f"{step:,.9g}", step) for step in steps], value=start)
+    return widgets.SelectionSlider(options=[(_label(step), step) for step in steps], value=start)
 
 
 def menu(choices: Iterable[str], start: str | None = None) -> widgets.Dropdown:
@@ -31,7 +35,7 @@ def menu(choices: Iterable[str], start: str | None = None) -> widgets.Dropdown:
     names = list(choices)
     return widgets.Dropdown(options=names, value=start or names[0])
 
-# %% ../../nbs/api/theory/controls.ipynb #7a1a8d68
+# %% ../../nbs/api/theory/controls.ipynb #d90ca022
 def _has_reader() -> bool:
     kernel = getattr(get_ipython(), "kernel", None)
     return kernel is not None and kernel.get_parent()["content"].get("allow_stdin", False)
@@ -60,17 +64,18 @@ class Panel:
         self._output = display(first, display_id=True)
 
     def _render(self) -> Image:
-        caption = ",   ".join(f"{c.description}: {c.label}" for c in self.controls.values())
+        caption = ",   ".join(f"{c.description}: {_label(c.value)}" for c in self.controls.values())
         before, png = set(plt.get_fignums()), io.BytesIO()
         try:
             self.draw(**{name: control.value for name, control in self.controls.items()})
             plt.gcf().suptitle(caption, x=0.01, ha="left", color="0.4", fontsize="medium")
-            plt.gcf().savefig(png, format="png", dpi=90)
+            plt.gcf().savefig(png, format="png", dpi=2 * plt.gcf().dpi)
         finally:
             for number in set(plt.get_fignums()) - before:
                 plt.close(number)
         self.picture = png.getvalue()
-        return Image(self.picture, alt=f"{self.draw.__name__.replace('_', ' ')} ({caption})")
+        description = f"{self.draw.__name__.replace('_', ' ')} ({caption})"
+        return Image(self.picture, retina=True, alt=description)
 
     def _redraw(self, _: object) -> None:
         update = self._output.update if self._output else lambda shown: None
