@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from comes_nb.data._tables import grid as _grid
+from comes_nb.data._formats import csv
 from comes_nb.features.table import TableEncoder
 from comes_nb.loading import load
 
@@ -183,7 +183,8 @@ def test_single_letters_are_tags_unless_they_say_yes_and_no(read):
 
 
 def test_a_column_may_change_type_between_blocks(read, monkeypatch):
-    monkeypatch.setattr(_grid, "_BLOCK_CELLS", 1)
+    monkeypatch.setattr(csv, "_BLOCK", 1)
+    monkeypatch.setattr(csv, "_PER_COLUMN", 100)
     rows = [f"{i % 2},{i % 3},a\n" for i in range(200)] + ["0.5,B,b\n"] * 200
     data = read("f,grade,tags\n" + "".join(rows))
     assert data.feature_names == ["f", "grade=0", "grade=1", "grade=2", "grade=b"]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LAYOUTS', 'nlupp', 'goemotions', 'cooking', 'brighter_union', 'brighter_rater']
 
-# %% ../../nbs/api/data/corpora.ipynb #47cd3a16
+# %% ../../nbs/api/data/corpora.ipynb #5cb82b89
 import json
 import re
 import tarfile
@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 from pyarrow import csv as arrow_csv
 
+from ._formats.fasttext import parse_line
 from .dataset import Dataset
 
 # %% ../../nbs/api/data/corpora.ipynb #5b97fef1
@@ -32,7 +33,7 @@ def _tagged(texts: Sequence[str], tags: Sequence[Sequence[str]]) -> Dataset:
         row[[position[tag] for tag in row_tags]] = 1
     return Dataset(None, labels, label_names=names, frame=_frame(texts))
 
-# %% ../../nbs/api/data/corpora.ipynb #dfe5c5fb
+# %% ../../nbs/api/data/corpora.ipynb #fbffe8b4
 def nlupp(paths: Sequence[Path]) -> Dataset:
     """Read folds of NLU++."""
     rows = [row for path in paths for row in json.loads(path.read_bytes())]
@@ -54,8 +55,8 @@ def cooking(paths: Sequence[Path]) -> Dataset:
     with tarfile.open(paths[0]) as archive:
         file = archive.extractfile("cooking.stackexchange.txt")
         lines = file.read().decode().splitlines() if file else []
-    texts = [re.sub(r"__label__\S+ ", "", line) for line in lines]
-    return _tagged(texts, [re.findall(r"__label__(\S+)", line) for line in lines])
+    rows = [parse_line(line) for line in lines]
+    return _tagged([text for text, _ in rows], [tags or [] for _, tags in rows])
 
 # %% ../../nbs/api/data/corpora.ipynb #36cbf480
 def _joining_key(text: str) -> str:

@@ -6,7 +6,7 @@
 __all__ = ['ROW', 'KEY', 'PRESENT', 'TRUE', 'TAG', 'IS_TRUE', 'RESERVED', 'SAME', 'NONE', 'column_name', 'is_sheet', 'read_sheet',
            'add_checked', 'add_answers']
 
-# %% ../../nbs/api/data/answers.ipynb #7060e4a8
+# %% ../../nbs/api/data/answers.ipynb #ff62de78
 import csv
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,7 +19,7 @@ import openpyxl
 import pandas as pd
 
 from . import _cells as cells
-from ._formats.csv import encoding_of, text_lines
+from ._text import text_lines
 from ._typed_tags import Vocabulary
 from .dataset import Dataset
 from .row_keys import find_rows
@@ -42,7 +42,7 @@ def is_sheet(headers: Iterable[object]) -> bool:
     names = set(map(column_name, headers))
     return bool(names & {KEY, IS_TRUE}) or {ROW, PRESENT} <= names
 
-# %% ../../nbs/api/data/answers.ipynb #6e96a515
+# %% ../../nbs/api/data/answers.ipynb #b3612a67
 _TOP = 10  # lines in which the header is looked for
 
 
@@ -71,7 +71,7 @@ def _tables(path: Path) -> Iterator[pd.DataFrame | None]:
                 yield _below_header(sheet.values, "line")
     else:
         for separator in ",;\t":
-            with closing(text_lines(path, encoding_of(path))) as lines:
+            with text_lines(path) as lines:
                 yield _below_header(csv.reader(lines, delimiter=separator), "line")
 
 

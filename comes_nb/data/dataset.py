@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LIMITS', 'Dataset']
 
-# %% ../../nbs/api/data/dataset.ipynb #22fe20b7
+# %% ../../nbs/api/data/dataset.ipynb #7b288904
 from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import psutil
 
-# %% ../../nbs/api/data/dataset.ipynb #69f7acea
+# %% ../../nbs/api/data/dataset.ipynb #b36cd21e
 _SHOWN = 10  # tags in a notebook's summary: as many as fit across a page
 
 
@@ -58,6 +59,13 @@ class Dataset:
         The rows' weights, where the file has them.
     files : list of Path
         Every file that was read, so that no output replaces one.
+    groups : array of int, n, or None
+        Numbers the groups of rows, such as authors, that validation must not split.
+
+    Examples
+    --------
+    >>> Dataset(np.zeros((4, 3)), np.eye(4, 2, dtype=np.uint8), name="tiny")
+    Dataset('tiny': 4 rows, 3 features, 2 labels)
     """
 
     X: Any
@@ -77,6 +85,7 @@ class Dataset:
     at_random: np.ndarray | None = None
     weights: np.ndarray | None = None
     files: list[Path] = field(default_factory=list)
+    groups: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         self.label_names = self.label_names or [str(j) for j in range(self.labels.shape[1])]
@@ -92,16 +101,35 @@ class Dataset:
         notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
         return f'<div class="tex2jax_ignore"><b>{escape(repr(self))}</b>{commonest}<ul>{notes}</ul></div>'
 
-# %% ../../nbs/api/data/dataset.ipynb #69855d44
+# %% ../../nbs/api/data/dataset.ipynb #0c9d6e04
 LIMITS = {
     "rows": 100_000_000,
     "features": 10_000_000,
     "labels": 100_000,
     "cells in a dense matrix": 2_000_000_000,
     "unpacked bytes": 20_000_000_000,
+    "characters in a line": 20_000_000,
+    "columns in a table": 200_000,
 }
 
 
 def _check_limit(what: str, count: int) -> None:
     if count > LIMITS[what]:
         raise ValueError(f"too large: {count:,} {what}, and the limit is {LIMITS[what]:,}")
+
+# %% ../../nbs/api/data/dataset.ipynb #5f2f6023
+def _free_memory() -> int:
+    free = psutil.virtual_memory().available + psutil.swap_memory().free
+    if hasattr(psutil, "RLIMIT_AS"):  # the cap that `ulimit -v` sets
+        process = psutil.Process()
+        if (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+            free = min(free, cap - process.memory_info().vms)
+    return int(free)
+
+
+def _check_memory(size: int) -> None:
+    if size > 10**8 and size > (free := _free_memory()):  # less is not worth asking the system
+        raise ValueError(
+            f"too large: reading it needs about {size / 1e9:.1f} GB of memory, "
+            f"and {free / 1e9:.1f} GB are free"
+        )

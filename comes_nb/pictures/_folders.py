@@ -78,7 +78,7 @@ def _file_column(frame: pd.DataFrame, folder: _Folder) -> str:
         raise ValueError(f"no column names a picture in {folder.root}{example}; check --pictures")
     return choices[0]
 
-# %% ../../nbs/api/pictures/folders.ipynb #a174f55b
+# %% ../../nbs/api/pictures/folders.ipynb #1c48a36b
 def _without_unreadable(data: Dataset) -> Dataset:
     problems = data.X.unreadable()
     if len(problems) == len(data.X):
@@ -89,7 +89,18 @@ def _without_unreadable(data: Dataset) -> Dataset:
         data.notes.append(
             f"Warning: {len(problems)} missing or unreadable pictures are left out: {names}."
         )
-        for part in ("X", "labels", "truth", "checked", "test_rows", "ids"):
+        for part in (
+            "X",
+            "labels",
+            "truth",
+            "checked",
+            "test_rows",
+            "ids",
+            "unknown",
+            "at_random",
+            "weights",
+            "groups",
+        ):
             if (values := getattr(data, part)) is not None:
                 setattr(data, part, values.iloc[kept] if part == "ids" else values[kept])
     return data

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['fields', 'picture_set']
 
-# %% ../../nbs/api/pictures/lists.ipynb #55bf3176
+# %% ../../nbs/api/pictures/lists.ipynb #845dc7a5
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from ..data._formats.csv import encoding_of
+from ..data._text import encoding_of
 from ..data.dataset import Dataset
 from .files import Pictures
 

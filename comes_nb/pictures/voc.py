@@ -46,7 +46,7 @@ def _split_codes(main: Path, split: str) -> _Codes:
     rows = {picture: [codes[picture] for codes in lists] for picture in lists[0]}
     return rows if any(map(any, rows.values())) else {}  # withheld labels are all 0
 
-# %% ../../nbs/api/pictures/voc.ipynb #75988d14
+# %% ../../nbs/api/pictures/voc.ipynb #249296f1
 def _annotation(path: Path) -> list[int]:
     try:
         root = ElementTree.parse(path).getroot()
@@ -63,10 +63,12 @@ def _annotation(path: Path) -> list[int]:
     return list(codes.values())
 
 
-def _annotated(root: Path, split: str) -> _Codes:
+def _annotated(root: Path, split: str, whole: bool = False) -> _Codes:
     listed = root / "ImageSets" / "Main" / f"{split}.txt"
     names = [name for _, (name,) in fields(listed, 1)] if listed.exists() else []
     paths = {name: root / "Annotations" / f"{name}.xml" for name in names}
+    if whole and not all(path.exists() for path in paths.values()):
+        return {}
     return {name: _annotation(path) for name, path in paths.items() if path.exists()}
 
 
@@ -74,7 +76,7 @@ def _layouts(root: Path) -> Iterator[tuple[str, _Codes, _Codes]]:
     """Where the labels could come from, with the training and test rows; the best first."""
     main = root / "ImageSets" / "Main"
     for first, second in (("trainval", "test"), ("train", "val")):
-        if test := _split_codes(main, second) or _annotated(root, second):
+        if test := _split_codes(main, second) or _annotated(root, second, whole=True):
             train = _split_codes(main, first) or _annotated(root, first)
             yield f"Training rows are '{first}' and test rows are '{second}'.", train, test
     everything = {

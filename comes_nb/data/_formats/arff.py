@@ -5,9 +5,11 @@
 # %% auto #0
 __all__ = ['read_arff']
 
-# %% ../../../nbs/api/data/formats/arff.ipynb #a25812be
+# %% ../../../nbs/api/data/formats/arff.ipynb #22ad3c42
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -19,44 +21,48 @@ import pyarrow as pa
 from scipy import sparse
 
 from .. import _cells as cells
-from .csv import encoding_of, text_lines
-from .._tables.grid import JOIN, Options, Record, Table, to_frame
+from .._tables.columns import Converter, to_frame
+from .._tables.grid import Options, Table
+from .._tables.header import Layout, Record
 from .._tables.roles import select
-from .._tables.tags import read_labels
+from .._tables.tags import read_labels, set_labels
+from .._text import text_lines
 from ..dataset import Dataset, _check_limit
 
-# %% ../../../nbs/api/data/formats/arff.ipynb #5f5eaee4
+# %% ../../../nbs/api/data/formats/arff.ipynb #444be1ba
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _TOKEN = re.compile(rf"{_QUOTED}|%.*|[^\s,{{}}]+")
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
-_WEIGHT = re.compile(r",\s*\{[^{}]*\}$")
+_WEIGHT = re.compile(r",\s*\{([^{}'\"]*)\}\s*(%[^'\"]*)?$")
+_GAP = "\0"  # a missing value, among tokens
+_Line = tuple[int, str]
 
 
 class _Attribute(NamedTuple):
     name: str
     kind: str  # "numeric", "nominal", "string" or "date"
-    values: list[str]
+    values: list[str]  # of a nominal attribute; a date's format
 
     @property
     def is_number(self) -> bool:
-        return self.kind == "numeric" or self.values == ["0", "1"]
+        return self.kind == "numeric" or (self.kind, self.values) == ("nominal", ["0", "1"])
 
 
 def _unquote(token: str) -> str:
     if len(token) < 2 or token[0] not in "'\"" or token[-1] != token[0]:
-        return token
+        return _GAP if token == "?" else token
     return re.sub(
         r"\\(.)", lambda m: {"n": "\n", "t": "\t", "r": "\r"}.get(m[1], m[1]), token[1:-1]
     )
 
 
 def _tokens(text: str) -> list[str]:
-    if "'" not in text and '"' not in text and "%" not in text:
+    if not re.search("['\"%?]", text):
         return text.strip("{}").replace(",", " ").split()
     return [_unquote(token) for token in _TOKEN.findall(text) if token[0] != "%"]
 
 
-def _header(lines: Iterator[Record]) -> tuple[str, list[_Attribute]]:
+def _header(lines: Iterator[_Line]) -> tuple[str, list[_Attribute]]:
     relation = ""
     attributes: list[_Attribute] = []
     for number, line in lines:
@@ -72,11 +78,17 @@ def _header(lines: Iterator[Record]) -> tuple[str, list[_Attribute]]:
             raise ValueError(
                 f"line {number}: expected a numeric, nominal, string or date @attribute, got {line[:60]!r}"
             )
-        values = _tokens(found[2]) if kind == "nominal" else []
+        values = []
+        if kind == "nominal":
+            values = [value.replace(_GAP, "?") for value in _tokens(found[2])]
+            if len(set(values)) < len(values) or not values or "}" not in found[2]:
+                raise ValueError(f"line {number}: expected distinct values within {{ }}")
+        elif kind == "date":
+            values = [" ".join(_tokens(found[2])[1:])]
         attributes.append(_Attribute(cells.tidy(_unquote(found[1])), kind, values))
     raise ValueError("there is no @data line; is the file cut short?")
 
-# %% ../../../nbs/api/data/formats/arff.ipynb #89d59e50
+# %% ../../../nbs/api/data/formats/arff.ipynb #2396f6c7
 def _xml_labels(path: Path, names: list[str]) -> list[str]:
     try:
         nodes = ElementTree.parse(path).iter()
@@ -91,6 +103,16 @@ def _xml_labels(path: Path, names: list[str]) -> list[str]:
     return [name for name in names if name in found]
 
 
+def _xml_beside(beside: Path) -> Path | None:
+    stem = beside.name.lower()
+    lists = [
+        p
+        for p in beside.parent.glob("*.[xX][mM][lL]")
+        if re.match(re.escape(p.stem.lower()) + r"[\W_]", stem)
+    ]
+    return max(lists, key=lambda path: len(path.name), default=None)
+
+
 def _label_names(
     relation: str, names: list[str], beside: Path, options: Options, notes: list[str]
 ) -> tuple[list[str], list[str]]:
@@ -98,13 +120,7 @@ def _label_names(
     if isinstance(options.labels, Path):
         chosen = _xml_labels(options.labels, names)
         return chosen, chosen
-    stem = beside.name.lower()
-    lists = [
-        p
-        for p in beside.parent.glob("*.[xX][mM][lL]")
-        if re.match(re.escape(p.stem.lower()) + r"[\W_]", stem)
-    ]
-    xml = max(lists, key=lambda path: len(path.name), default=None)
+    xml = _xml_beside(beside)
     count, stale = re.search(r"-C\s+(-?\d+)", relation), "weka.filters" in relation
     try:
         declared = _xml_labels(xml, names) if xml else []
@@ -130,11 +146,23 @@ def _label_names(
         notes.append("Warning: the file went through Weka's filters, so its -C may be out of date.")
     return declared, declared
 
-# %% ../../../nbs/api/data/formats/arff.ipynb #3427bae6
+# %% ../../../nbs/api/data/formats/arff.ipynb #416c08f8
+def _weighed(rows: Iterator[_Line], weights: list[float]) -> Iterator[_Line]:
+    """The rows without their weights, which are put in `weights`."""
+    for number, line in rows:
+        found = _WEIGHT.search(line) if "{" in line[1:] else None
+        weights.append(1.0)
+        if found:
+            weights[-1] = np.nan
+            with suppress(ValueError):
+                weights[-1] = float(found[1])
+            if not 0 <= weights[-1] < np.inf or not found.start():
+                raise ValueError(f"line {number}: {found[1]!r} is not the weight of a row")
+        yield number, line[: found.start()] if found else line
+
+
 def _pairs(number: int, line: str, width: int) -> tuple[list[int], list[str]]:
     """The attribute indices and the values in a row of either kind."""
-    if line.endswith("}"):
-        line = _WEIGHT.sub("", line)
     tokens = _tokens(line)
     if line[0] != "{":
         if len(tokens) != width:
@@ -149,41 +177,89 @@ def _pairs(number: int, line: str, width: int) -> tuple[list[int], list[str]]:
     )
 
 
-def _dense(rows: Iterator[Record], attributes: list[_Attribute]) -> pd.DataFrame:
-    def records() -> Iterator[Record]:
-        for number, line in rows:
-            if any(mark in line for mark in "'\"%{\t") or "," not in line:
-                row = dict(zip(*_pairs(number, line, len(attributes)), strict=True))
-                yield (
-                    number,
-                    JOIN.join(row.get(j, [*a.values, "0"][0]) for j, a in enumerate(attributes)),
-                )
-            else:
-                yield number, line.replace(",", JOIN)
+def _dense_records(rows: Iterator[_Line], attributes: list[_Attribute]) -> Iterator[Record]:
+    absent = [a.values[0] if a.kind == "nominal" else "0" for a in attributes]
+    gaps = ["" if a.is_number else _GAP for a in attributes]
+    for number, line in rows:
+        if re.search("['\"%{\t?]", line) or "," not in line:
+            row = dict(enumerate(absent)) | dict(
+                zip(*_pairs(number, line, len(absent)), strict=True)
+            )
+            yield number, [gaps[j] if value == _GAP else value for j, value in row.items()]
+        else:
+            yield (
+                number,
+                [value.strip() for value in line.split(",")] if " " in line else line.split(","),
+            )
 
-    text = {a.name for a in attributes if not a.is_number}
-    frame, _ = to_frame(records(), [a.name for a in attributes], "line", text, ".")
+# %% ../../../nbs/api/data/formats/arff.ipynb #ad674154
+_DATE_FIELDS = {
+    "yyyy": "%Y",
+    "yy": "%y",
+    "MMMM": "%B",
+    "MMM": "%b",
+    "M": "%m",
+    "d": "%d",
+    "D": "%j",
+}
+_DATE_FIELDS |= {"EEEE": "%A", "E": "%a", "H": "%H", "h": "%I", "a": "%p", "m": "%M", "s": "%S"}
+_DATE_FIELDS |= {"S": "%f", "Z": "%z", "X": "%z", "z": "%Z", "y": "%Y"}
+
+
+def _date(text: str, java: str) -> str | None:
+    """A date in ISO 8601, or None if it is not in the given format. No format means ISO 8601."""
+
+    def field(found: re.Match[str]) -> str:
+        return found[1] or _DATE_FIELDS.get(found[0], _DATE_FIELDS.get(found[0][0], found[0]))
+
+    pattern = re.sub(r"'([^']+)'|([A-Za-z])\2*", field, java.replace("%", "%%"))
+    with suppress(ValueError, re.error):
+        return (
+            datetime.strptime(text, pattern) if java else datetime.fromisoformat(text)
+        ).isoformat()
+    return None
+
+# %% ../../../nbs/api/data/formats/arff.ipynb #affe9e58
+def _declared(column: pd.Series, attribute: _Attribute) -> pd.Series:
+    """A column of text as its attribute declares it, with None for the missing values."""
+    codes, texts = cells.distinct(column)
+    meant: dict[str, str | None] = {value: value for value in attribute.values}
+    if attribute.kind == "nominal":
+        loose = {cells.key(value): value for value in attribute.values}
+        loose = loose if len(loose) == len(meant) else {}  # another spelling, if only one fits
+        values = [meant.get(text, loose.get(cells.key(text))) for text in texts]
+    else:
+        values = [_date(t, attribute.values[0]) if attribute.kind == "date" else t for t in texts]
+    gaps = np.array([text == _GAP or (not text and text not in meant) for text in texts])
+    problem = "a declared value" if attribute.kind == "nominal" else "a date in the declared format"
+    cells.refuse(column, (np.equal(values, None) & ~gaps)[codes], f"is not {problem}")
+    column = pd.Series(np.where(gaps, None, np.array(values, object))[codes], column.index, object)
+    keys = set(map(cells.key, attribute.values))
+    is_flag = keys <= set(cells.FLAGS) and len(keys) == len(attribute.values) <= 2
+    return column.astype("category") if attribute.kind == "nominal" and not is_flag else column
+
+
+def _dense(rows: Iterator[_Line], attributes: list[_Attribute]) -> pd.DataFrame:
+    names, text = [a.name for a in attributes], {a.name for a in attributes if not a.is_number}
+    converter = Converter(Layout(names), Options(), ".", verbatim=text)
+    frame = to_frame(converter.blocks(_dense_records(rows, attributes)), names, "line")
     for attribute in attributes:
         column = frame[attribute.name]
+        if not attribute.is_number:
+            frame[attribute.name] = _declared(column, attribute)
+            continue
+        if column.dtype.kind not in "if":
+            values, bad = cells.numbers(pa.array(column.tolist()), ".")
+            cells.refuse(column, bad, "is not a number")
+            frame[attribute.name] = column = pd.Series(values, column.index, name=column.name)
         if attribute.kind == "nominal":
-            codes, texts = cells.distinct(column)
-            allowed = {"", "?", *map(cells.key, attribute.values)}
-            cells.refuse(
-                column,
-                np.array([cells.key(t) not in allowed for t in texts])[codes],
-                "is not a declared value",
-            )
-            if not allowed <= {"", "?", *cells.FLAGS} or len(attribute.values) > 2:
-                frame[attribute.name] = column.astype("category")
-        elif attribute.is_number and column.dtype.kind not in "if":
-            cells.refuse(
-                column, cells.numbers(pa.array(column.tolist()), ".")[1], "is not a number"
-            )
+            bad = (column.notna() & (column != 0) & (column != 1)).to_numpy()
+            cells.refuse(column, bad, "is not a declared value")
     return frame
 
-# %% ../../../nbs/api/data/formats/arff.ipynb #36250e71
+# %% ../../../nbs/api/data/formats/arff.ipynb #79b96013
 def _stored(
-    rows: Iterator[Record], attributes: list[_Attribute]
+    rows: Iterator[_Line], attributes: list[_Attribute]
 ) -> tuple[sparse.csc_matrix, pd.DataFrame]:
     """Numbers and nominal codes as a matrix, and the text attributes indexed by line."""
     is_number = np.array([a.is_number for a in attributes])
@@ -197,16 +273,22 @@ def _stored(
         row = np.repeat(np.arange(len(block)), [len(indices) for indices, _ in pairs])
         column = np.fromiter(chain.from_iterable(indices for indices, _ in pairs), int)
         tokens = list(chain.from_iterable(values for _, values in pairs))
-        values, bad = cells.numbers(pa.array(tokens, pa.string()), ".")
+        values, bad = cells.numbers(
+            pa.array([t.replace(_GAP, "") for t in tokens], pa.string()), "."
+        )
         values = values.copy()
         bad |= is_binary[column] & (values != 0) & (values != 1) & ~np.isnan(values)
         for k in np.flatnonzero(~is_number[column]):
             attribute, token = attributes[column[k]], tokens[k]
             if attribute.name in texts:
-                texts[attribute.name][block[row[k]][0]], values[k], bad[k] = token, 0, False
+                texts[attribute.name][block[row[k]][0]], values[k], bad[k] = (
+                    token.replace(_GAP, ""),
+                    0,
+                    False,
+                )
             else:
                 values[k] = attribute.values.index(token) if token in attribute.values else np.nan
-                bad[k] = np.isnan(values[k]) and token != "?"
+                bad[k] = np.isnan(values[k]) and token != _GAP
         if bad.any():
             k = bad.argmax()
             raise ValueError(
@@ -218,7 +300,7 @@ def _stored(
 
 
 def _sparse(
-    rows: Iterator[Record],
+    rows: Iterator[_Line],
     attributes: list[_Attribute],
     labels: list[str],
     out: list[str],
@@ -253,7 +335,7 @@ def _sparse(
     )
     if labels:
         frame = pd.DataFrame({name: ids[name] if name in ids else decoded(name) for name in labels})
-        data.label_names, data.labels = read_labels(frame, options, data.notes)
+        set_labels(data, *read_labels(frame, options, data.notes))
     ids = ids.drop(columns=labels, errors="ignore")
     data.label_columns, data.ids = labels, ids if ids.shape[1] else None
     return data
@@ -261,8 +343,12 @@ def _sparse(
 
 def read_arff(path: Path, options: Options, beside: Path) -> Table | Dataset:
     """Read an ARFF file, looking for Mulan's XML file next to `beside`."""
-    lines = enumerate(map(str.strip, text_lines(path, options.encoding or encoding_of(path))), 1)
-    rows = ((number, line) for number, line in lines if line and line[0] != "%")
+    with text_lines(path, options.encoding) as lines:
+        stripped = ((lines.number, line.strip()) for line in lines)
+        return _content((x for x in stripped if x[1] and x[1][0] != "%"), options, beside)
+
+
+def _content(rows: Iterator[_Line], options: Options, beside: Path) -> Table | Dataset:
     relation, attributes = _header(rows)
     names = [attribute.name for attribute in attributes]
     if len(set(names)) < len(names):
@@ -271,10 +357,17 @@ def read_arff(path: Path, options: Options, beside: Path) -> Table | Dataset:
         raise ValueError("there are no rows of data")
     notes = [f"ARFF with {'sparse' if first[1][0] == '{' else 'dense'} rows."]
     labels, out = _label_names(relation, names, beside, options, notes)
-    if first[1][0] != "{":
-        return Table(
-            _dense(chain([first], rows), attributes), notes, declared=list(dict.fromkeys(out))
-        )
-    data = _sparse(chain([first], rows), attributes, labels, out, options)
-    data.notes[:0] = notes
-    return data
+    weights: list[float] = []
+    content: Table | Dataset
+    rows = _weighed(chain([first], rows), weights)
+    if first[1][0] == "{":
+        content = _sparse(rows, attributes, labels, out, options)
+    else:
+        exact = [a.name for a in attributes if a.kind == "nominal" and not a.is_number]
+        content = Table(_dense(rows, attributes), declared=list(dict.fromkeys(out)), exact=exact)
+    if set(weights) != {1}:
+        content.weights = np.array(weights)
+        notes.append("The rows have weights.")
+    content.notes[:0] = notes
+    content.files += filter(None, [_xml_beside(beside)])
+    return content

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['role_of', 'check_shape', 'label_rows', 'stack_rows', 'from_arrays', 'checked_variable']
 
-# %% ../../../nbs/api/data/formats/arrays.ipynb #67afe15a
+# %% ../../../nbs/api/data/formats/arrays.ipynb #cc72661f
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..dataset import Dataset, _check_limit
+from .._cells import NoSuchColumn
+from ..dataset import Dataset, _check_limit, _check_memory
 from ...labels import as_binary
 
-# %% ../../../nbs/api/data/formats/arrays.ipynb #f592a7a5
+# %% ../../../nbs/api/data/formats/arrays.ipynb #8f364d06
 _ROLES = {
     "features": "data x features feature fea feats inputs",
     "candidates": "partiallabels partiallabel partialtarget candidatelabels candidates plabels "
@@ -42,7 +43,7 @@ def _variables(arrays: Mapping[str, Any], role: str, named: Sequence[str] | None
     if named is not None:
         for name in named:
             if name not in arrays:
-                raise ValueError(f"there is no variable {name!r}; it has {', '.join(arrays)}")
+                raise NoSuchColumn(f"there is no variable {name!r}; it has {', '.join(arrays)}")
         return list(named)
     found = [name for name in arrays if role_of(name)[0] == role]
     found = [name for name in found if not role_of(name)[1]] or found
@@ -51,12 +52,13 @@ def _variables(arrays: Mapping[str, Any], role: str, named: Sequence[str] | None
         raise ValueError(f"{' and '.join(found)} could each be the {role}; choose with --{option}")
     return sorted(found, key=lambda name: role_of(name)[1] == "test")
 
-# %% ../../../nbs/api/data/formats/arrays.ipynb #2fc05c37
-def check_shape(shape: Sequence[int], is_sparse: bool = False) -> None:
-    """Refuse a declared shape that is past the limits, whichever way up it is."""
+# %% ../../../nbs/api/data/formats/arrays.ipynb #527b8261
+def check_shape(shape: Sequence[int], is_sparse: bool = False, itemsize: int = 8) -> None:
+    """Refuse a declared shape that is past the limits or the memory, whichever way up it is."""
     _check_limit("rows", max(map(int, shape), default=0))
     if not is_sparse:
         _check_limit("cells in a dense matrix", math.prod(map(int, shape)))
+        _check_memory(2 * itemsize * math.prod(map(int, shape)))  # it may have to be turned
 
 
 def _matrix(value: Any, name: str) -> Any:
@@ -95,7 +97,7 @@ def label_rows(Y: Any, n: int, name: str, examples: str | None) -> np.ndarray:
         )
     Y = Y.T if Y.shape[0] != n or (square and examples == "columns") else Y
     _check_limit("labels", Y.shape[1])
-    check_shape(Y.shape)
+    check_shape(Y.shape, itemsize=Y.dtype.itemsize)
     return Y.toarray() if sparse.issparse(Y) else Y
 
 

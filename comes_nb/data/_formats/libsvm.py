@@ -5,48 +5,76 @@
 # %% auto #0
 __all__ = ['read_libsvm']
 
-# %% ../../../nbs/api/data/formats/libsvm.ipynb #21368737
+# %% ../../../nbs/api/data/formats/libsvm.ipynb #bbba5e64
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 
-from .csv import encoding_of, text_lines
 from .._tables.grid import Options
-from ..dataset import Dataset, _check_limit
+from .._text import text_lines
+from ..dataset import Dataset, _check_limit, _check_memory
 
-# %% ../../../nbs/api/data/formats/libsvm.ipynb #c2c096fe
+# %% ../../../nbs/api/data/formats/libsvm.ipynb #83e58eb1
+def _index(word: str) -> int:
+    index, colon, _ = word.partition(":")
+    return int(index) if colon and index.isdecimal() else -1
+
+
 class _Lines:
     """A file as scikit-learn wants it, that remembers how far it was read."""
 
-    def __init__(self, lines: Iterator[str]) -> None:
-        self.lines, self.number = lines, 0
+    def __init__(self, lines: Iterator[str], sort: bool) -> None:
+        self.lines, self.sort, self.number = lines, sort, 0
         self.declared: list[int] = []
+        self.is_blank: list[bool] = []  # for each line that could be a row
 
     def __iter__(self) -> Iterator[bytes]:
         for self.number, line in enumerate(self.lines, 1):  # noqa: B020
             if self.number == 1 and re.fullmatch(r"\d+\s+\d+\s+\d+", line.strip()):
                 self.declared = list(map(int, line.split()))
-            else:
-                yield re.sub(r",\s+", ",", line).encode()
+            elif not line.lstrip().startswith("#"):
+                self.is_blank.append(not line.strip())
+                line = re.sub(r",\s+", ",", line)
+                if self.sort:
+                    line = " ".join(sorted(line.partition("#")[0].split(), key=_index))
+                yield line.encode()
 
     def read(self) -> bytes:
         return b"".join(self)
 
-# %% ../../../nbs/api/data/formats/libsvm.ipynb #10052946
-def read_libsvm(path: Path, options: Options) -> Dataset:
-    """Read a multi-label libsvm file."""
+# %% ../../../nbs/api/data/formats/libsvm.ipynb #f47f0d01
+def _parsed(
+    path: Path, encoding: str | None, sort: bool = False
+) -> tuple[sparse.csr_matrix, list[tuple[float, ...]], _Lines]:
     from sklearn.datasets import load_svmlight_file  # slow to import
 
-    lines = _Lines(text_lines(path, options.encoding or encoding_of(path)))
-    try:
-        X, rows = load_svmlight_file(lines, multilabel=True, zero_based=True)
-    except (ValueError, OverflowError) as error:
-        raise ValueError(f"line {lines.number} is not `labels index:value ...`: {error}") from None
+    with text_lines(path, encoding) as file:
+        lines = _Lines(file, sort)
+        try:
+            X, rows = load_svmlight_file(lines, multilabel=True, zero_based=True)
+        except (ValueError, OverflowError) as error:
+            if isinstance(error, UnicodeError) or lines.number < file.number:  # not the parser's
+                raise
+            if sort:
+                raise ValueError(
+                    f"line {lines.number} is not `labels index:value ...`: {error}"
+                ) from None
+            return _parsed(path, encoding, sort=True)
+    return X, rows, lines
+
+
+def read_libsvm(path: Path, options: Options) -> Dataset:
+    """Read a multi-label libsvm file."""
+    X, rows, lines = _parsed(path, options.encoding)
     n, d, q = lines.declared or (len(rows), 0, 0)
-    if n != len(rows):
+    places = np.flatnonzero(~np.array(lines.is_blank, bool)) if n > len(rows) else np.arange(n)
+    if len(places) != len(rows) or not places.max(initial=0) < n <= len(lines.is_blank):
         raise ValueError(f"its first line promises {n} rows, but there are {len(rows)}")
+    starts = X.indptr[np.searchsorted(places, np.arange(n + 1))]
+    X = sparse.csr_matrix((X.data, X.indices, starts), (n, X.shape[1]))
     width = max(d, X.shape[1])
     _check_limit("features", width)
     _check_limit("labels", q)
@@ -61,9 +89,10 @@ def read_libsvm(path: Path, options: Options) -> Dataset:
         ids = np.unique(found)
     _check_limit("labels", len(ids))
     _check_limit("cells in a dense matrix", n * len(ids))
+    _check_memory(n * len(ids))
     labels = np.zeros((n, len(ids)), np.uint8)
     if len(found):
-        labels[np.repeat(np.arange(n), list(map(len, rows))), np.searchsorted(ids, found)] = 1
+        labels[np.repeat(places, list(map(len, rows))), np.searchsorted(ids, found)] = 1
     notes = [f"libsvm, with features {first} to {width - 1}."]
     names = [f"{label:.0f}" for label in ids]
     return Dataset(

@@ -5,7 +5,9 @@
 # %% auto #0
 __all__ = ['read_mat']
 
-# %% ../../../nbs/api/data/formats/mat.ipynb #d95c291d
+# %% ../../../nbs/api/data/formats/mat.ipynb #815bda1c
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,32 +15,46 @@ import h5py
 import numpy as np
 from scipy import io, sparse
 
-from .arrays import check_shape
+from .arrays import check_shape, role_of
+from .._tables.grid import Options
 
-# %% ../../../nbs/api/data/formats/mat.ipynb #8a8cb126
+# %% ../../../nbs/api/data/formats/mat.ipynb #30d10f5d
+_ITEM_SIZES = {"int8": 1, "uint8": 1, "int16": 2, "uint16": 2, "int32": 4, "single": 4}
+
+
 def _plain(value: Any) -> Any:
     if sparse.issparse(value):
         value = value.tocsc()
         value.check_format()
-    elif value.dtype == object:
+    elif getattr(value, "dtype", None) == np.dtype(object):
         return [_plain(item) for item in value.ravel()]
     return value
 
 
-def _read_v5(path: Path) -> dict[str, Any]:
-    for _, shape, kind in io.whosmat(path, appendmat=False):
-        check_shape(shape, kind in ("sparse", "logical"))
-    arrays = {}
-    for name, value in io.loadmat(path, appendmat=False).items():
-        if name.startswith("__"):
-            continue
-        if value.dtype.names and value.size == 1:
-            arrays.update({field: _plain(value[field].item()) for field in value.dtype.names})
-        else:
-            arrays[name] = _plain(value)
+def _read_v5(path: Path, is_needed: Callable[[str], bool]) -> dict[str, Any]:
+    with path.open("rb") as file:
+        is_v4 = io.matlab.matfile_version(file)[0] == 0
+        parts = [file] if is_v4 else [part for _, part in io.matlab.varmats_from_mat(file)]
+        arrays: dict[str, Any] = {}
+        for part in parts:
+            listed = []
+            with suppress(TypeError):  # an object has no shape to list
+                listed = io.whosmat(part)
+            for name, shape, kind in listed:
+                if name.startswith("__"):
+                    continue
+                if not (is_needed(name) or kind == "struct" or len(parts) == len(listed) == 1):
+                    arrays[name] = None
+                    continue
+                check_shape(shape, kind in ("sparse", "logical"), _ITEM_SIZES.get(kind, 8))
+                value = io.loadmat(part, variable_names=[name])[name]
+                if value.dtype.names and value.size == 1:
+                    arrays.update({key: _plain(value[key].item()) for key in value.dtype.names})
+                else:
+                    arrays[name] = _plain(value)
     return arrays
 
-# %% ../../../nbs/api/data/formats/mat.ipynb #f5377025
+# %% ../../../nbs/api/data/formats/mat.ipynb #ca213ca4
 def _node(node: Any) -> Any:
     if "MATLAB_sparse" in node.attrs:
         shape = (int(node.attrs["MATLAB_sparse"]), node["jc"].size - 1)
@@ -49,9 +65,9 @@ def _node(node: Any) -> Any:
         )
         indices = rows.astype(np.int64), starts.astype(np.int64)
         return _plain(sparse.csc_matrix((data, *indices), shape=shape))
-    if isinstance(node, h5py.Group) or node.attrs.get("MATLAB_empty"):
+    if isinstance(node, h5py.Group) or {"MATLAB_empty", "MATLAB_object_decode"} & set(node.attrs):
         return None
-    check_shape(node.shape)
+    check_shape(node.shape, itemsize=node.dtype.itemsize)
     values = np.asarray(node[()])
     if h5py.check_ref_dtype(node.dtype):
         return [_node(node.file[reference]) for reference in values.ravel()]
@@ -60,14 +76,18 @@ def _node(node: Any) -> Any:
     return values.T
 
 
-def read_mat(path: Path) -> dict[str, Any]:
+def read_mat(path: Path, options: Options) -> dict[str, Any]:
     """Return the variables of a MAT file of any version."""
+    asked = options.expected()
+
+    def is_needed(name: str) -> bool:
+        return role_of(name)[0] is not None or name.casefold() in asked
+
     if not h5py.is_hdf5(path):
-        return _read_v5(path)
-    arrays = {}
+        return _read_v5(path, is_needed)
+    nodes = {}
     with h5py.File(path) as file:
         for name, node in file.items():
             if not name.startswith("#"):
-                fields = node if node.attrs.get("MATLAB_class") == b"struct" else {name: node}
-                arrays.update({field: _node(value) for field, value in fields.items()})
-    return arrays
+                nodes.update(node if node.attrs.get("MATLAB_class") == b"struct" else {name: node})
+        return {k: _node(v) if is_needed(k) or len(nodes) == 1 else None for k, v in nodes.items()}

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_numpy']
 
-# %% ../../../nbs/api/data/formats/npz.ipynb #d27d534e
+# %% ../../../nbs/api/data/formats/npz.ipynb #0d0fdc86
 import math
 import zipfile
 from pathlib import Path
@@ -16,16 +16,17 @@ from numpy.lib import format as npy
 from scipy import sparse
 
 from .arrays import check_shape
-from ..dataset import _check_limit
+from ..dataset import _check_limit, _check_memory
 
-# %% ../../../nbs/api/data/formats/npz.ipynb #9595e995
+# %% ../../../nbs/api/data/formats/npz.ipynb #1e930be8
 def _array(file: IO[bytes]) -> np.ndarray | None:
     version = npy.read_magic(file)
     shape, _, dtype = (
         npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
     )(file)
-    check_shape(shape if len(shape) > 1 else ())
     _check_limit("unpacked bytes", math.prod(shape) * dtype.itemsize)
+    _check_memory(math.prod(shape) * dtype.itemsize)
+    check_shape(shape if len(shape) > 1 else (), itemsize=dtype.itemsize)
     file.seek(0)
     return None if dtype.hasobject else npy.read_array(file, allow_pickle=False)
 

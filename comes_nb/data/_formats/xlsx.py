@@ -5,21 +5,38 @@
 # %% auto #0
 __all__ = ['read_xlsx']
 
-# %% ../../../nbs/api/data/formats/xlsx.ipynb #cbfa6be5
-from collections.abc import Callable, Iterator
+# %% ../../../nbs/api/data/formats/xlsx.ipynb #c617fd01
+import re
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
+from datetime import timedelta
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 from warnings import catch_warnings, simplefilter
 
 import openpyxl
+from openpyxl.utils import range_boundaries
 
 from .. import _cells as cells
-from .._tables.grid import JOIN, TAG_COLUMN, Options, Record, Table, is_blank, to_table
+from .._tables.columns import Converter, decimal_of, tables, with_data
+from .._tables.grid import TAG_COLUMN, Options, Table
+from .._tables.header import Record, find_layout, first_records
 
-# %% ../../../nbs/api/data/formats/xlsx.ipynb #509d0c05
+# %% ../../../nbs/api/data/formats/xlsx.ipynb #0f7adf61
+def _value(cell: Any) -> Any:
+    value = cell.value
+    if isinstance(value, str):  # Excel writes a carriage return as _x000D_
+        value = re.sub(r"_x(00[01][0-9A-F])_", lambda found: chr(int(found[1], 16)), value)
+        return re.sub(r"\r\n?", "\n", value)
+    if type(value) is int and re.fullmatch(
+        "00+", cell.number_format
+    ):  # a code, shown with its zeros
+        return str(value).zfill(len(cell.number_format))
+    return "" if value is None else value.total_seconds() if isinstance(value, timedelta) else value
+
+
 def _rows(sheet: Any) -> Iterator[Any]:
     sheet.reset_dimensions()  # some programs declare a wrong size
     return sheet.iter_rows()
@@ -28,7 +45,7 @@ def _rows(sheet: Any) -> Iterator[Any]:
 def _records(sheet: Any, results: Callable[[], Any], unsaved: list[str]) -> Iterator[Record]:
     stored = None
     for number, row in enumerate(_rows(sheet), 1):
-        values = [cell.value for cell in row]
+        values = [_value(cell) for cell in row]
         if formulas := [j for j, cell in enumerate(row) if cell.data_type == "f"]:
             stored = stored or enumerate(_rows(results()[sheet.title]), 1)
             twin = next(twin for n, twin in stored if n == number)
@@ -36,21 +53,48 @@ def _records(sheet: Any, results: Callable[[], Any], unsaved: list[str]) -> Iter
                 if twin[j].value is None and twin[j].data_type == "n":
                     unsaved.append(row[j].coordinate)
                 else:
-                    values[j] = twin[j].value
-        yield (
-            number,
-            JOIN.join("" if value is None else str(value) for value in values).rstrip(JOIN),
-        )
+                    values[j] = _value(twin[j])
+        while values and values[-1] == "":
+            values.pop()
+        yield number, values
+
+# %% ../../../nbs/api/data/formats/xlsx.ipynb #11e4f7a0
+_Range = tuple[int, int, int, int]  # left, top, right, bottom, counted from 1
 
 
-def _padded(records: Iterator[Record]) -> Iterator[Record]:
-    """Give every row the width of the widest among the first: a sheet stores no empty tail."""
-    head = list(islice(records, 1000))
-    width = max((text.count(JOIN) for _, text in head), default=0)
-    for part in (head, records):
-        yield from ((n, text + JOIN * (width - text.count(JOIN))) for n, text in part)
+def _merged(sheet: Any) -> list[_Range]:
+    """The merged ranges, which openpyxl gives only if it holds every cell as an object."""
+    found, tail = set(), b""
+    with sheet._get_source() as source:
+        while block := source.read(1 << 20):
+            found |= set(
+                re.findall(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', tail + block)
+            )
+            tail = block[-100:]  # longer than one such element
+    return sorted((range_boundaries(ref.decode()) for ref in found), key=lambda r: -r[1])
 
-# %% ../../../nbs/api/data/formats/xlsx.ipynb #78a3399d
+
+def _filled(
+    records: Iterator[Record], ranges: list[_Range], width: int, top: float
+) -> Iterator[Record]:
+    """Rows of at least `width` cells, with the merged ranges filled; from row `top`, sideways too."""
+    waiting, active = list(ranges), []
+    for number, row in records:
+        is_empty, row = not row, row + [""] * (width - len(row))
+        while waiting and waiting[-1][1] <= number:
+            left, _, right, bottom = waiting.pop()
+            active += (
+                [(left - 1, min(right, len(row)), bottom, row[left - 1])]
+                if left <= len(row)
+                else []
+            )
+        active = [span for span in active if span[2] >= number]
+        for start, stop, _, value in active if not is_empty else ():
+            stop = stop if number >= top or TAG_COLUMN.fullmatch(cells.key(value)) else start + 1
+            row[start:stop] = [value] * (stop - start)
+        yield number, row
+
+# %% ../../../nbs/api/data/formats/xlsx.ipynb #8451f95a
 def _choose(book: Any, options: Options) -> Any:
     if options.sheet is not None:
         for sheet in book.worksheets:
@@ -68,33 +112,58 @@ def _choose(book: Any, options: Options) -> Any:
             for cell in row
             if cell.value is not None
         ]
-        keys = [cells.key(text) for text in top if not is_blank(text)]
+        keys = [cells.key(text) for text in top if text.strip()]
         named = any(key in expected or TAG_COLUMN.fullmatch(key) for key in keys)
         return sheet.sheet_state == "visible", named, len(keys)
 
     return max(book.worksheets, key=promise)
 
 
-def read_xlsx(path: Path, options: Options) -> Table:
+def _tables(book: Any, results: Callable[[], Any], options: Options) -> Iterator[Table]:
+    sheet = _choose(book, options)
+    unsaved: list[str] = []
+    records, ranges = _records(sheet, results, unsaved), _merged(sheet)
+    head = list(islice(records, 1000 + (options.header or 0)))
+    width = max((len(row) for _, row in head), default=0)  # a sheet stores no empty tail
+    sample = first_records(_filled(iter(head), ranges, width, float("inf")), options)
+    layout = find_layout(sample, options, "row")
+    others = [name for name in book.sheetnames if name != sheet.title]
+    rest = f", not {cells.listing(others)} (choose with --sheet)" if others else ""
+    layout.notes.insert(0, f"Sheet {sheet.title!r}{rest}.")
+    decimal = decimal_of([row for n, row in sample if n >= layout.top], layout.names, options)
+    converter = Converter(layout, options, decimal, "row", options.verbatim(layout.names))
+    last = 0
+    body = (
+        r
+        for r in _filled(chain(head, records), ranges, width, layout.top)
+        if (last := r[0]) >= layout.top
+    )
+    for table in tables(converter.blocks(with_data(body, layout.notes, "row")), converter):
+        table.span = range(layout.top, last + 1)
+        if unsaved:
+            table.notes.append(
+                f"Warning: formulas without a saved result are read as text: {cells.listing(unsaved)}."
+            )
+        yield table
+
+
+def read_xlsx(path: Path, options: Options) -> Generator[Table, None, None]:
     """Read a sheet of a workbook."""
-    with ExitStack() as stack, catch_warnings():
-        simplefilter("ignore", UserWarning)  # about styles and extensions, which are not read
+    with ExitStack() as stack:
 
         def workbook(data_only: bool) -> Any:
             file = stack.enter_context(path.open("rb"))
             book = openpyxl.load_workbook(file, read_only=True, data_only=data_only)
             return stack.enter_context(closing(book))
 
-        book = workbook(False)
-        sheet = _choose(book, options)
-        unsaved: list[str] = []
-        records = _records(sheet, cache(lambda: workbook(True)), unsaved)
-        table = to_table(_padded(records), options, "row")
-    others = [name for name in book.sheetnames if name != sheet.title]
-    rest = f", not {cells.listing(others)} (choose with --sheet)" if others else ""
-    table.notes.insert(0, f"Sheet {sheet.title!r}{rest}.")
-    if unsaved:
-        table.notes.append(
-            f"Warning: formulas without a saved result are read as text: {cells.listing(unsaved)}."
-        )
-    return table
+        pieces = None
+        while True:
+            with catch_warnings():
+                simplefilter(
+                    "ignore", UserWarning
+                )  # about styles and extensions, which are not read
+                pieces = pieces or _tables(workbook(False), cache(lambda: workbook(True)), options)
+                table = next(pieces, None)
+            if table is None:
+                return
+            yield table
