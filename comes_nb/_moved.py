@@ -15,7 +15,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
-# %% ../nbs/api/moved.ipynb #8e7d24cd
+# %% ../nbs/api/moved.ipynb #a29d2a2a
 MOVED: dict[str, dict[str, str]] = {
     "backbones": {"*": "pictures.backbones"},
     "cli": {"main": "cli.arguments"},
@@ -31,9 +31,10 @@ MOVED: dict[str, dict[str, str]] = {
     },
     "finetuning": {"*": "pictures.finetuning"},
     "frozen": {"*": "pictures.frozen"},
+    "methods.auto": {"TagLikelihood": "learners.network"},
     "methods.base": {"*": "tasks.base"},
-    "methods.checked": {"*": "tasks.checked"},
-    "methods.crossfit": {"*": "tasks.crossfit"},
+    "methods.checked": {"*": "tasks.checked", "dependence": "tasks.dependence"},
+    "methods.crossfit": {"*": "tasks.crossfit", "affordable": "tasks.folds"},
     "models": {"*": "learners.mlp"},
     "optimizers": {"*": "learners.optimizers"},
     "training": {"*": "learners.training"},

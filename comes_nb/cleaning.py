@@ -5,25 +5,45 @@
 # %% auto #0
 __all__ = ['suspect_tags']
 
-# %% ../nbs/api/cleaning.ipynb #b5fffe93
+# %% ../nbs/api/cleaning.ipynb #847980b0
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from .data.dataset import Dataset
 from .estimator import ComesClassifier
-from .labels import as_binary
+from .noise.independent import ASSUMPTIONS
+from .tasks.folds import FOLDS
 
-# %% ../nbs/api/cleaning.ipynb #0fe7c2f7
+# %% ../nbs/api/cleaning.ipynb #120b8967
+_MOST_ADDITIONS = 1_000_000  # about what a spreadsheet holds
+
+
+def _listed(wrong: np.ndarray, cells: np.ndarray, action: str, most: int | None) -> pd.DataFrame:
+    if most is not None and cells.sum() > most:
+        cells = cells & (wrong >= np.partition(wrong[cells], -most)[-most])
+    row, label = np.nonzero(cells)
+    chances = wrong[cells].astype(float)
+    return pd.DataFrame(
+        {"row": row, "label": label, "probability_wrong": chances, "action": action}
+    )
+
+# %% ../nbs/api/cleaning.ipynb #c4436d34
 def suspect_tags(
-    X: Any, labels: Any = None, *, truth: Any = None, **parameters: Any
+    X: Any,
+    labels: Any = None,
+    *,
+    truth: Any = None,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    **parameters: Any,
 ) -> pd.DataFrame:
     """List the entries that the tags leave in doubt, most suspect first.
 
     Parameters
     ----------
-    X, labels, truth
+    X, labels, truth, sample_weight, groups
         As for `ComesClassifier.fit`.
     **parameters
         Those of `ComesClassifier`, such as `supervision`, `priors` or `random_state`.
@@ -31,16 +51,32 @@ def suspect_tags(
     Returns
     -------
     DataFrame
-        `row`, `label` (the column's number) and `probability_wrong`.
+        `row`, `label` (the column's number), `probability_wrong` and `action`, "remove" or "add".
+        Its `attrs` hold the model's "notes" and the "label_names".
+
+    Examples
+    --------
+    >>> X = np.linspace(-1, 1, 100)[:, None]
+    >>> tags = X > 0
+    >>> tags[7] = True
+    >>> int(suspect_tags(X, tags, learner="kernel", random_state=0).row[0])
+    7
     """
-    every_fold = {} if parameters.get("finetune") else {"members": 5}
+    every_fold = {} if parameters.get("finetune") else {"members": FOLDS}
     parameters["options"] = every_fold | (parameters.get("options") or {})
-    model = ComesClassifier("auto", **parameters).fit(X, labels, truth)
-    tags = as_binary(X.labels if labels is None and isinstance(X, Dataset) else labels)
-    row, label = np.nonzero(tags == (model.supervision == "candidate"))
-    belief = np.asarray(model.soft_labels_)[row, label]
-    wrong = belief if model.supervision == "single-positive" else 1 - belief
-    suspects = pd.DataFrame({"row": row, "label": label, "probability_wrong": wrong.astype(float)})
-    return suspects.sort_values(
+    model = ComesClassifier("auto", **parameters)
+    extra = {
+        k: v for k, v in {"sample_weight": sample_weight, "groups": groups}.items() if v is not None
+    }
+    fitted, kind = model.fit(X, labels, truth, **extra)._fitted, ASSUMPTIONS[model.supervision]
+    tags, beliefs, parts = np.asarray(fitted.tags), np.asarray(fitted.soft_labels), []
+    if kind.adds:
+        action = "add" if model.supervision == "complementary" else "remove"
+        parts.append(_listed(1 - beliefs, tags == 1, action, None))
+    if kind.drops:
+        parts.append(_listed(beliefs, tags == 0, "add", _MOST_ADDITIONS if kind.adds else None))
+    suspects = pd.concat(parts).sort_values(
         "probability_wrong", ascending=False, kind="stable", ignore_index=True
     )
+    suspects.attrs = {"notes": model.report_["notes"], "label_names": model.label_names_}
+    return suspects

@@ -5,34 +5,59 @@
 # %% auto #0
 __all__ = ['hamming_risk', 'ranking_risk', 'best_threshold', 'weak_estimates']
 
-# %% ../nbs/api/estimates.ipynb #8b1429be
+# %% ../nbs/api/estimates.ipynb #e308d9dc
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 
-from .labels import as_binary, check_priors, check_supervision
+from .labels import as_binary, as_candidates, check_priors, check_supervision, split_unknown
+from .noise.independent import ASSUMPTIONS, TwoSided
 
-# %% ../nbs/api/estimates.ipynb #3a515804
+# %% ../nbs/api/estimates.ipynb #0c5fa6c8
+def _check_outputs(labels: np.ndarray, *outputs: np.ndarray) -> None:
+    for values in outputs:
+        if labels.shape != values.shape:
+            raise ValueError(f"the labels have shape {labels.shape} but the outputs {values.shape}")
+        if np.isnan(values).any():
+            raise ValueError("the scores hold NaN")
+
+
 def _negatives(candidates: Any, outputs: np.ndarray, priors: ArrayLike) -> np.ndarray:
     ruled_out = 1.0 - as_binary(candidates, "candidates")
-    if ruled_out.shape != outputs.shape:
-        raise ValueError(f"the labels have shape {ruled_out.shape} but the outputs {outputs.shape}")
-    if np.isnan(outputs).any():
-        raise ValueError("the scores hold NaN")
+    _check_outputs(ruled_out, outputs)
     ruled_out[:, ~ruled_out.any(axis=0)] = 1
     ruled_out *= (1 - check_priors(priors, ruled_out.shape[1])) / ruled_out.mean(axis=0)
     return ruled_out
 
-# %% ../nbs/api/estimates.ipynb #67517356
+# %% ../nbs/api/estimates.ipynb #3f789887
 def hamming_risk(candidates: Any, y_pred: Any, priors: ArrayLike) -> float:
-    """Estimate the Hamming loss of 0/1 predictions. On few rows the estimate can be negative."""
+    """Estimate the Hamming loss of 0/1 predictions. On few rows the estimate can be negative.
+
+    Examples
+    --------
+    >>> hamming_risk([[1], [1], [1], [0]], [[1], [1], [0], [0]], priors=[0.5])
+    0.0
+    """
     predicted = as_binary(y_pred, "y_pred")
     negative = _negatives(candidates, predicted, priors)
     return float(np.where(predicted, negative, 1 - negative).mean())
 
-# %% ../nbs/api/estimates.ipynb #dd7ce68d
+# %% ../nbs/api/estimates.ipynb #5cb88d27
+def _misordered(
+    negative: np.ndarray, scores: np.ndarray, normalise: bool, weights: np.ndarray | None = None
+) -> float:
+    count = negative.sum(axis=1)
+    negative_pairs = np.average(count**2 - (negative**2).sum(axis=1), weights=weights) / 2
+    below = (negative * (rankdata(scores, axis=1) - 1)).sum(axis=1)
+    risk = np.average(below, weights=weights) - negative_pairs
+    if not normalise:
+        return float(risk)
+    pairs = (scores.shape[1] - 1) * np.average(count, weights=weights) - 2 * negative_pairs
+    return float(risk / pairs) if pairs > 0 else np.nan
+
+
 def ranking_risk(
     candidates: Any, scores: Any, priors: ArrayLike, *, normalise: bool = False
 ) -> float:
@@ -42,14 +67,7 @@ def ranking_risk(
     and 0.5 is chance. Eq. 34 differs in that it normalises each row before averaging.
     """
     values = np.asarray(scores, dtype=float)
-    negative = _negatives(candidates, values, priors)
-    count = negative.sum(axis=1)
-    negative_pairs = (count**2 - (negative**2).sum(axis=1)).mean() / 2
-    risk = (negative * (rankdata(values, axis=1) - 1)).sum(axis=1).mean() - negative_pairs
-    if not normalise:
-        return float(risk)
-    pairs = (values.shape[1] - 1) * count.mean() - 2 * negative_pairs
-    return float(risk / pairs) if pairs > 0 else np.nan
+    return _misordered(_negatives(candidates, values, priors), values, normalise)
 
 # %% ../nbs/api/estimates.ipynb #a1fc45e3
 def best_threshold(candidates: Any, scores: Any, priors: ArrayLike) -> float:
@@ -66,26 +84,59 @@ def best_threshold(candidates: Any, scores: Any, priors: ArrayLike) -> float:
     best = np.where(edges[:-1] > edges[1:], false_alarms + np.abs(misses), np.inf).argmin()
     return float(edges[best : best + 2].mean())
 
-# %% ../nbs/api/estimates.ipynb #ff24ae4f
+# %% ../nbs/api/estimates.ipynb #8cecfaa5
+def _any_negatives(
+    tags: np.ndarray,
+    known: np.ndarray | None,
+    weights: np.ndarray,
+    priors: np.ndarray,
+    kind: type[TwoSided],
+    noise: TwoSided | None,
+) -> np.ndarray:
+    asked = np.ones(tags.shape) if known is None else known
+    counts = (weights @ asked).clip(min=1e-30)
+    tagged = weights @ tags / counts
+    if kind is TwoSided:
+        gap = (noise or TwoSided.from_priors(tagged, priors)).gap
+    else:
+        gap = (1 - tagged) / (1 - priors) if kind.adds else tagged / priors
+    return 1 - priors - (tags - tagged) * asked * weights.sum() / counts / gap.clip(min=1e-6)
+
+# %% ../nbs/api/estimates.ipynb #277f3277
 def weak_estimates(
-    labels: Any, scores: Any, y_pred: Any, priors: ArrayLike, supervision: str = "candidate"
+    labels: Any,
+    scores: Any,
+    y_pred: Any,
+    priors: ArrayLike,
+    supervision: str = "candidate",
+    *,
+    noise: TwoSided | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> dict[str, float]:
     """Estimate the true `hamming_loss`, and the share of misordered pairs as `ranking_loss`.
 
     Single positives are never observed two to a row, so their pairs of positives cannot be
     counted. Their `ranking_loss` is the observed label's rank, less the share of the row's
     other true labels that would outrank it, both going by the priors' sum.
+
+    A NaN in `labels` is a cell that nobody was asked about. `noise` gives the rates of "noisy"
+    tags; without it they are the lowest that fit the priors.
     """
     check_supervision(supervision)
-    weak, predicted, values = as_binary(labels), as_binary(y_pred, "y_pred"), np.asarray(scores)
-    if supervision != "single-positive":
-        candidates = weak if supervision == "candidate" else 1 - weak
-        return {
-            "hamming_loss": hamming_risk(candidates, predicted, priors),
-            "ranking_loss": ranking_risk(candidates, values, priors, normalise=True),
-        }
-    frequencies = check_priors(priors, weak.shape[1])
-    hamming, count = hamming_risk(1 - weak, 1 - predicted, 1 - frequencies), frequencies.sum()
-    above = (rankdata(-values, axis=1) - 1)[weak == 1].sum() / max(weak.sum(), 1)
-    ranking = (above - max(count - 1, 0) / 2) / (weak.shape[1] - count)
-    return {"hamming_loss": hamming, "ranking_loss": float(ranking)}
+    (tags, known), predicted = split_unknown(labels), as_binary(y_pred, "y_pred")
+    tags, values = (
+        as_candidates(tags, supervision) & (known is None or known),
+        np.asarray(scores, float),
+    )
+    _check_outputs(tags, predicted, values)
+    frequencies = check_priors(priors, tags.shape[1])
+    weights = np.ones(len(tags)) if sample_weight is None else np.asarray(sample_weight, float)
+    negative = _any_negatives(tags, known, weights, frequencies, ASSUMPTIONS[supervision], noise)
+    hamming = np.average(np.where(predicted, negative, 1 - negative).mean(axis=1), weights=weights)
+    if supervision == "single-positive":
+        count, observed = frequencies.sum(), weights[:, None] * tags
+        above = (observed * (rankdata(-values, axis=1) - 1)).sum() / (observed.sum() or 1)
+        ranking = (above - max(count - 1, 0) / 2) / (tags.shape[1] - count)
+    else:
+        ranking = _misordered(negative, values, True, weights)
+    return {"hamming_loss": float(hamming), "ranking_loss": float(ranking)}

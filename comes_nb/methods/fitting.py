@@ -5,42 +5,79 @@
 # %% auto #0
 __all__ = ['fit_method']
 
-# %% ../../nbs/api/methods/fitting.ipynb #a8fa3249
+# %% ../../nbs/api/methods/fitting.ipynb #083e241e
 import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ..features.scaling import Scaler
+from ..features.scaling import RobustScaler, Scaler
 from ..features.zscore import SparseZScore
-from ..labels import as_binary, check_priors, check_supervision
+from ..labels import as_candidates, check_priors, check_supervision, split_unknown
+from ..learners.choice import Choice
 from .registry import get_method
-from ..priors.estimation import PriorEstimator, prior_estimator
+from ..noise.independent import ASSUMPTIONS
+from ..priors.estimation import PriorEstimator, impossible_priors, prior_estimator
 from ..rows import Matrix, Rows, as_features
 from ..tasks.base import Fitted, Method, Task
+from ..tasks.decisions import check_decision, decide_weakly
 
-# %% ../../nbs/api/methods/fitting.ipynb #9a4365e2
+# %% ../../nbs/api/methods/fitting.ipynb #305d0e24
 def _checked_truth(truth: Any, shape: tuple[int, ...]) -> np.ndarray | None:
     values = np.array(truth, dtype=np.float32)
     if values.shape != shape:
         raise ValueError(
             f"truth must have the labels' shape {shape}, with NaN where unchecked; got {values.shape}"
         )
-    unknown = np.isnan(values)
-    if unknown.all():
+    if np.isnan(values).all():
         return None
-    return np.where(unknown, np.float32("nan"), as_binary(np.where(unknown, 1, values), "truth"))
+    return np.where(np.isnan(values), np.float32("nan"), split_unknown(values, "truth")[0])
 
 
-def _fit_scaler(X: Matrix, scaling: str | None) -> Scaler | SparseZScore:
+def _checked_weights(sample_weight: ArrayLike | None, n: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    weights = np.array(sample_weight, dtype=float)
+    if weights.shape != (n,):
+        raise ValueError(f"sample_weight needs a number for each of {n} rows; got {weights.shape}")
+    if not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
+        raise ValueError("sample_weight must be finite and 0 or more, and not all zero")
+    return weights / weights.mean() if np.ptp(weights) else None
+
+
+def _checked_groups(groups: ArrayLike | None, n: int) -> np.ndarray | None:
+    if groups is None:
+        return None
+    if np.shape(groups) != (n,):
+        raise ValueError(f"groups needs a value for each of {n} rows; got {np.shape(groups)}")
+    codes = pd.factorize(np.asarray(groups, dtype=object))[0]
+    return np.where(codes < 0, n + np.arange(n), codes)  # a row without a group is on its own
+
+# %% ../../nbs/api/methods/fitting.ipynb #9c3ab41c
+def _refuse_unused(method: Method, task: Task) -> None:
+    own_network = method.loss is not None and callable(task.learner)
+    unused = {
+        "unknown cells": task.known is not None,
+        "sample_weight": task.weights is not None,
+        "this learner": task.learner not in (None, "mlp") and not own_network,
+    }
+    if not method.general and any(unused.values()):
+        what = next(name for name, given in unused.items() if given)
+        raise ValueError(f"method {method.name!r} cannot take {what}; the default, 'auto', can")
+
+
+def _fit_scaler(X: Matrix, scaling: str | None) -> Scaler | SparseZScore | RobustScaler:
+    if scaling == "robust":
+        return RobustScaler.fit(X)
     if scaling == "z-score" and sparse.issparse(X):
         return SparseZScore.fit(X)
     return Scaler.fit(X)
 
-
+# %% ../../nbs/api/methods/fitting.ipynb #eaca01fc
 def fit_method(
     method: str | Method,
     X: Any,
@@ -56,6 +93,10 @@ def fit_method(
     device: str = "auto",
     progress: bool = False,
     checkpoint: str | os.PathLike[str] | None = None,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    learner: Choice = None,
+    decision: str | None = None,
 ) -> Fitted:
     """Fit a method to features and inexact labels.
 
@@ -67,6 +108,15 @@ def fit_method(
         Changes to the method's own.
     truth, validation
         As in `Task`.
+    sample_weight, groups, learner, decision
+        As in `ComesClassifier`. A NaN in `labels` means that nobody was asked.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> fitted = fit_method("auto", X, X > 0, learner="kernel")
+    >>> fitted.decide(fitted.scores([[2.0, -2.0]])).tolist()
+    [[1, 0]]
     """
     method = get_method(method)
     check_supervision(supervision)
@@ -74,7 +124,9 @@ def fit_method(
         kinds = " or ".join(method.supervisions)
         raise ValueError(f"method {method.name!r} learns from {kinds} labels, not {supervision}")
     configured, own_options = method.configure(settings, options)
-    X, weak = as_features(X), as_binary(labels)
+    check_decision(decision)
+    X, (weak, known) = as_features(X), split_unknown(labels)
+    weak = as_candidates(weak, supervision)
     (n, q), power = weak.shape, configured.label_power
     if X.shape[0] != n:
         raise ValueError(f"there are {X.shape[0]} rows of features but {n} of labels")
@@ -91,7 +143,7 @@ def fit_method(
         priors = prior_estimator(priors)
     task = Task(
         X,
-        1 - weak if supervision == "complementary" else weak,
+        weak if known is None else weak & known,
         configured,
         single_positive=supervision == "single-positive",
         options=own_options,
@@ -105,9 +157,22 @@ def fit_method(
         progress=progress,
         checkpoint=checkpoint,
         centre=scaler.centre if isinstance(scaler, SparseZScore) else None,
+        assumption=ASSUMPTIONS[supervision],
+        known=known,
+        weights=_checked_weights(sample_weight, n),
+        groups=_checked_groups(groups, n),
+        learner=learner,
+        decision=decision,
     )
+    _refuse_unused(method, task)
     fitted = method.learn(task)
-    fitted.scaler = scaler
     if fitted.priors is None:
         fitted.priors = vars(task).get("priors", task.given_priors)  # never estimated just for this
+    if decision is not None and not method.general:
+        decide_weakly(fitted, task)
+    if warnings := impossible_priors(task):
+        fitted.report.setdefault("notes", []).extend(warnings)
+    if fitted.soft_labels is not None:
+        fitted.tags = task.labels if known is None else np.where(known, task.labels, np.int8(-1))
+    fitted.scaler = scaler
     return fitted
