@@ -1,6 +1,7 @@
 """One grid, however it is run, gives one table; and no stale run is ever reused."""
 
 import json
+import os
 import runpy
 import subprocess
 import sys
@@ -8,16 +9,19 @@ import threading
 import time
 from dataclasses import replace
 
+import psutil
 import pytest
 
 import comes_nb as cn
+from comes_nb.experiments import notebook, workers
 from comes_nb.experiments.definitions import fingerprint
 from comes_nb.experiments.protocols import grid
 from comes_nb.experiments.reports import comparison_table
 from comes_nb.experiments.runner import run_grid
-from comes_nb.experiments.store import Store
+from comes_nb.experiments.store import Store, describe
 from comes_nb.experiments.summaries import summarise
 from comes_nb.experiments.trials import Run, Source
+from comes_nb.methods import registry
 
 GRID = 'grid(["digits"], ["bce", "comes-hl", "comes-rl"], 4, settings={"epochs": 8})'
 RUNS = eval(GRID, {"grid": grid})
@@ -49,6 +53,16 @@ def test_parallel(serial, tmp_path):
     assert table(run_grid(RUNS, tmp_path, jobs=2)) == serial
 
 
+def test_a_run_that_kills_its_process_fails_alone(monkeypatch):
+    def execute(caller, job, device):  # in place of training, so that workers start quickly
+        return os._exit(1) if job[0] == 2 else (job[0], {"status": "ok"})
+
+    monkeypatch.setattr(workers, "_execute_for", execute)
+    outcomes = list(workers.execute_all([(i, None, None) for i in range(6)], jobs=2))
+    statuses = [outcome["status"] for _, outcome in sorted(outcomes)]
+    assert statuses == ["ok", "ok", "failed", "ok", "ok", "ok"]
+
+
 def test_killed_then_resumed(serial, tmp_path):
     program = (
         "import sys; from comes_nb.experiments.protocols import grid; "
@@ -67,7 +81,7 @@ def test_killed_then_resumed(serial, tmp_path):
 
 def test_dask_with_a_worker_killed(serial, tmp_path):
     distributed = pytest.importorskip("distributed")
-    store, workers, done_at_kill = tmp_path / "runs", [], []
+    store, processes, done_at_kill = tmp_path / "runs", [], []
     with distributed.LocalCluster(
         n_workers=0, host="127.0.0.1", scheduler_port=0, dashboard_address="127.0.0.1:0"
     ) as cluster:
@@ -77,13 +91,13 @@ def test_dask_with_a_worker_killed(serial, tmp_path):
 
         def kill_one():
             wait_for(lambda: len(records(store)) >= 2)
-            workers[0].kill()
+            processes[0].kill()
             done_at_kill.append(len(records(store)))
 
         try:
             for name in "ab":  # each in a folder of its own, with no path to the store
                 (tmp_path / name).mkdir()
-                workers.append(
+                processes.append(
                     subprocess.Popen(command, cwd=tmp_path / name, stderr=subprocess.DEVNULL)
                 )
             wait_for(lambda: len(cluster.scheduler.workers) == 2)
@@ -92,10 +106,26 @@ def test_dask_with_a_worker_killed(serial, tmp_path):
             results = run_grid(RUNS, store, scheduler=address)
             killer.join()
         finally:
-            for worker in workers:
+            for worker in processes:
                 worker.kill()
                 worker.wait()
     assert done_at_kill[0] < len(RUNS) and table(results) == serial
+
+
+def test_a_run_that_kills_its_dask_worker_is_recorded_as_failed(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    fatal = replace(ONE, measure=lambda trial: os._exit(1))
+    with distributed.LocalCluster(
+        n_workers=1,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"allowed_failures": 0},
+        silence_logs=50,
+    ) as cluster:
+        results = run_grid([fatal], tmp_path, scheduler=cluster.scheduler_address)
+    assert list(results.status) == ["failed"] and "worker process died" in results.reason[0]
+    assert len(records(tmp_path)) == 1
 
 
 def test_a_changed_setting_or_data_trains_again(tmp_path):
@@ -189,6 +219,120 @@ def test_a_newer_record_is_refused(tmp_path):
         run_grid([ONE], tmp_path)
 
 
+DAMAGE = {
+    "cut short": lambda record: json.dumps(record)[:100],
+    "no object": lambda record: "[]",
+    "another run": lambda record: json.dumps(record | {"run": record["run"] | {"fold": 3}}),
+    "unknown status": lambda record: json.dumps(record | {"status": "fine"}),
+    **{
+        f"no {part}": lambda record, part=part: json.dumps(
+            {k: v for k, v in record.items() if k != part}
+        )
+        for part in ("results", "status", "finished", "data_digest")
+    },
+}
+
+
+@pytest.mark.parametrize(
+    "damage, fresh", [*((name, False) for name in DAMAGE), ("cut short", True)]
+)
+def test_a_damaged_record_is_trained_again(tmp_path, damage, fresh):
+    first = run_grid([ONE], tmp_path)
+    (path,) = records(tmp_path)
+    path.write_text(DAMAGE[damage](json.loads(path.read_text())))
+    with pytest.warns(UserWarning, match=f"{path.name} is damaged"):
+        again = run_grid([ONE], tmp_path, fresh=fresh)
+    assert again.average_precision[0] == first.average_precision[0]
+    assert len(Store(tmp_path).find(describe(ONE))) == 1
+
+
+def test_a_record_holds_its_cost_and_device(tmp_path):
+    results = run_grid(
+        [replace(ONE, measure=lambda trial: {"slept": time.sleep(0.3)})], tmp_path, device="cpu"
+    )
+    assert json.loads(records(tmp_path)[0].read_text())["device"] == "cpu"
+    assert 0 <= results.cpu_seconds[0] < results.seconds[0] - 0.2
+    with pytest.raises(ValueError, match="unknown device"):
+        run_grid([ONE], tmp_path, device="abacus")
+
+
+def test_a_run_can_name_the_supervision(tmp_path):
+    run = replace(ONE, measure=lambda trial: {"told": trial.supervision})
+    results = run_grid([run, replace(run, supervision="single-positive")], tmp_path)
+    assert list(results.told) == ["candidate", "single-positive"]
+
+
+OWN_MODULE = """
+import os, sys, time, comes_nb
+from pathlib import Path
+
+def loss(task):
+    Path(str(os.getpid())).write_text(f"{sys.executable} {task.device}")
+    os.rename(str(os.getpid()), f"{os.getpid()}.seen")
+    time.sleep(600)
+
+METHOD = comes_nb.Method("Mine", loss=loss)
+"""
+
+
+@pytest.fixture
+def own_module(tmp_path, monkeypatch):
+    (tmp_path / "own_module.py").write_text(OWN_MODULE)
+    monkeypatch.chdir(tmp_path)
+
+
+def test_an_imported_method_joins_or_replaces_the_defaults(own_module, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(registry, "METHODS", dict(registry.METHODS))
+    assert notebook.as_methods("own_module:METHOD", ["bce"]) == ["bce", "mine"]
+    assert notebook.as_methods("gdf,own_module:METHOD", ["bce"]) == ["gdf", "mine"]
+    with pytest.raises(ValueError, match="cannot import the method 'own_module:OTHER'"):
+        notebook.as_methods("own_module:OTHER")
+
+
+def is_running(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends SIGTERM")
+def test_reproduce_from_the_command_line_until_sigterm(own_module, tmp_path):
+    """A user's method is trained by the caller's Python on the chosen device, and all then ends."""
+    foreign = tmp_path / "jupyter/kernels/python3"
+    foreign.mkdir(parents=True)
+    spec = {"argv": ["no-such-python"], "display_name": "Another", "language": "python"}
+    (foreign / "kernel.json").write_text(json.dumps(spec))
+    program = "import sys; from comes_nb.cli import main; sys.exit(main())"
+    command = [sys.executable, "-c", program, "reproduce", "table2", "--out", "out", "--jobs", "2"]
+    command += ["--device", "cpu:0", "-p", "methods", "own_module:METHOD,bce"]
+    environment = os.environ | {"JUPYTER_PATH": str(tmp_path / "jupyter")}
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            wait_for(lambda: len(list(tmp_path.glob("*.seen"))) == 2 or process.poll() is not None)
+            assert process.poll() is None, process.stderr.read()
+            family = psutil.Process(process.pid).children(recursive=True)
+            process.terminate()
+            _, errors = process.communicate(timeout=120)
+        finally:
+            process.kill()
+    assert len(family) >= 3 and process.returncode == 130 and "Traceback" not in errors
+    wait_for(lambda: not any(map(is_running, family)))
+    assert {seen.read_text() for seen in tmp_path.glob("*.seen")} == {f"{sys.executable} cpu:0"}
+
+
+@pytest.mark.parametrize("folds, written", [(None, "figures"), (1, "figures/custom")])
+def test_a_subset_never_overwrites_the_committed_tables(tmp_path, monkeypatch, folds, written):
+    monkeypatch.setattr(notebook, "_clone", lambda: tmp_path)
+    variables = {"Experiment": notebook.Experiment, "folds": folds, "jobs": 2}  # as papermill sets
+    exec("experiment = Experiment('table2', 'paper', None, False, jobs)", variables)
+    experiment = variables["experiment"]
+    experiment.save_table(comparison_table("grid", summarise(experiment.run([ONE]))))
+    assert list(tmp_path.rglob("*.csv")) == [tmp_path / written / "table2.csv"]
+    assert len(records(tmp_path / "figures/runs")) == 1
+
+
 def test_users_text_stays_text_in_tables(tmp_path):
     results = run_grid([replace(ONE, tags={"method": "=SUM(A1) a_b & <c>"})], tmp_path)
     comparison_table("grid", summarise(results)).save(tmp_path / "t")
@@ -199,7 +343,7 @@ def test_users_text_stays_text_in_tables(tmp_path):
 
 @pytest.mark.parametrize("name", ["mirflickr-5000", "YeastCC"])
 def test_the_engine_still_gives_the_recorded_results(data_folder, pytestconfig, tmp_path, name):
-    """If this fails after a change to the shared engine, raise ENGINE and rerun the grids."""
+    """If this fails, raise the revisions of the methods that changed, and rerun their grids."""
     runs = grid([name], ["comes-hl"], 1)
     recorded = run_grid(runs, Store(tmp_path, [pytestconfig.rootpath / "figures/runs"]))
     assert not records(tmp_path), "no committed record has this run's key"

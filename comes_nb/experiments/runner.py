@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['run_grid']
 
-# %% ../../nbs/api/experiments/runner.ipynb #764e7bde
+# %% ../../nbs/api/experiments/runner.ipynb #069350f1
 import os
 from collections.abc import Iterable
 from dataclasses import replace
@@ -21,11 +21,12 @@ from ..data.dataset import Dataset
 from .store import Store, data_digest, describe
 from .trials import Run, Source
 from .workers import execute_all
+from ..learners.training import choose_device
 from ..loading import load
 from ..methods.registry import get_method
 from ..rows import as_features
 
-# %% ../../nbs/api/experiments/runner.ipynb #306ac7a0
+# %% ../../nbs/api/experiments/runner.ipynb #32bcf71f
 class _Data:
     def __init__(self, source: str | Source) -> None:
         self.source, self.reason = source, ""
@@ -53,14 +54,14 @@ class _Data:
             self.reason = self.reason or str(error)
             return None
 
-
+# %% ../../nbs/api/experiments/runner.ipynb #b1cf552c
 def _recorded(store: Store, descriptions: list[dict[str, Any]], digest: str | None) -> list[Any]:
     found = [store.find(description, digest) for description in descriptions]
     every = [record for records in found for record in records]
     latest = max(every, key=lambda record: record["finished"])["data_digest"] if every else None
     return [next((r for r in records if r["data_digest"] == latest), None) for records in found]
 
-# %% ../../nbs/api/experiments/runner.ipynb #3974dadb
+# %% ../../nbs/api/experiments/runner.ipynb #1b2f8dc5
 def run_grid(
     runs: Iterable[Run],
     store: Store | str | os.PathLike[str],
@@ -69,6 +70,7 @@ def run_grid(
     jobs: int = 1,
     scheduler: str | None = None,
     progress: bool = False,
+    device: str = "auto",
 ) -> pd.DataFrame:
     """Return the results of some runs, training and recording those that `store` lacks.
 
@@ -81,13 +83,23 @@ def run_grid(
         The number of worker processes; -1 for one per core.
     scheduler : str, optional
         The address of a Dask scheduler to send the runs to instead.
+    device : str
+        Where to train. Each record names it, but it is no part of a run's key.
 
     Returns
     -------
     DataFrame
         A row per run, in order: `data`, `method`, `fold`, the run's tags, `status` ("ok",
         "failed" or "not run"), the `reason` for the latter two, `seconds`, `cpu_seconds`, and the results.
+
+    Examples
+    --------
+    >>> runs = [Run("digits", "bce", fold, settings={"epochs": 1}) for fold in (0, 1)]
+    >>> list(run_grid(runs, "runs").status)
+    ['ok', 'ok']
     """
+    if not scheduler:
+        choose_device(device)  # refused here once, and not recorded as the failure of every run
     store = store if isinstance(store, Store) else Store(Path(store))
     runs = [replace(run, method=get_method(run.method)) for run in runs]
     descriptions = [describe(run) for run in runs]
@@ -109,7 +121,7 @@ def run_grid(
                 work.append((i, replace(runs[i], data=descriptions[i]["data"]), data.contents))
                 digests[i] = digest
 
-    outcomes = execute_all(work, jobs, scheduler)
+    outcomes = execute_all(work, jobs, scheduler, device)
     for i, outcome in tqdm(
         outcomes, total=len(work), unit="run", mininterval=5, disable=not (progress and work)
     ):

@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['RECORD_FORMAT', 'plain', 'describe', 'data_digest', 'Store']
 
-# %% ../../nbs/api/experiments/store.ipynb #349b6e73
+# %% ../../nbs/api/experiments/store.ipynb #54a64dd0
 import hashlib
 import json
 import os
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -25,7 +26,7 @@ from .revisions import definition, keyed_options
 from .trials import Run, Source
 from ..methods.registry import get_method
 
-# %% ../../nbs/api/experiments/store.ipynb #03024f5b
+# %% ../../nbs/api/experiments/store.ipynb #d7504340
 RECORD_FORMAT = 1
 
 
@@ -41,7 +42,7 @@ def plain(value: Any, digits: int | None = None) -> Any:
         return None if not np.isfinite(value) else float(f"{value:.{digits}g}") if digits else value
     return value if value is None or isinstance(value, int | str) else fingerprint(value)
 
-
+# %% ../../nbs/api/experiments/store.ipynb #774aaefb
 def describe(run: Run) -> dict[str, Any]:
     """Return everything but the data's contents that decides a run's result, as plain values."""
     method = get_method(run.method)
@@ -62,7 +63,7 @@ def describe(run: Run) -> dict[str, Any]:
     }
     return plain({name: value for name, value in described.items() if value or name == "fold"})
 
-
+# %% ../../nbs/api/experiments/store.ipynb #b5fbb6a3
 def data_digest(data: Dataset) -> str:
     """Return a digest of a set's features, labels and split."""
     digest = hashlib.sha256(repr(tuple(map(int, data.X.shape))).encode())
@@ -74,13 +75,39 @@ def data_digest(data: Dataset) -> str:
         digest.update(b"none" if array is None else np.ascontiguousarray(array).data)
     return digest.hexdigest()[:12]
 
-# %% ../../nbs/api/experiments/store.ipynb #d6f30e00
+# %% ../../nbs/api/experiments/store.ipynb #56f0a05e
 def _stem(description: Mapping[str, Any]) -> Path:
     key = hashlib.sha256(json.dumps(description, sort_keys=True).encode()).hexdigest()[:14]
     folders = (re.sub(r"[^\w-]", "_", description[part]) for part in ("data", "method"))
     return Path(*folders, key)
 
 
+def _path(record: Mapping[str, Any]) -> Path:
+    return Path(f"{_stem(record['run'])}-{record['data_digest']}.json")
+
+# %% ../../nbs/api/experiments/store.ipynb #66d8e1ae
+_PARTS = {"run": dict, "data_digest": str, "finished": str}
+_OUTCOMES = {"ok": {"results": dict}, "failed": {"error": str}}
+
+
+def _read(path: Path) -> dict[str, Any] | None:
+    try:
+        record = json.loads(path.read_text("utf-8"))
+        if not (newer := record["format"] > RECORD_FORMAT):
+            parts = _PARTS | _OUTCOMES[record["status"]]
+            whole = all(isinstance(record[name], kind) for name, kind in parts.items())
+            if whole and _path(record).name == path.name:  # else it was edited into another run
+                return record
+    except (ValueError, KeyError, TypeError):
+        newer = False
+    if newer:
+        raise ValueError(
+            f"{path} has record format {record['format']}; upgrade comes_nb to read it"
+        )
+    warnings.warn(f"{path} is damaged, so its run counts as not recorded", stacklevel=2)
+    return None
+
+# %% ../../nbs/api/experiments/store.ipynb #4bb81247
 class Store:
     """Run records in the folder `root`; those in the folders `also` are read but never written."""
 
@@ -91,7 +118,7 @@ class Store:
 
     def put(self, record: Mapping[str, Any]) -> None:
         """Write a record."""
-        path = self.roots[0] / f"{_stem(record['run'])}-{record['data_digest']}.json"
+        path = self.roots[0] / _path(record)
         path.parent.mkdir(parents=True, exist_ok=True)
         parts = {"format": RECORD_FORMAT, **record}
         lines = (f" {json.dumps(name)}: {json.dumps(value)}" for name, value in parts.items())
@@ -102,17 +129,5 @@ class Store:
     ) -> list[dict[str, Any]]:
         """Return the records of a run on the data with this digest, or on any version of it."""
         pattern = f"{_stem(description).as_posix()}-{digest or '*'}.json"
-        return [_read(path) for root in self.roots for path in sorted(root.glob(pattern))]
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        record = json.loads(path.read_text("utf-8"))
-        newer = record["format"] > RECORD_FORMAT
-    except (ValueError, KeyError, TypeError):
-        raise ValueError(f"{path} is not a run record; delete it to train that run again") from None
-    if newer:
-        raise ValueError(
-            f"{path} has record format {record['format']}; upgrade comes_nb to read it"
-        )
-    return record
+        paths = (path for root in self.roots for path in sorted(root.glob(pattern)))
+        return [record for record in map(_read, paths) if record]

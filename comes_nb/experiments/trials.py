@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Source', 'Run', 'Trial']
 
-# %% ../../nbs/api/experiments/trials.ipynb #17f0c6b0
+# %% ../../nbs/api/experiments/trials.ipynb #bd34e91a
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from .. import metrics
+from ..data._feature_cache import _cache_folder
 from ..data.dataset import Dataset
 from ..estimates import ranking_risk
 from .definitions import fingerprint
@@ -20,11 +21,10 @@ from ..labels import case_a, case_b, class_priors, single_positive, uniform_comp
 from ..learners.training import DivergenceError
 from ..methods.fitting import fit_method
 from ..methods.registry import get_method
-from ..pictures.files import _cache_folder
 from ..rows import Rows
 from ..tasks.base import Fitted, Method
 
-# %% ../../nbs/api/experiments/trials.ipynb #38accd6a
+# %% ../../nbs/api/experiments/trials.ipynb #b813a8b0
 @dataclass(frozen=True)
 class Source:
     """Data that is not in the catalog.
@@ -47,7 +47,7 @@ class Source:
     settings: Mapping[str, Any] = field(default_factory=dict)
     digest: Callable[[], str] | None = None
 
-
+# %% ../../nbs/api/experiments/trials.ipynb #0f9b1258
 @dataclass(frozen=True)
 class Run:
     """One method, trained and measured on one fold of one data set.
@@ -122,7 +122,7 @@ class Run:
         own = 1000 * self.seed + self.fold
         return {"split": self.seed, "noise": 10**6 + own, "model": own}
 
-# %% ../../nbs/api/experiments/trials.ipynb #34a4f8b0
+# %% ../../nbs/api/experiments/trials.ipynb #84f7de73
 _PRIOR_MARGIN = 1e-3  # keeps a noisy prior inside (0, 1)
 
 
@@ -156,7 +156,7 @@ def _split(run: Run, data: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     held_out = round(run.validation * len(rest))
     return np.sort(rest[held_out:]), np.sort(rest[:held_out]), np.sort(test)
 
-
+# %% ../../nbs/api/experiments/trials.ipynb #5e63e8fe
 class Trial:
     """A run with its data: row numbers `train`, `validation` and `test`, and its `labels`.
 
