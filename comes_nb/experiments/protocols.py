@@ -4,16 +4,22 @@
 
 # %% auto #0
 __all__ = ['REAL_SETS', 'OPTIONAL_SETS', 'PAPER_METHODS', 'PAPER_SETTINGS', 'QUICK_SETTINGS', 'STAND_INS', 'CLEAN_LABELS', 'Row',
-           'stand_in_notes', 'grid']
+           'INFERRED_SETTINGS', 'LABEL_POWERS', 'FLOODING', 'COMPARED', 'UNTRAINED', 'SETUP_NOTE', 'stand_in_notes',
+           'grid', 'both_rules', 'inferred_grid', 'by_inferred_rule']
 
-# %% ../../nbs/api/experiments/protocols.ipynb #94ca2a17
+# %% ../../nbs/api/experiments/protocols.ipynb #c37fb6b1
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from .trials import Run, Source
+import pandas as pd
+from scipy.special import expit
+
+from .. import metrics
+from .trials import Run, Source, Trial
 from ..learners.optimizers import Settings
-from ..tasks.base import Method
+from ..methods.registry import get_method
+from ..tasks.base import Method, min_max
 
 # %% ../../nbs/api/experiments/protocols.ipynb #1411a07b
 REAL_SETS = ("mirflickr-5000", "YeastBP", "YeastCC", "YeastMF")
@@ -66,3 +72,81 @@ def grid(
         for own in arguments
         for fold in range(folds_run)
     ]
+
+# %% ../../nbs/api/experiments/protocols.ipynb #1b1f019e
+INFERRED_SETTINGS = PAPER_SETTINGS | {"scaling": "z-score"}
+LABEL_POWERS = {"comes-hl": 0.5, "comes-rl": 1}  # every other loss is as in its source
+FLOODING = {"mirflickr-5000": 9.0, "mirflickr": 9.0}  # COMES-RL's β; 0 on every other set
+COMPARED = ("bce", "ccmn", "comes-hl", "comes-rl")  # the methods that it was inferred from
+UNTRAINED = {
+    "method": "bce",
+    "settings": {"epochs": 1, "lr": 1e-12},  # too small a step to change a single-precision weight
+    "tags": {"method": "Untrained"},
+}
+
+# %% ../../nbs/api/experiments/protocols.ipynb #8e210d76
+def both_rules(trial: Trial) -> dict[str, Any]:
+    """Measure a run as usual, adding the Hamming loss of stretched probabilities.
+
+    Also gives `last_loss`, and `K`: the mean number of pairs of false labels in a training row.
+    """
+    fitted = trial.fit()
+    scores = fitted.scores(trial.X[trial.test]).astype(float)
+    logits = scores if fitted.min_max else scores + fitted.threshold
+    stretched = min_max(expit(logits)) > 0.5
+    false = (trial.truth[trial.train] == 0).sum(axis=1)
+    return trial.score(fitted) | {
+        "stretched_hamming_loss": metrics.hamming_loss(trial.truth[trial.test], stretched),
+        "last_loss": fitted.history[-1] if fitted.history else None,
+        "K": (false * (false - 1) / 2).mean(),
+    }
+
+# %% ../../nbs/api/experiments/protocols.ipynb #71a69e74
+_STRETCHED = ("bce", "ccmn", "gdf", "ctl", "mlcl", "comes-hl")
+
+
+def _inferred_row(row: Row, data: str) -> dict[str, Any]:
+    own = dict(row) if isinstance(row, Mapping) else {"method": row}
+    name = get_method(own["method"]).name
+    inferred: dict[str, dict[str, Any]] = {
+        "settings": {"label_power": LABEL_POWERS[name]} if name in LABEL_POWERS else {},
+        "options": {"beta": FLOODING.get(data, 0.0)} if name == "comes-rl" else {},
+        "tags": {"rule": "stretched" if name in _STRETCHED else "own"},
+    }
+    return own | {part: values | own.get(part, {}) for part, values in inferred.items()}
+
+
+def inferred_grid(
+    sets: Iterable[str | Source], rows: Iterable[Row], folds_run: int = 10, *, quick: bool = False
+) -> list[Run]:
+    """Return `grid`'s runs in the inferred set-up; a row's own arguments take precedence.
+
+    Examples
+    --------
+    >>> (run,) = inferred_grid(["mirflickr-5000"], ["comes-rl"], 1)
+    >>> run.settings["scaling"], run.options
+    ('z-score', {'beta': 9.0})
+    """
+    rows, settings = list(rows), INFERRED_SETTINGS | (QUICK_SETTINGS if quick else {})
+    runs = []
+    for data in sets:
+        own = [_inferred_row(row, data if isinstance(data, str) else data.name) for row in rows]
+        runs += grid([data], own, folds_run, settings=settings, measure=both_rules)
+    return runs
+
+# %% ../../nbs/api/experiments/protocols.ipynb #6d9d27b5
+def by_inferred_rule(results: pd.DataFrame) -> pd.DataFrame:
+    """Return the results of an `inferred_grid` with each `hamming_loss` by its row's `rule`.
+
+    That of the method's own decisions moves to `own_hamming_loss`.
+    """
+    losses = results.reindex(columns=["hamming_loss", "stretched_hamming_loss"])
+    chosen = losses.stretched_hamming_loss.where(results.rule == "stretched", losses.hamming_loss)
+    return results.assign(hamming_loss=chosen, own_hamming_loss=losses.hamming_loss)
+
+
+SETUP_NOTE = (
+    "The set-up was inferred from the published figures on fold 0 (see table2_setup): z-scored "
+    "columns, Eq. 8 times the root of q, Eq. 14 over q, and β = 9 on mirflickr. The paper's methods "
+    "predict where a row's stretched probability exceeds a half; COMES-RL uses its own threshold."
+)

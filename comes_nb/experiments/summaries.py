@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-# %% ../../nbs/api/experiments/summaries.ipynb #45f7d8b5
+# %% ../../nbs/api/experiments/summaries.ipynb #811cb6d0
 METRICS = ("ranking_loss", "one_error", "hamming_loss", "coverage", "average_precision")
 HIGHER_IS_BETTER = {"average_precision", "mean_average_precision", "auroc", "precision"}
-REFERENCES = ("Priors only", "Clean labels")
+REFERENCES = ("Priors only", "Clean labels", "Untrained")
 
 
 def _p_value(best: pd.Series, other: pd.Series) -> float:

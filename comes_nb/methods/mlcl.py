@@ -35,7 +35,7 @@ class MLCLLoss(nn.Module):
         fit = functional.binary_cross_entropy_with_logits(predicted, complementary)
         return fit + torch.linalg.norm(complementary - predicted)
 
-# %% ../../nbs/api/methods/mlcl.ipynb #1eb961da
+# %% ../../nbs/api/methods/mlcl.ipynb #bdeb3d72
 def _normalised(matrix: np.ndarray, axis: int) -> np.ndarray:
     matrix = matrix * (1 - np.eye(len(matrix)))
     sums = matrix.sum(axis=axis, keepdims=True)
@@ -65,9 +65,13 @@ def transition_matrix(task: Task) -> np.ndarray:
     unit = centred / np.linalg.norm(centred, axis=0).clip(min=1e-9)
     return _normalised(_normalised(unit.T @ unit, axis=1) @ initial, axis=0)
 
-
+# %% ../../nbs/api/methods/mlcl.ipynb #6fd1c754
 def _fit_mlcl(task: Task) -> Fitted:
-    return replace(task.train(MLCLLoss(transition_matrix(task))), min_max=True, threshold=0.5)
+    source, q = task.options.get("transition", "estimated"), task.labels.shape[1]
+    if source not in ("estimated", "uniform"):
+        raise ValueError(f"transition must be 'estimated' or 'uniform', got {source!r}")
+    matrix = transition_matrix(task) if source == "estimated" else _normalised(np.ones((q, q)), 0)
+    return replace(task.train(MLCLLoss(matrix)), min_max=True, threshold=0.5)
 
 
 MLCL = Method(
@@ -75,5 +79,6 @@ MLCL = Method(
     fit=_fit_mlcl,
     label="MLCL",
     settings={"hidden": (), "optimizer": "adam", "lr": 0.01, "schedule": "constant"},
+    options={"transition": "estimated"},
     label_power=0.5,  # the Frobenius norm dominates
 )
