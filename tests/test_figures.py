@@ -8,6 +8,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 script = SimpleNamespace(**runpy.run_path(str(ROOT / "scripts/fill_figures.py")))
+index = runpy.run_path(str(ROOT / "scripts/index_figures.py"))["index"]
 
 
 @pytest.mark.parametrize("page", script.pages(), ids=lambda page: page.name)
@@ -24,6 +25,15 @@ def test_measured_figures_are_tied(page):
 def test_times_and_ratios_are_tied():
     page = (ROOT / "docs/performance.md").read_text("utf-8")
     assert not script.untied(page, r"(?<![\w.])(?<!Python )\d+\.\d+(?![\d%]|\.\d)")
+
+
+def test_the_index_of_figures_is_current():
+    assert (ROOT / "figures/README.md").read_text("utf-8") == index(), "run index_figures.py"
+
+
+def test_the_index_refuses_a_file_that_no_notebook_draws(clone):
+    with pytest.raises(ValueError, match=r"figures/t\.csv"):
+        index(clone)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['REAL_SETS', 'OPTIONAL_SETS', 'PAPER_METHODS', 'PAPER_SETTINGS', 'QUICK_SETTINGS', 'STAND_INS', 'CLEAN_LABELS', 'Row',
            'INFERRED_SETTINGS', 'LABEL_POWERS', 'FLOODING', 'COMPARED', 'UNTRAINED', 'SETUP_NOTE', 'stand_in_notes',
-           'grid', 'both_rules', 'inferred_grid', 'by_inferred_rule']
+           'grid', 'both_rules', 'inferred_grid', 'few_folds', 'by_inferred_rule', 'with_flat_lines']
 
 # %% ../../nbs/api/experiments/protocols.ipynb #c37fb6b1
 from collections.abc import Iterable, Mapping
@@ -134,7 +134,12 @@ def inferred_grid(
         runs += grid([data], own, folds_run, settings=settings, measure=both_rules)
     return runs
 
-# %% ../../nbs/api/experiments/protocols.ipynb #6d9d27b5
+# %% ../../nbs/api/experiments/protocols.ipynb #dda6f5f2
+def few_folds(data: str) -> int:
+    """Return how many folds the rows outside `COMPARED` get; a Yeast run is the costliest by far."""
+    return 1 if data.startswith("Yeast") else 3
+
+
 def by_inferred_rule(results: pd.DataFrame) -> pd.DataFrame:
     """Return the results of an `inferred_grid` with each `hamming_loss` by its row's `rule`.
 
@@ -150,3 +155,11 @@ SETUP_NOTE = (
     "columns, Eq. 8 times the root of q, Eq. 14 over q, and β = 9 on mirflickr. The paper's methods "
     "predict where a row's stretched probability exceeds a half; COMES-RL uses its own threshold."
 )
+
+# %% ../../nbs/api/experiments/protocols.ipynb #fb5873a2
+def with_flat_lines(results: pd.DataFrame, tag: str) -> pd.DataFrame:
+    """Return results in which each run that lacks `tag` is repeated at every value of it."""
+    swept = results[tag].notna()
+    values = results.loc[swept, [tag]].drop_duplicates()
+    flat = results[~swept].drop(columns=tag).merge(values, how="cross")
+    return pd.concat([results[swept], flat], ignore_index=True)
