@@ -5,89 +5,426 @@
 # %% auto #0
 __all__ = ['ComesClassifier', 'load_model']
 
-# %% ../nbs/api/estimator.ipynb #62133a8a
+# %% ../nbs/api/estimator.ipynb #d7c5089a
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, replace
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-from scipy.special import expit
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ._model_file import read_model, write_model
+from ._classifier.memory import check_memory
+from ._classifier.remarks import checked_notes, label_notes
+from ._classifier.targets import Labels, in_order, per_label, training_set, with_gaps
+from ._model_file import Model, damaged, read_model, write_model
 from .data.dataset import Dataset
 from .estimates import weak_estimates
-from .features.table import TableEncoder
-from .labels import as_binary, class_priors
+from .features.embedding import locate
+from .features.featurizer import Choices, _released_featurizer, fit_featurizer
+from .features.inputs import Input, as_dataset
+from .labels import as_candidates, class_priors
+from .learners.choice import Choice
 from .learners.optimizers import Settings
 from .learners.training import choose_device
 from .methods.fitting import fit_method
-from .pictures.backbones import Backbone, load_backbone
-from .pictures.files import Pictures
-from .pictures.finetuning import FINETUNE_SETTINGS, PictureRows
-from .pictures.frozen import frozen_features
-from .priors.estimation import known_priors
-from .rows import as_features
+from .methods.registry import get_method
+from .notes import warn_of
+from .pictures.backbones import Backbone
+from .pictures.finetuning import FINETUNE_SETTINGS
+from .priors.estimation import PriorEstimator, known_priors
+from .quality.assessed import Assessed
+from .rows import Features
 from .tasks.base import Fitted, Method
 
-# %% ../nbs/api/estimator.ipynb #352d00db
-def _by_name(values: Any, names: list[str], what: str) -> Any:
-    if isinstance(values, Dataset):
-        values = pd.DataFrame(values.labels, columns=values.label_names)
-    if not isinstance(values, pd.DataFrame | pd.Series | Mapping):
-        return values
-    keys = {str(key): key for key in values.keys()}  # noqa: SIM118, a Series iterates over values
-    if set(keys) == set(names):
-        return np.array([values[keys[name]] for name in names], dtype=float).T
-    unnamed = [str(j) for j in range(len(names))]
-    if not isinstance(values, Mapping) and unnamed in (list(keys), names):
-        return values
-    raise ValueError(f"{what} and the labels differ in the name {min(set(keys) ^ set(names))!r}")
-
-# %% ../nbs/api/estimator.ipynb #6a43345b
-def _label_warnings(labels: np.ndarray, names: list[str], supervision: str) -> list[str]:
-    known = labels == 0 if supervision == "candidate" else labels == 1
-    never = [name for name, count in zip(names, known.sum(axis=0), strict=True) if not count]
-    if not never:
-        return []
-    listed = ", ".join(never[:10]) + (f" and {len(never) - 10} more" if len(never) > 10 else "")
-    state = "observed" if supervision == "single-positive" else "ruled out"
-    return [f"Warning: nothing can be learned about labels that are never {state}: {listed}."]
+# %% ../nbs/api/estimator.ipynb #7a22f227
+_PerLabel = ArrayLike | Mapping[str, float]
 
 
-def _checked_notes(test: dict[str, Any] | None, names: list[str]) -> list[str]:
-    if test is None:
-        return [
-            "Only 'auto' trains on checked labels; other methods use them at most to estimate priors."
-        ]
-    finding = f"On {test['checked_rows']} checked rows, Lemma 1's assumption"
-    if test["p_value"] < 0.05:
-        finding += (
-            f" looks violated (p = {test['p_value']:.2g}): wrong tags depend on the example or its "
-            f"other labels, most clearly for {names[test['label']]!r}."
+class _Parameters(ClassifierMixin, BaseEstimator):
+    def __init__(
+        self,
+        method: str | Method = "auto",
+        *,
+        supervision: str = "candidate",
+        learner: Choice = None,
+        decision: str | None = None,
+        embed: str | os.PathLike[str] | None = None,
+        priors: _PerLabel | str | PriorEstimator | None = None,
+        false_tag_rate: _PerLabel | None = None,
+        mean_labels: float | None = None,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        hidden: int | Sequence[int] | None = None,
+        dropout: float | None = None,
+        optimizer: str | None = None,
+        lr: float | None = None,
+        weight_decay: float | None = None,
+        momentum: float | None = None,
+        schedule: str | None = None,
+        standardize: bool | None = None,
+        scaling: str | None = None,
+        label_power: int | None = None,
+        beta: float | None = None,
+        options: Mapping[str, Any] | None = None,
+        backbone: str | None = None,
+        finetune: bool = False,
+        image_size: int | None = None,
+        weights: str | os.PathLike[str] | None = None,
+        augment: bool = True,
+        workers: int | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        device: str = "auto",
+        random_state: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.method = method
+        self.supervision = supervision
+        self.learner = learner
+        self.decision = decision
+        self.embed = embed
+        self.priors = priors
+        self.false_tag_rate = false_tag_rate
+        self.mean_labels = mean_labels
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.hidden = hidden
+        self.dropout = dropout
+        self.optimizer = optimizer
+        self.lr = lr
+        self.weight_decay = weight_decay
+        self.momentum = momentum
+        self.schedule = schedule
+        self.standardize = standardize
+        self.scaling = scaling
+        self.label_power = label_power
+        self.beta = beta
+        self.options = options
+        self.backbone = backbone
+        self.finetune = finetune
+        self.image_size = image_size
+        self.weights = weights
+        self.augment = augment
+        self.workers = workers
+        self.checkpoint = checkpoint
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+# %% ../nbs/api/estimator.ipynb #56a0abd9
+def _is_built_in(method: Method) -> bool:
+    function = method.fit or method.loss
+    return getattr(function, "func", function).__module__.startswith("comes_nb.")
+
+
+class _Arguments(_Parameters):
+    def _choices(self) -> Choices:
+        return Choices(**{field.name: getattr(self, field.name) for field in fields(Choices)})
+
+    def _settings(self) -> dict[str, Any]:
+        method = get_method(self.method)
+        given = {field.name: getattr(self, field.name) for field in fields(Settings)}
+        given = {name: value for name, value in given.items() if value is not None}
+        usual = (
+            {"scaling": method.settings.get("scaling", "robust")} if _is_built_in(method) else {}
         )
-    else:
-        finding += f" shows no violation (p = {test['p_value']:.2g})."
-    contradictions = (
-        f"Warning: {test['impossible']} checked labels contradict a tag that should be certain."
-    )
-    return [finding, contradictions] if test["impossible"] else [finding]
+        settings = usual | (FINETUNE_SETTINGS if self.finetune else {}) | given
+        return settings | ({"scaling": None} if self.scaling == "standard" else {})
 
-# %% ../nbs/api/estimator.ipynb #ff477942
-class ComesClassifier(ClassifierMixin, BaseEstimator):
+    def _arguments(self, names: list[str]) -> dict[str, Any]:
+        priors = per_label(self.priors, names, "priors")
+        rate = per_label(self.false_tag_rate, names, "false_tag_rate")
+        return {
+            "supervision": self.supervision,
+            "priors": known_priors(priors, rate, self.mean_labels),
+            "learner": self.learner,
+            "decision": self.decision,
+            "settings": self._settings(),
+            "options": {
+                **(self.options or {}),
+                **({} if self.beta is None else {"beta": self.beta}),
+            },
+            "seed": self._seed(),
+            "device": self.device,
+        }
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, Integral) and self.random_state >= 0:
+            return int(self.random_state)
+        if self.checkpoint is not None:
+            raise ValueError(
+                "a checkpoint can only be resumed with the same seed; give an integer random_state"
+            )
+        if not isinstance(self.random_state, None | np.random.RandomState | np.random.Generator):
+            raise ValueError(
+                f"random_state must be an integer, 0 or more; got {self.random_state!r}"
+            )
+        return int.from_bytes((self.random_state or np.random.default_rng()).bytes(4))
+
+# %% ../nbs/api/estimator.ipynb #c4e31089
+class _Learned(Assessed, _Arguments):
+    def _adopt(self, model: Model) -> Self:
+        self._fitted, self.featurizer_, self.label_names_, self.metadata_ = model
+        fitted, featurizer = model.fitted, model.featurizer
+        self.encoder_, self.backbone_ = featurizer.encoder, featurizer.backbone
+        self.priors_, self.soft_labels_ = np.asarray(fitted.priors), fitted.soft_labels
+        self.history_, self.report_ = fitted.history, fitted.report
+        self.classes_ = np.arange(len(model.label_names))
+        self.n_features_in_ = len(featurizer.columns or range(featurizer.width))
+        vars(self).pop("feature_names_in_", None)
+        if featurizer.columns:
+            self.feature_names_in_ = np.array(featurizer.columns, object)
+        return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(vars(_Parameters()) | state)  # a released pickle lacks some
+        if (width := vars(self).pop("_width", None)) is not None:
+            tuned = self.backbone_ in self._fitted.network.modules()
+            parts = width, self.encoder_, self.backbone_, tuned, self.metadata_
+            featurizer = _released_featurizer(*parts)
+            self._adopt(Model(self._fitted, featurizer, self.label_names_, self.metadata_))
+
+# %% ../nbs/api/estimator.ipynb #89204079
+def _per_row(values: ArrayLike | None, n: int, name: str) -> np.ndarray | None:
+    if values is not None and (shape := np.asarray(values).shape) != (n,):
+        raise ValueError(f"{name} must hold one value for each of the {n} rows; got shape {shape}")
+    return None if values is None else np.asarray(values)
+
+
+class _Training(_Learned):
+    def _trainer(
+        self, data: Dataset, X: Features, arguments: dict[str, Any]
+    ) -> Callable[..., Fitted]:
+        labels, method = with_gaps(data), get_method(self.method)
+        by_row = {"truth": data.checked, "sample_weight": data.weights, "groups": data.groups}
+        settings, _ = method.configure(arguments["settings"], arguments["options"])
+        check_memory(X, labels.shape[1], settings, self.learner in (None, "mlp"))
+
+        def train(rows: np.ndarray | None = None) -> Fitted:
+            if rows is None:
+                whole = {"progress": self.verbose, "checkpoint": self.checkpoint}
+                return fit_method(method, X, labels, **arguments, **by_row, **whole)
+            some = {name: None if x is None else x[rows] for name, x in by_row.items()}
+            return fit_method(method, X[rows], labels[rows], **arguments, **some)
+
+        return train
+
+    def _remarks(self, data: Dataset, fitted: Fitted) -> list[str]:
+        notes = label_notes(data, self.supervision)
+        if data.checked is not None:
+            notes += checked_notes(fitted.report.get("lemma_1"), data.label_names)
+        if fitted.priors is None:
+            fitted.priors = class_priors(as_candidates(data.labels, self.supervision))
+            notes += ["This method uses no priors; estimates of its risk take the tags as exact."]
+        return notes
+
+# %% ../nbs/api/estimator.ipynb #2091486d
+def _tuned_backbone(fitted: Fitted) -> Backbone:
+    for part in fitted.network.modules():
+        if isinstance(part, Backbone):
+            return part
+    raise ValueError("this method's network has no backbone, so it cannot be fine-tuned")
+
+
+def _about_file(data: Dataset) -> dict[str, Any]:
+    names = None if data.encoder else data.feature_names
+    is_range = isinstance(names, range)
+    return {
+        "label_columns": data.label_columns,
+        "identifiers": [] if data.ids is None else [str(name) for name in data.ids],
+        "feature_names": {"start": names.start, "stop": names.stop} if is_range else names,  # type: ignore[union-attr]
+        "notes": list(data.notes),
+    }
+
+# %% ../nbs/api/estimator.ipynb #61044395
+class _Fitting(_Training):
+    def fit(
+        self,
+        X: Input,
+        y: Labels | None = None,
+        truth: Labels | None = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Learn from an input and its inexact labels.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame, texts, dicts, Pictures or Dataset
+            A `Dataset` brings its own labels, names, checked rows and weights.
+        y : n x q labels, or a list of tags for each row
+            0/1 or -1/+1, and NaN where nobody was asked. Tags are names or indices.
+        truth : like `y`, or review sheets, optional
+            Labels that someone has checked, with NaN or None where nobody has.
+        sample_weight : array of shape (n,), optional
+            How much each row counts.
+        groups : array of shape (n,), optional
+            Rows with the same value, such as one customer's, are held out together.
+        """
+        data = training_set(X, y, truth, pictures=self.backbone is not None)
+        n, read = len(data.labels), len(X.notes) if isinstance(X, Dataset) else 0
+        if sample_weight is not None:
+            data.weights = _per_row(sample_weight, n, "sample_weight")
+        elif data.weights is not None and not get_method(self.method).general:
+            data.weights = None
+            data.notes.append("Warning: only 'auto' uses the weights of the file's rows.")
+        data.groups = _per_row(data.groups if groups is None else groups, n, "groups")
+        arguments = self._arguments(data.label_names)
+        featurizer, rows = fit_featurizer(data, self._choices())
+        notes = [x for i, x in enumerate(data.notes) if i >= read or x.startswith("Warning")]
+        data.notes = list(dict.fromkeys(data.notes))
+        train = self._trainer(data, rows, arguments)
+        fitted = train()
+        fitted.network.cpu()
+        if self.finetune:
+            featurizer.backbone = _tuned_backbone(fitted)
+        notes += fitted.report.get("notes", []) + self._remarks(data, fitted)
+        fitted.report["notes"] = list(dict.fromkeys(notes))
+        warn_of(fitted.report["notes"])
+        metadata = _about_file(data) if isinstance(X, Dataset) else {}
+        self._adopt(Model(fitted, featurizer, data.label_names, metadata))
+        self._assess(data, rows, train, data.groups)
+        return self
+
+# %% ../nbs/api/estimator.ipynb #12b6a963
+class _Scoring(_Fitting):
+    def _features(self, X: Input) -> Features:
+        given = as_dataset(X, pictures=self.backbone_ is not None)
+        data = replace(given, notes=[])
+        rows = self.featurizer_.transform(data, self._choices())
+        given.notes += [note for note in data.notes if note not in given.notes]
+        warn_of(data.notes)
+        return rows
+
+    def decision_function(self, X: Input) -> np.ndarray:
+        """Return n x q scores; the higher, the likelier the label."""
+        check_is_fitted(self)
+        rows, network = self._features(X), self._fitted.network
+        try:
+            network.to(choose_device(self.device))
+            return self._fitted.scores(rows)
+        finally:
+            network.cpu()  # so that a pickle opens on a machine without a GPU
+
+    def predict_proba(self, X: Input) -> np.ndarray:
+        """Return n x q numbers from 0 to 1. Only "auto" calibrates them as probabilities."""
+        scores = self.decision_function(X)
+        return self._fitted.probabilities(scores)
+
+# %% ../nbs/api/estimator.ipynb #cb2b6936
+def _above(probabilities: np.ndarray, threshold: ArrayLike) -> np.ndarray:
+    levels, q = np.asarray(threshold), probabilities.shape[1]
+    fits = levels.dtype.kind in "iuf" and levels.shape in ((), (q,))
+    if not (fits and ((levels >= 0) & (levels <= 1)).all()):
+        raise ValueError(f"threshold must be one probability, or one per label; got {threshold!r}")
+    return probabilities >= levels
+
+
+def _best(scores: np.ndarray, top_k: int) -> np.ndarray:
+    if not isinstance(top_k, Integral) or top_k < 1:
+        raise ValueError(f"top_k must be an integer, 1 or more; got {top_k!r}")
+    chosen = np.zeros(scores.shape, bool)
+    np.put_along_axis(chosen, np.argsort(-scores, kind="stable")[:, :top_k], True, axis=1)
+    return chosen
+
+# %% ../nbs/api/estimator.ipynb #ce7610cd
+class _Deciding(_Scoring):
+    def _decide(
+        self, scores: np.ndarray, threshold: _PerLabel | None = None, top_k: int | None = None
+    ) -> np.ndarray:
+        if threshold is None and top_k is None:
+            return self._fitted.decide(scores)
+        chosen, chances = np.ones(scores.shape, bool), self._fitted.probabilities(scores)
+        if threshold is not None:
+            chosen = _above(chances, per_label(threshold, self.label_names_, "threshold"))
+        if top_k is not None:
+            chosen &= _best(np.where(chosen, chances, -1), top_k)
+        return chosen.astype(np.uint8)
+
+    def predict(
+        self, X: Input, *, threshold: _PerLabel | None = None, top_k: int | None = None
+    ) -> np.ndarray:
+        """Return n x q predictions: 1 for a label predicted to be true, whatever the supervision.
+
+        Parameters
+        ----------
+        threshold : float, or one per label, optional
+            Predict the labels whose `predict_proba` is at least this.
+        top_k : int, optional
+            Predict each row's likeliest labels; with `threshold`, at most this many.
+        """
+        return self._decide(self.decision_function(X), threshold, top_k)
+
+    def predict_tags(
+        self, X: Input, *, threshold: _PerLabel | None = None, top_k: int | None = None
+    ) -> list[list[str]]:
+        """Return the names of each row's predicted labels, the likeliest first. See `predict`."""
+        scores = self.decision_function(X)
+        chosen = map(np.flatnonzero, self._decide(scores, threshold, top_k))
+        return [
+            [self.label_names_[j] for j in labels[np.argsort(-chances[labels], kind="stable")]]
+            for labels, chances in zip(chosen, self._fitted.probabilities(scores), strict=True)
+        ]
+
+# %% ../nbs/api/estimator.ipynb #0bdb70ed
+class _Judging(_Deciding):
+    def _estimates(
+        self, X: Input, y: Labels | None, sample_weight: ArrayLike | None
+    ) -> dict[str, float]:
+        if y is None and not isinstance(X, Dataset):
+            raise ValueError("y is needed, unless X is a Dataset that brings its labels")
+        scores = self.decision_function(X)
+        return weak_estimates(
+            in_order(X if y is None else y, self.label_names_),
+            scores,
+            self._decide(scores),
+            self.priors_,
+            self.supervision,
+            noise=self._fitted.noise,
+            sample_weight=_per_row(sample_weight, len(scores), "sample_weight"),
+        )
+
+    def estimate(
+        self, X: Input, y: Labels | None = None, sample_weight: ArrayLike | None = None
+    ) -> dict[str, float]:
+        """Estimate the true `hamming_loss` and `ranking_loss` from held-out weak labels."""
+        estimates = self._estimates(X, y, sample_weight)
+        return {name: float(np.clip(value, 0, 1)) for name, value in estimates.items()}
+
+    def score(
+        self, X: Input, y: Labels | None = None, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Estimate from weak labels the share of true-false label pairs in the right order.
+
+        With one label, which makes no pairs, it is the estimated accuracy. It is not clipped,
+        so that good models do not tie, and on few rows it can exceed 1.
+        """
+        estimates = self._estimates(X, y, sample_weight)
+        return 1 - estimates["ranking_loss" if len(self.classes_) > 1 else "hamming_loss"]
+
+# %% ../nbs/api/estimator.ipynb #29649514
+class ComesClassifier(_Judging):
     """A multi-label classifier that learns from inexact labels.
 
     Parameters
     ----------
     method : str or Method
         A name in the registry, such as "auto", "comes-hl", "comes-rl", "bce" or "smile".
-    supervision : {"candidate", "complementary", "single-positive"}
-        What a 1 in the labels means: may be true, certainly false, or certainly true.
+    supervision : {"candidate", "complementary", "single-positive", "noisy"}
+        What a 1 in the labels means: may be true, certainly false, certainly true, or, with
+        "noisy", that tags may be wrong and may be missing.
+    learner : {"mlp", "kernel", "trees"}, estimator or function, optional
+        What "auto" learns with, in place of its own mix: one of its parts, a scikit-learn
+        estimator, or a function from the numbers of inputs and outputs to a torch module.
+    decision : {"hamming", "f1"} or "precision=0.9", optional
+        What `predict` aims at: the fewest wrong decisions, the best F1, or a precision.
+    embed : str or folder, optional
+        A pretrained sentence encoder that reads text besides the n-grams: "english",
+        "multilingual", a model on the Hugging Face hub, or a folder.
     priors : array of shape (q,), dict or str, optional
         How often each label is true, or an estimator of that: "pooled" (the default), "bbe",
         "km1", "km2" or "regrouping".
@@ -98,6 +435,9 @@ class ComesClassifier(ClassifierMixin, BaseEstimator):
     epochs, batch_size, hidden, dropout, optimizer, lr, weight_decay, momentum, schedule, \
 standardize, label_power : optional
         As in `Settings`; None takes the method's own.
+    scaling : {"robust", "standard", "z-score"}, optional
+        How features are scaled. By default "robust" for a built-in method, which resists stray
+        values and drops constant columns. The papers' experiments name one of the others.
     beta : float, optional
         COMES-RL's flooding level.
     options : dict, optional
@@ -127,6 +467,10 @@ standardize, label_power : optional
     priors_ : array of shape (q,)
         The priors used; for a method that uses none, the frequencies of the tags.
     label_names_ : list of str
+    feature_names_in_ : array of str
+        The input columns that the model reads, if they had names.
+    featurizer_ : Featurizer
+        How an input becomes rows.
     encoder_ : TableEncoder or None
         How a table's columns become features.
     backbone_ : Backbone or None
@@ -136,71 +480,19 @@ standardize, label_power : optional
     soft_labels_ : array of shape (n, q) or None
         For "auto" and SMILE, the belief in each label of each training row. Not saved.
     report_ : dict
-        Facts about the fit; its "notes" are sentences for the user.
+        Facts about the fit; its "notes" are sentences for the user. Those that begin with
+        "Warning" are also raised, as `ComesWarning`.
     metadata_ : dict
         Anything that JSON can hold, saved with the model.
-    """
 
-    def __init__(
-        self,
-        method: str | Method = "auto",
-        *,
-        supervision: str = "candidate",
-        priors: Any = None,
-        false_tag_rate: Any = None,
-        mean_labels: float | None = None,
-        epochs: int | None = None,
-        batch_size: int | None = None,
-        hidden: int | Sequence[int] | None = None,
-        dropout: float | None = None,
-        optimizer: str | None = None,
-        lr: float | None = None,
-        weight_decay: float | None = None,
-        momentum: float | None = None,
-        schedule: str | None = None,
-        standardize: bool | None = None,
-        label_power: int | None = None,
-        beta: float | None = None,
-        options: Mapping[str, Any] | None = None,
-        backbone: str | None = None,
-        finetune: bool = False,
-        image_size: int | None = None,
-        weights: str | os.PathLike[str] | None = None,
-        augment: bool = True,
-        workers: int | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
-        device: str = "auto",
-        random_state: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.method = method
-        self.supervision = supervision
-        self.priors = priors
-        self.false_tag_rate = false_tag_rate
-        self.mean_labels = mean_labels
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.hidden = hidden
-        self.dropout = dropout
-        self.optimizer = optimizer
-        self.lr = lr
-        self.weight_decay = weight_decay
-        self.momentum = momentum
-        self.schedule = schedule
-        self.standardize = standardize
-        self.label_power = label_power
-        self.beta = beta
-        self.options = options
-        self.backbone = backbone
-        self.finetune = finetune
-        self.image_size = image_size
-        self.weights = weights
-        self.augment = augment
-        self.workers = workers
-        self.checkpoint = checkpoint
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
+    Examples
+    --------
+    >>> texts = ["cannot log in", "charged twice", "log in fails, and I was charged"] * 40
+    >>> tags = [["login"], ["billing"], ["billing", "login"]] * 40
+    >>> classifier = ComesClassifier(learner="kernel", random_state=0).fit(texts, tags)
+    >>> classifier.predict_tags(["why was I charged twice?"])
+    [['billing']]
+    """
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -209,204 +501,45 @@ standardize, label_power : optional
         tags.target_tags.single_output = tags.classifier_tags.multi_class = False
         return tags
 
-    def _seed(self) -> int:
-        if isinstance(self.random_state, Integral) and self.random_state >= 0:
-            return int(self.random_state)
-        if self.checkpoint is not None:
-            raise ValueError(
-                "a checkpoint can only be resumed with the same seed; give an integer random_state"
-            )
-        if not isinstance(self.random_state, None | np.random.RandomState | np.random.Generator):
-            raise ValueError(
-                f"random_state must be an integer, 0 or more; got {self.random_state!r}"
-            )
-        return int.from_bytes((self.random_state or np.random.default_rng()).bytes(4))
-
-    def _read(self, pictures: Pictures, backbone: Backbone, trained: bool) -> Any:
-        if trained:
-            pictures.check()
-            return PictureRows(pictures, backbone, self.augment, self.workers)
-        return frozen_features(
-            pictures, backbone, device=self.device, workers=self.workers, progress=self.verbose
-        )
-
-    def fit(self, X: Any, y: Any = None, truth: Any = None) -> Self:
-        """Learn from features and inexact labels.
-
-        Parameters
-        ----------
-        X : array, sparse matrix, DataFrame, Pictures or Dataset
-            A `Dataset` brings its own labels, names, encoder and checked rows.
-        y : n x q labels, 0/1 or -1/+1
-        truth : n x q floats, optional
-            Labels that someone has checked, with NaN where nobody has.
-        """
-        encoder, names = None, [str(name) for name in getattr(y, "columns", [])]
-        if isinstance(X, Dataset):
-            names, encoder = names or X.label_names, X.encoder
-            X, y, truth = X.X, X.labels if y is None else y, X.checked if truth is None else truth
-        elif isinstance(X, pd.DataFrame):
-            if leaked := [n for n in names if n in map(str, X.columns) and not n.isdecimal()]:
-                raise ValueError(
-                    f"the label {leaked[0]!r} is also a column of the features; drop it"
-                )
-            encoder = TableEncoder.fit(X)
-            X = encoder.transform(X)
-        if y is None:
-            raise ValueError("fit requires y to be passed, but the target y is None")
-        y, seed, backbone = as_binary(y), self._seed(), None
-        if isinstance(X, Pictures) or self.backbone is not None:
-            pictures = Pictures(X)
-            if len(pictures) != len(y):
-                raise ValueError(f"there are {len(pictures)} pictures but {len(y)} rows of labels")
-            backbone = load_backbone(self.backbone or "resnet50", self.image_size, self.weights)
-            X = self._read(pictures, backbone, self.finetune)
-        elif self.finetune or self.image_size or self.weights:
-            raise ValueError(
-                "finetune, image_size and weights are for pictures; pass Pictures, or name a backbone"
-            )
-        X = as_features(X)
-        names = names or [str(j) for j in range(y.shape[1])]
-
-        settings = {field.name: getattr(self, field.name, None) for field in fields(Settings)}
-        settings = {name: value for name, value in settings.items() if value is not None}
-        priors = _by_name(self.priors, names, "priors")
-        fitted = fit_method(
-            self.method,
-            X,
-            y,
-            supervision=self.supervision,
-            priors=known_priors(priors, self.false_tag_rate, self.mean_labels),
-            truth=_by_name(truth, names, "truth"),
-            settings=FINETUNE_SETTINGS | settings if self.finetune else settings,
-            options={**(self.options or {}), **({} if self.beta is None else {"beta": self.beta})},
-            seed=seed,
-            device=self.device,
-            progress=self.verbose,
-            checkpoint=self.checkpoint,
-        )
-        if self.finetune:
-            backbone = next(
-                (part for part in fitted.network.modules() if isinstance(part, Backbone)), None
-            )
-            if backbone is None:
-                raise ValueError(
-                    "this method's network has no backbone, so it cannot be fine-tuned"
-                )
-        fitted.network.cpu()
-        notes = fitted.report.setdefault("notes", [])
-        notes += _label_warnings(y, names, self.supervision)
-        if truth is not None:
-            notes += _checked_notes(fitted.report.get("lemma_1"), names)
-        if fitted.priors is None:
-            fitted.priors = class_priors(1 - y if self.supervision == "complementary" else y)
-            notes.append(
-                "This method uses no priors; estimates of its risk take the tags as exact."
-            )
-        return self._adopt(fitted, names, encoder, X.shape[1], {}, backbone)
-
-    def _adopt(
-        self,
-        fitted: Fitted,
-        names: list[str],
-        encoder: TableEncoder | None,
-        width: int,
-        metadata: dict[str, Any],
-        backbone: Backbone | None,
-    ) -> Self:
-        self._fitted, self._width, self.backbone_ = fitted, width, backbone
-        self.label_names_, self.encoder_, self.metadata_ = names, encoder, metadata
-        self.soft_labels_ = fitted.soft_labels
-        self.priors_, self.history_, self.report_ = (
-            np.asarray(fitted.priors),
-            fitted.history,
-            fitted.report,
-        )
-        self.classes_ = np.arange(len(names))
-        self.n_features_in_ = width if encoder is None else len(encoder.columns)
-        return self
-
-    def _features(self, X: Any) -> Any:
-        if isinstance(X, Dataset):
-            X = X.X if self.encoder_ is None or X.frame is None else X.frame
-        if self.backbone_ is not None:
-            X = self._read(
-                Pictures(X), self.backbone_, self.backbone_ in self._fitted.network.modules()
-            )
-        elif isinstance(X, Pictures):
-            raise ValueError("X holds pictures, but the model was fitted on a table of features")
-        if self.encoder_ is not None and isinstance(X, pd.DataFrame):
-            X = self.encoder_.transform(X)
-        X = as_features(X)
-        if X.shape[1] != self._width:
-            raise ValueError(
-                f"X has {X.shape[1]} features, but the model was fitted on {self._width}"
-            )
-        return X
-
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Return n x q scores; the higher, the likelier the label."""
-        check_is_fitted(self)
-        features, network = self._features(X), self._fitted.network
-        try:
-            network.to(choose_device(self.device))
-            return self._fitted.scores(features)
-        finally:
-            network.cpu()  # so that a pickle opens on a machine without a GPU
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Return n x q predictions: 1 for a label predicted to be true, whatever the supervision."""
-        scores = self.decision_function(X)
-        return self._fitted.decide(scores)
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the sigmoid of the scores. Only "auto" calibrates these as probabilities."""
-        return expit(self.decision_function(X).astype(float))
-
-    def estimate(self, X: Any, y: Any = None) -> dict[str, float]:
-        """Estimate the true `hamming_loss` and `ranking_loss` from held-out weak labels."""
-        scores = self.decision_function(X)
-        labels = _by_name(X if y is None else y, self.label_names_, "y")
-        return weak_estimates(
-            labels, scores, self._fitted.decide(scores), self.priors_, self.supervision
-        )
-
-    def score(self, X: Any, y: Any = None) -> float:
-        """Estimate from weak labels the share of true-false label pairs in the right order.
-
-        With one label, which makes no pairs, it is the estimated accuracy.
-        """
-        return 1 - self.estimate(X, y)["ranking_loss" if len(self.classes_) > 1 else "hamming_loss"]
-
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one safetensors file, atomically."""
         check_is_fitted(self)
+        names, embedder = self.label_names_, self.featurizer_.embedder
         parameters = self.get_params(deep=False) | {
             "method": getattr(self.method, "name", self.method),
-            "priors": _by_name(self.priors, self.label_names_, "priors"),
+            "learner": self.learner if isinstance(self.learner, str) else None,
+            "embed": embedder and embedder.name,
+            "priors": per_label(self.priors, names, "priors"),
+            "false_tag_rate": per_label(self.false_tag_rate, names, "false_tag_rate"),
             "random_state": self.random_state if isinstance(self.random_state, Integral) else None,
             "device": "auto",
             "workers": None,
             "checkpoint": None,
         }
-        classifier = {
-            "parameters": parameters,
-            "label_names": self.label_names_,
-            "encoder": None if self.encoder_ is None else self.encoder_.to_dict(),
-            "width": self._width,
-            "metadata": self.metadata_,
-        }
-        write_model(path, self._fitted, classifier, self.backbone_)
+        write_model(path, Model(self._fitted, self.featurizer_, names, self.metadata_), parameters)
 
-# %% ../nbs/api/estimator.ipynb #3bc8ab0d
-def load_model(path: str | os.PathLike[str]) -> ComesClassifier:
-    """Read a classifier that `ComesClassifier.save` wrote. No code from the file is run."""
-    fitted, saved, backbone = read_model(path)
-    try:
-        encoder = None if saved["encoder"] is None else TableEncoder.from_dict(saved["encoder"])
-        classifier = ComesClassifier(**saved["parameters"])
-        return classifier._adopt(
-            fitted, saved["label_names"], encoder, saved["width"], saved["metadata"], backbone
-        )
-    except (KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} is a damaged model file: {error}") from None
+# %% ../nbs/api/estimator.ipynb #d1dce6b4
+def load_model(
+    path: str | os.PathLike[str], *, embed: str | os.PathLike[str] | None = None
+) -> ComesClassifier:
+    """Read a classifier that `ComesClassifier.save` wrote. No code from the file is run.
+
+    Parameters
+    ----------
+    embed : str or folder, optional
+        Where the model's sentence encoder is, if it has moved.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> ComesClassifier(learner="kernel").fit(X, X > 0).save("model")
+    >>> load_model("model").predict([[2.0, -2.0]]).tolist()
+    [[1, 0]]
+    """
+    model, parameters = read_model(path)
+    if embed is not None:
+        if model.featurizer.embedder is None:
+            raise ValueError(f"{path} was trained without a sentence encoder, so takes no embed")
+        parameters["embed"] = model.featurizer.embedder.name = locate(embed)
+    with damaged(path):
+        return ComesClassifier(**parameters)._adopt(model)

@@ -5,37 +5,47 @@
 # %% auto #0
 __all__ = ['hamming_scorer', 'ranking_scorer']
 
-# %% ../nbs/api/scorers.ipynb #8684f494
-from typing import Any
+# %% ../nbs/api/scorers.ipynb #747b1c7c
+from collections.abc import Mapping
 
+import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
+from ._classifier.targets import Labels, in_order, per_label
 from .estimates import weak_estimates
+from .features.inputs import Input
 
-# %% ../nbs/api/scorers.ipynb #6b30b37d
+# %% ../nbs/api/scorers.ipynb #4ffc7069
+_Priors = ArrayLike | Mapping[str, float] | None
+
+
 def _estimates(
-    estimator: Any, X: Any, y: Any, priors: ArrayLike | None, supervision: str | None
+    estimator: BaseEstimator, X: Input, y: Labels | None, priors: _Priors, supervision: str | None
 ) -> dict[str, float]:
-    last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+    last = getattr(estimator, "best_estimator_", estimator)
+    last = last[-1] if isinstance(last, Pipeline) else last
     if priors is None and not hasattr(last, "priors_"):
         raise ValueError(f"{type(last).__name__} has no priors_; give the scorer priors=")
-    score = getattr(estimator, "decision_function", None) or estimator.predict_proba
+    scores = (getattr(estimator, "decision_function", None) or estimator.predict_proba)(X)
+    names = getattr(last, "label_names_", None) or [str(j) for j in range(np.shape(scores)[1])]
     return weak_estimates(
-        y,
-        score(X),
+        in_order(X if y is None else y, names),
+        scores,
         estimator.predict(X),
-        last.priors_ if priors is None else priors,
+        last.priors_ if priors is None else per_label(priors, names, "priors"),
         supervision or str(getattr(last, "supervision", "candidate")),
+        noise=getattr(getattr(last, "_fitted", None), "noise", None),
     )
 
 
 def hamming_scorer(
-    estimator: Any,
-    X: Any,
-    y: Any,
+    estimator: BaseEstimator,
+    X: Input,
+    y: Labels | None = None,
     *,
-    priors: ArrayLike | None = None,
+    priors: _Priors = None,
     supervision: str | None = None,
 ) -> float:
     """Estimate, from the weak labels `y`, the share of true labels that are decided rightly."""
@@ -43,11 +53,11 @@ def hamming_scorer(
 
 
 def ranking_scorer(
-    estimator: Any,
-    X: Any,
-    y: Any,
+    estimator: BaseEstimator,
+    X: Input,
+    y: Labels | None = None,
     *,
-    priors: ArrayLike | None = None,
+    priors: _Priors = None,
     supervision: str | None = None,
 ) -> float:
     """Estimate, from the weak labels `y`, the share of true-false label pairs in the right order."""

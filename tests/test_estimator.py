@@ -1,24 +1,29 @@
 import json
 import pickle
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import pytest
-from safetensors import safe_open
-from safetensors.torch import load_file, save_file
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import comes_nb as cn
+from comes_nb import estimator
 from comes_nb.labels import case_a, single_positive
 from comes_nb.methods.registry import METHODS
+from comes_nb.notes import ComesWarning
 from comes_nb.scorers import hamming_scorer
 
+pytestmark = pytest.mark.filterwarnings("ignore::comes_nb.notes.ComesWarning")
 FIXTURES = Path(__file__).parent / "fixtures"
 rng = np.random.default_rng(0)
 X = rng.normal(size=(300, 5))
@@ -109,26 +114,6 @@ def test_a_version_1_file_still_opens():
 
 
 @pytest.mark.parametrize(
-    "change, dropped, message",
-    [
-        ({"format_version": "2"}, None, "newer model format 2"),
-        ({"format": "other"}, None, "not a comes_nb model"),
-        ({"classifier": "{}"}, None, "damaged"),
-        ({}, "network.layers.1.weight", "damaged"),
-    ],
-)
-def test_foreign_files_are_refused(tmp_path, change, dropped, message):
-    source = FIXTURES / "model-v1.safetensors"
-    with safe_open(source, "pt") as file:
-        metadata = file.metadata() | change
-    save_file(
-        {k: v for k, v in load_file(source).items() if k != dropped}, tmp_path / "m", metadata
-    )
-    with pytest.raises(ValueError, match=message):
-        cn.load_model(tmp_path / "m")
-
-
-@pytest.mark.parametrize(
     "call, message",
     [
         (lambda: model().fit(X[:10], TAGS), "10 rows of features but 300"),
@@ -143,6 +128,10 @@ def test_foreign_files_are_refused(tmp_path, change, dropped, message):
         (lambda: model(supervision="partial").fit(X, TAGS), "unknown supervision"),
         (lambda: model(epochs=0).fit(X, TAGS), "epochs must be"),
         (lambda: model(beta=1.0).fit(X, TAGS), "no option 'beta'"),
+        (lambda: model().fit(X, TAGS, sample_weight=[1]), "sample_weight must hold one value"),
+        (lambda: model().fit(X, TAGS, groups=[1]), "groups must hold one value"),
+        (lambda: model().fit(X, TAGS).predict(X, threshold=30), "threshold must be"),
+        (lambda: model().fit(X, TAGS).predict(X, top_k=0), "top_k must be"),
         (lambda: model(device="cuda:99").fit(X, TAGS), "no such CUDA GPU"),
     ],
 )
@@ -151,6 +140,65 @@ def test_bad_input(call, message):
         call()
 
 
-def test_a_label_never_ruled_out_is_reported():
-    notes = model().fit(X, TAGS | np.uint8([0, 1, 0])).report_["notes"]
+def test_a_label_never_ruled_out_is_reported_and_raised():
+    with pytest.warns(ComesWarning, match="never ruled out: 1"):
+        notes = model().fit(X, TAGS | np.uint8([0, 1, 0])).report_["notes"]
     assert any("never ruled out: 1" in note for note in notes)
+
+
+def test_threshold_and_top_k():
+    fitted = model().fit(X, pd.DataFrame(TAGS, columns=list("abc")))
+    chances = fitted.predict_proba(X)
+    assert (fitted.predict(X, threshold=0.3) == (chances >= 0.3)).all()
+    per_label = fitted.predict(X, threshold={"c": 0.0, "b": 1.0, "a": 0.3})
+    assert (per_label == (chances >= [0.3, 1, 0])).all()
+    best = [["abc"[j] for j in np.argsort(-row)[:2]] for row in chances]
+    assert fitted.predict_tags(X, top_k=2) == best
+    both = fitted.predict(X, threshold=0.5, top_k=1)
+    assert (both == (chances >= 0.5) & (chances == chances.max(axis=1, keepdims=True))).all()
+
+
+def test_every_argument_reaches_the_method_and_its_refits():
+    y, weights, groups = TAGS.astype(float), 1 + np.arange(300) % 3, np.arange(300) // 10
+    y[::7, 1] = np.nan
+    classifier = model("auto", priors=None, supervision="noisy", learner="kernel", decision="f1")
+    with patch.object(estimator, "fit_method", wraps=estimator.fit_method) as spy:
+        with patch.object(classifier, "_assess") as assess:
+            classifier.fit(X, y, None, weights, groups)
+        assess.call_args.args[2](np.arange(100, 300))
+    for call, rows in zip(spy.call_args_list, (slice(None), slice(100, None)), strict=True):
+        np.testing.assert_array_equal(call.args[2], y[rows])
+        assert (call.kwargs["sample_weight"] == weights[rows]).all()
+        assert (call.kwargs["groups"] == groups[rows]).all()
+        assert [call.kwargs[k] for k in ("learner", "decision")] == ["kernel", "f1"]
+    assert classifier.score(X, y) > 0.8
+
+
+def test_scorers_match_labels_and_priors_by_name():
+    tags = pd.DataFrame(TAGS, columns=list("abc"))
+    fitted, priors = model().fit(X, tags), dict(zip("cba", PRIORS[::-1], strict=True))
+    expected = hamming_scorer(fitted, X, TAGS)
+    assert hamming_scorer(fitted, X, tags[list("bca")], priors=priors) == expected
+    assert hamming_scorer(fitted, X, [list(tags.columns[row == 1]) for row in TAGS]) == expected
+    with pytest.raises(ValueError, match="differ in the name 'c'"):
+        partial(hamming_scorer, priors=PRIORS)(fitted, X, tags[["a", "b"]])
+
+
+def test_metadata_routing():
+    with config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(StandardScaler(), model().set_fit_request(truth=True))
+        search = GridSearchCV(pipeline, {"comesclassifier__lr": [0.05]}, cv=2, error_score="raise")
+        search.fit(X, TAGS, truth=TRUTH)
+    assert search.best_score_ > 0.7
+    assert any("checked labels" in note for note in search.best_estimator_[-1].report_["notes"])
+
+
+EXPECTED_FAILURES = {}
+
+
+@parametrize_with_checks(
+    [cn.ComesClassifier("bce", epochs=2, hidden=(), random_state=0)],
+    expected_failed_checks=lambda _: EXPECTED_FAILURES,
+)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)

@@ -27,7 +27,7 @@ from comes_nb.pictures.frozen import frozen_features
 
 DIGITS = digit_pictures()
 X, Y = DIGITS.X[:60], DIGITS.labels[:60]
-MATRIX_ONLY = ("smile", "glocal", "mlml", "d2ml")
+MATRIX_ONLY = ("smile", "glocal", "mlml", "d2ml", "pml-ni", "nlr", "plain")
 
 
 @pytest.fixture(autouse=True)

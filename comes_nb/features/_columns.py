@@ -69,7 +69,7 @@ def _dates(texts: list[str], plan: _Column) -> tuple[np.ndarray, np.ndarray, str
     bad = np.isnan(values) & [text.lower() not in cells.MISSING for text in texts]
     return values, bad, "is not a date; correct it or leave it empty"
 
-# %% ../../nbs/api/features/columns.ipynb #faca48d3
+# %% ../../nbs/api/features/columns.ipynb #d7227708
 _WITH_UNIT = re.compile(r"([$€£¥]?) ?([-+−(]?[\d.,'’ ]*\d[-)]?)( ?[%$€£¥]| [^\d ]{1,12}|)")
 
 
@@ -84,7 +84,7 @@ def _numbers(texts: list[str], plan: _Column) -> tuple[np.ndarray, np.ndarray, s
         parts = map(_split_unit, texts)
         texts = [n if unit == plan.unit else t for t, (n, unit) in zip(texts, parts, strict=True)]
     array = pa.array(texts, pa.string())
-    values, bad = cells.numbers(array, plan.decimal)
+    values, bad = cells.numbers(array, plan.decimal, strict=plan.decimal is not None)
     first = texts[bad.argmax()]
     if plan.decimal and not cells.numbers(pa.array([first]))[1][0]:
         return values, bad, f"does not fit this column's decimal mark, {plan.decimal!r}"

@@ -88,7 +88,7 @@ class Featurizer:
         """The names of the input columns that it needs, if they have names."""
         return None
 
-# %% ../../nbs/api/features/featurizer.ipynb #8a309e62
+# %% ../../nbs/api/features/featurizer.ipynb #fe048318
 def _by_index(X: Matrix, start: int, width: int) -> tuple[sparse.csr_matrix, list[str]]:
     """`X` with its first column moved to `start`, cut or padded to `width`."""
     entries = sparse.coo_matrix(X)
@@ -109,7 +109,7 @@ def _of_width(X: Any, width: int) -> Features:
 
 
 def _is_named(frame: pd.DataFrame) -> bool:
-    return not frame.columns.equals(pd.RangeIndex(frame.shape[1]))
+    return list(map(str, frame.columns)) != [str(j) for j in range(frame.shape[1])]
 
 # %% ../../nbs/api/features/featurizer.ipynb #fed45841
 @dataclass
