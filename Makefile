@@ -14,7 +14,7 @@ lab: .venv/.lab
 
 # Every experiment, shrunk, on the embedded digits: writes quick-figures/.
 figures: .venv/.runtime
-	$(BIN)/comes-nb reproduce --profile quick
+	$(BIN)/comes-nb reproduce --profile quick --jobs $(JOBS)
 
 # The real protocols: redraws figures/ from figures/runs/, and trains only what is missing.
 paper: .venv/.runtime
@@ -36,8 +36,9 @@ export: .venv/.dev
 
 # Needs the real data and a quiet machine: writes figures/benchmark_*.
 benchmarks: .venv/.dev
-	$(BIN)/jupyter execute --inplace nbs/benchmarks/speed.ipynb nbs/benchmarks/scale.ipynb
+	$(BIN)/jupyter execute --inplace nbs/benchmarks/*.ipynb
 	$(BIN)/nbdev-clean
+	$(BIN)/python scripts/fill_figures.py
 
 # The site, in _docs/, with its links checked. No notebook is run.
 docs: .venv/.dev

@@ -54,7 +54,7 @@ def _check(
             raise ValueError(f"{name} must be finite and not negative, got {value}")
     return np.broadcast_to(counts, negative.shape), negative
 
-# %% ../../nbs/api/theory/bounds.ipynb #4df7e7b0
+# %% ../../nbs/api/theory/bounds.ipynb #3be093be
 def hamming_bounds(
     n: float,
     n_j: ArrayLike,
@@ -88,6 +88,12 @@ def hamming_bounds(
         Probability with which `deviation` and `excess` may fail.
     printed : bool
         Use the paper's formulas as printed, rather than the corrected ones.
+
+    Examples
+    --------
+    >>> bounds = hamming_bounds(n=10_000, n_j=5_400, priors=[0.4, 0.4, 0.4])
+    >>> round(bounds.deviation, 3), round(bounds.excess, 3)
+    (0.045, 0.117)
     """
     n_j, negative = _check(
         n_j, priors, delta, loss_bound, lipschitz=lipschitz, complexity=complexity, alpha=alpha

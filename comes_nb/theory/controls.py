@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['slider', 'menu', 'Panel', 'explore', 'panels_of', 'redraw_seconds']
 
-# %% ../../nbs/api/theory/controls.ipynb #86fdaefc
+# %% ../../nbs/api/theory/controls.ipynb #f8447ad0
 import io
 import os
 import time
@@ -18,6 +18,7 @@ import matplotlib.pyplot as plt
 import nbformat
 from IPython import get_ipython
 from IPython.display import Image, Pretty, display
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 # %% ../../nbs/api/theory/controls.ipynb #7a1d722a
 def _label(value: float | str) -> str:
@@ -35,7 +36,7 @@ def menu(choices: Iterable[str], start: str | None = None) -> widgets.Dropdown:
     names = list(choices)
     return widgets.Dropdown(options=names, value=start or names[0])
 
-# %% ../../nbs/api/theory/controls.ipynb #d90ca022
+# %% ../../nbs/api/theory/controls.ipynb #80406194
 def _has_reader() -> bool:
     kernel = getattr(get_ipython(), "kernel", None)
     return kernel is not None and kernel.get_parent()["content"].get("allow_stdin", False)
@@ -68,8 +69,10 @@ class Panel:
         before, png = set(plt.get_fignums()), io.BytesIO()
         try:
             self.draw(**{name: control.value for name, control in self.controls.items()})
-            plt.gcf().suptitle(caption, x=0.01, ha="left", color="0.4", fontsize="medium")
-            plt.gcf().savefig(png, format="png", dpi=2 * plt.gcf().dpi)
+            figure = plt.gcf()
+            figure.suptitle(caption, x=0.01, ha="left", color="0.4", fontsize="medium")
+            figure.set_dpi(2 * figure.dpi)
+            FigureCanvasAgg(figure).print_png(png)  # savefig would lay the figure out twice
         finally:
             for number in set(plt.get_fignums()) - before:
                 plt.close(number)
