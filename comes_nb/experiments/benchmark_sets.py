@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['WIDEST', 'COLUMNS', 'narrowed', 'benchmark_source']
 
-# %% ../../nbs/api/experiments/benchmark_sets.ipynb #0b00dfef
+# %% ../../nbs/api/experiments/benchmark_sets.ipynb #55dc0251
 import hashlib
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -20,7 +20,7 @@ from ..data.catalog import CATALOG
 from ..data.dataset import Dataset
 from .trials import Source
 from ..loading import load
-from ..noise.dependent import STRENGTH, look_alike_rates
+from ..noise.dependent import STRENGTH, DependentTags, look_alike_rates
 from ..rows import Matrix
 
 # %% ../../nbs/api/experiments/benchmark_sets.ipynb #92577b02
@@ -34,7 +34,7 @@ def narrowed(X: Matrix) -> np.ndarray:
         X = X @ ortho_group.rvs(X.shape[1], random_state=0)
     return np.asarray(X.toarray() if sparse.issparse(X) else X, np.float32)
 
-# %% ../../nbs/api/experiments/benchmark_sets.ipynb #a4d3a7ab
+# %% ../../nbs/api/experiments/benchmark_sets.ipynb #82fac750
 @lru_cache(maxsize=4)  # the sets that get several kinds of false tags
 def _narrow(name: str) -> Dataset:
     data = load(name)
@@ -44,8 +44,7 @@ def _narrow(name: str) -> Dataset:
 def _with_look_alikes(name: str, rate: float, strength: float) -> Dataset:
     data = _narrow(name)
     truth = data.labels if data.truth is None else data.truth
-    rates = look_alike_rates(data.X, truth, rate, strength)
-    tags = truth | (np.random.default_rng(0).random(truth.shape) < rates)
+    tags = DependentTags(look_alike_rates(data.X, truth, rate, strength)).sample(truth, seed=0)
     return replace(data, labels=tags, truth=truth)
 
 
