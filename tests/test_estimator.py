@@ -14,6 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import comes_nb as cn
@@ -129,6 +130,7 @@ def test_a_version_1_file_still_opens():
         (lambda: model(epochs=0).fit(X, TAGS), "epochs must be"),
         (lambda: model(beta=1.0).fit(X, TAGS), "no option 'beta'"),
         (lambda: model().fit(X, TAGS, sample_weight=[1]), "sample_weight must hold one value"),
+        (lambda: model().fit(X, TAGS * np.nan), "every label is unknown"),
         (lambda: model().fit(X, TAGS, groups=[1]), "groups must hold one value"),
         (lambda: model().fit(X, TAGS).predict(X, threshold=30), "threshold must be"),
         (lambda: model().fit(X, TAGS).predict(X, top_k=0), "top_k must be"),
@@ -193,12 +195,41 @@ def test_metadata_routing():
     assert any("checked labels" in note for note in search.best_estimator_[-1].report_["notes"])
 
 
-EXPECTED_FAILURES = {}
+OTHER_CLASSES = "it passes classes other than 0 and 1, where we take a label matrix"
+REASONS = {
+    OTHER_CLASSES: """estimators_dtypes sample_weights_pandas_series sample_weights_not_an_array
+        sample_weights_shape sample_weights_not_overwritten classifier_data_not_an_array
+        fit2d_1feature""",
+    "it passes a vector of classes, or expects one class for each row": """classifiers_one_label
+        classifiers_one_label_sample_weights classifiers_classes classifiers_train
+        classifiers_regression_target decision_proba_consistency estimator_sparse_array
+        estimator_sparse_matrix classifier_not_supporting_multiclass""",
+    "it expects predictions in the type of y, and they are bytes": """classifier_multioutput
+        classifiers_multilabel_output_format_predict""",
+    "scaling and folds go by rows, and not by their weights": """
+        sample_weight_equivalence_on_dense_data sample_weight_equivalence_on_sparse_data""",
+    "NaN in y is allowed: nobody was asked": "supervised_y_no_nan",
+    "the input is refused, in other words than it expects": "dtype_object fit2d_1sample",
+}
+EXPECTED_FAILURES = {f"check_{n}": why for why, names in REASONS.items() for n in names.split()}
+
+
+class AnyTarget(cn.ComesClassifier):
+    """Takes the checks' vectors of classes, so that what they are about is tried all the same."""
+
+    def fit(self, X, y, sample_weight=None):
+        y = np.asarray(y).reshape(len(np.asarray(y)), -1)
+        return super().fit(X, y == y.max(), sample_weight=sample_weight)
 
 
 @parametrize_with_checks(
-    [cn.ComesClassifier("bce", epochs=2, hidden=(), random_state=0)],
+    [cn.ComesClassifier(learner="kernel", random_state=0)],
     expected_failed_checks=lambda _: EXPECTED_FAILURES,
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("name", [n for n, why in EXPECTED_FAILURES.items() if why == OTHER_CLASSES])
+def test_the_checks_that_only_their_targets_fail(name):
+    getattr(estimator_checks, name)("ComesClassifier", AnyTarget(learner="kernel", random_state=0))

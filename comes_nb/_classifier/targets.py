@@ -132,7 +132,7 @@ def per_label(values: Any, names: list[str], what: str) -> Any:
         return values.to_numpy()
     raise _differ(what, list(given), names)
 
-# %% ../../nbs/api/classifier/targets.ipynb #90d37a23
+# %% ../../nbs/api/classifier/targets.ipynb #9b833576
 def _label(data: Dataset, y: Any) -> None:
     values, names, are_tags, notes = _read(y, "labels")
     n, q = values.shape
@@ -151,6 +151,8 @@ def _label(data: Dataset, y: Any) -> None:
     if names or len(data.label_names) != q:
         data.label_names = names or [str(j) for j in range(q)]
     gaps = np.isnan(values) if values.dtype.kind == "f" else None
+    if gaps is not None and gaps.all():
+        raise ValueError("every label is unknown, so there is nothing to learn from")
     data.labels, data.unknown = (values == 1).view(np.uint8), gaps
     data.notes += notes
 

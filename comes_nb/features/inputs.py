@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Input', 'as_pandas', 'as_dataset']
 
-# %% ../../nbs/api/features/inputs.ipynb #225adea3
+# %% ../../nbs/api/features/inputs.ipynb #a5d58ba5
 import os
 from collections.abc import Mapping, Sequence
 
@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from narwhals.stable.v1.typing import IntoFrame
 from numpy.typing import ArrayLike
+from sklearn.utils import check_array
 
 from ..data._formats.parquet import spread_vectors
 from ..data._tables.grid import Options
@@ -21,7 +22,7 @@ from ..data._tables.identifiers import _with_text_names
 from ..data.dataset import Dataset
 from ._columns import _name_pictures
 from ..pictures.files import Pictures
-from ..rows import Features, as_features
+from ..rows import Features, Rows, as_features
 
 # %% ../../nbs/api/features/inputs.ipynb #09d2bc52
 Input = (
@@ -75,7 +76,7 @@ def _as_texts(X: object) -> pd.DataFrame | None:
     frame.attrs["bare_text"] = True
     return frame
 
-# %% ../../nbs/api/features/inputs.ipynb #33ed9341
+# %% ../../nbs/api/features/inputs.ipynb #dfb9230d
 def as_dataset(X: object, *, pictures: bool = False) -> Dataset:
     """Return any input as a `Dataset`: a table in its `frame`, and anything else in its `X`.
 
@@ -91,6 +92,8 @@ def as_dataset(X: object, *, pictures: bool = False) -> Dataset:
             if not len(frame):
                 raise ValueError("X has no rows")
             return _unlabelled(None, frame)
+    if not isinstance(X, Rows):  # scikit-learn's users know its messages for a wrong shape
+        X = check_array(X, accept_sparse=True, dtype=None, ensure_all_finite=False)
     return _unlabelled(as_features(X), None)
 
 
