@@ -16,17 +16,18 @@ from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
-# %% ../../nbs/api/features/text.ipynb #7f33f356
+# %% ../../nbs/api/features/text.ipynb #972b4e71
 _WORD = r"[^\s!-/:-@\[-`{-~¡-¿।॥،؛؟\u2000-\u206f\u3000-\u303f]+"
 _RECIPES: dict[str, dict[str, Any]] = {
     "words": {"ngram_range": (1, 2), "token_pattern": _WORD},
     "characters": {"ngram_range": (2, 5), "analyzer": "char_wb"},
 }
+_TYPED = str.maketrans("‘’“”„‐–—", '\'\'"""---', "\u200b\ufeff\u00ad")  # undoes autocorrection
 _LONGEST = 20_000  # characters read of a text, about seven pages; bounds a row's cost
 
 
 def _fold(text: str) -> str:
-    return unicodedata.normalize("NFKC", text[:_LONGEST]).casefold()
+    return unicodedata.normalize("NFKC", text[:_LONGEST]).casefold().translate(_TYPED)
 
 
 def _counter(kind: str, vocabulary: list[str] | None = None) -> CountVectorizer:
