@@ -1,5 +1,6 @@
 """What release e7b1692 promises, against fixtures that it made with scripts/pin_release.py."""
 
+import ast
 import dataclasses
 import inspect
 import json
@@ -24,6 +25,7 @@ NAMES, FLAGS, EXPECTED = (
     json.loads((FOLDER / f"{name}.json").read_text("utf-8"))
     for name in ("names", "flags", "expected")
 )
+pytestmark = pytest.mark.filterwarnings("ignore::comes_nb.notes.ComesWarning")  # of so few rows
 MODELS = ["table", "sparse", "single", "complementary", "pictures"]
 
 
@@ -32,6 +34,15 @@ def here(tmp_path, monkeypatch):
     """Work in a copy of the fixtures."""
     monkeypatch.chdir(shutil.copytree(FOLDER, tmp_path / "released"))
     monkeypatch.setenv("COMES_NB_CACHE", str(tmp_path / "cache"))
+
+
+def same_default(released, today):
+    """A default stays as it is, except that a list of names may grow, as the tables of names do."""
+    if released is None:  # it was no plain value
+        return today is not inspect.Parameter.empty
+    if released.startswith("('") and isinstance(today, tuple):
+        return set(ast.literal_eval(released)) <= set(today)
+    return released == repr(today)
 
 
 def broken_calls(released, function):
@@ -49,9 +60,7 @@ def broken_calls(released, function):
             new.kind.name != old["kind"] or list(today).index(name) != position
         ):
             yield f"moved {name}"
-        elif "default" in old and (
-            new.default is new.empty or old["default"] not in (None, repr(new.default))
-        ):
+        elif "default" in old and not same_default(old["default"], new.default):
             yield f"changed the default of {name}"
     known = {old["name"] for old in released}
     for name, new in today.items():
