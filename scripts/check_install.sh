@@ -27,12 +27,38 @@ assert find_spec("nbdev") is None and "site-packages" in cn.__file__
 data = cn.load("digits")
 tags = [",".join(f"digit {j}" for j in row.nonzero()[0]) for row in data.labels]
 pd.DataFrame(data.X).add_prefix("pixel").assign(tags=tags).to_csv("digits.csv", index=False)
+phrases = {"billing": "I was charged twice", "login": "I cannot sign in", "outage": "the site is down"}
+tickets = [
+    (f"T{i:03}", f"Hello, {phrases[a]} and {phrases[b]} since day {i}.", ",".join({a, b}))
+    for i, (a, b) in enumerate([(a, b) for a in phrases for b in phrases] * 20)
+]
+pd.DataFrame(tickets, columns=["id", "text", "tags"]).to_csv("tickets.csv", index=False)
 PYTHON
   environment/bin/comes-nb fit digits.csv --labels tags --epochs 3 --quiet -o model.safetensors
   environment/bin/comes-nb predict model.safetensors digits.csv -o predictions.csv
   test "$(wc -l < predictions.csv)" -eq 2001
+
+  environment/bin/comes-nb review tickets.csv -o sheet.xlsx --rows 60
+  environment/bin/python - <<'PYTHON'
+import openpyxl
+
+book = openpyxl.load_workbook("sheet.xlsx")
+(answers,) = (column for column in book.active.columns if "true_tags" in str(column[0].value))
+for cell in answers[1:]:
+    cell.value = "ok"
+book.save("sheet.xlsx")
+PYTHON
+  environment/bin/comes-nb fit tickets.csv --truth sheet.xlsx --report report.html -o model.safetensors
+  grep -q "60 checked rows" report.html
+  environment/bin/comes-nb inspect model.safetensors | grep "text (text)"
+  environment/bin/comes-nb predict model.safetensors tickets.csv -o predictions.csv
+  grep -q '^"T000",.*,"billing",' predictions.csv
+
+  environment/bin/comes-nb notebooks copy
+  test -f copy/nbs/theory/01_lemma1.ipynb
+  test -d copy/figures/runs
   environment/bin/comes-nb reproduce "$@"
   ls quick-figures/*.md > /dev/null
-  rm -rf environment quick-figures model.safetensors predictions.csv
+  rm -rf environment quick-figures copy model.safetensors predictions.csv sheet.xlsx report.html
 done
 echo "Both installs work."

@@ -1,8 +1,11 @@
 """The commands, from a messy file to predictions, and what they do with bad input."""
 
 import json
+import re
 import subprocess
 import sys
+import warnings
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,8 +16,8 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 from sklearn.datasets import dump_svmlight_file
 
-from comes_nb.cli.arguments import main
-from comes_nb.estimator import load_model
+from comes_nb.cli.arguments import _parser, main
+from comes_nb.estimator import ComesClassifier, load_model
 
 NAMES = np.array(["=SUM(A1)", "a_b & c", "sea"])
 QUICK = ["--method", "comes-hl", "--priors", "0.3,0.3,0.3", "--epochs", "30", "--lr", "0.05"]
@@ -59,6 +62,12 @@ def predictions(path="out.csv"):
 
 def scores(path="out.csv"):
     return predictions(path).filter(like="score_").map(float).to_numpy()
+
+
+def predicted_tags():
+    return np.array(
+        [np.isin(NAMES, tags.lstrip("'").split(";")) for tags in predictions().predicted_tags]
+    )
 
 
 def figure(report, name):
@@ -107,9 +116,7 @@ def test_predictions_carry_identifiers_and_stay_text(run, shop):
         out.id[:2].tolist() == ["'=1+1", "0001"]
         and not out.predicted_tags.str.startswith("=").any()
     )
-    predicted = np.array(
-        [np.isin(NAMES, tags.lstrip("'").split(";")) for tags in out.predicted_tags]
-    )
+    predicted = predicted_tags()
     assert (predicted == load_model(shop.model).predict(shop.frame)).all()
     assert (predicted != shop.truth).mean() < (shop.tagged != shop.truth).mean() / 2
 
@@ -118,7 +125,8 @@ def test_scores_are_identical_in_a_new_process(shop, tmp_path):
     code = "import sys; from comes_nb.cli.arguments import main; sys.exit(main())"
     arguments = ["predict", shop.model, shop.file, "-o", tmp_path / "out.csv"]
     subprocess.run([sys.executable, "-c", code, *arguments], check=True, capture_output=True)
-    assert (scores(tmp_path / "out.csv") == load_model(shop.model).predict_proba(shop.frame)).all()
+    here = load_model(shop.model).predict_proba(shop.frame)
+    assert (scores(tmp_path / "out.csv") == here.round(6)).all()
 
 
 def test_predict_matches_columns_by_name_and_needs_no_labels(run, shop):
@@ -226,11 +234,11 @@ def test_bad_models_and_rows_leave_the_old_predictions(run, shop, tmp_path):
     (tmp_path / "out.csv").write_text("old")
     (tmp_path / "cut").write_bytes(shop.model.read_bytes()[:-9])
     with safe_open(shop.model, "np") as file:
-        save_file({"x": np.zeros(1)}, "newer", file.metadata() | {"format_version": "2"})
+        save_file({"x": np.zeros(1)}, "newer", file.metadata() | {"format_version": "3"})
     shop.frame.assign(f=np.r_[1, np.inf, shop.X[2:, 0]]).to_csv("inf.csv")
     for model, file, message in (
         ("cut", shop.file, "cut is truncated"),
-        ("newer", shop.file, "newer model format 2"),
+        ("newer", shop.file, "newer model format 3"),
         (shop.file, shop.model, "not a model file"),
         (shop.model, "inf.csv", "inf.csv: line 3, column 'f'"),
         (shop.model, "absent.csv", "no such file"),
@@ -258,3 +266,228 @@ def test_reproduce_passes_its_arguments_on(run, monkeypatch):
     run("reproduce", "table2", "--jobs", "2", "-p", "folds", "3", "--fresh")
     options = dict(profile="quick", out=None, fresh=True, jobs=2, scheduler=None)
     assert calls == [((["table2"],), options | {"parameters": {"folds": "3"}})]
+    run("reproduce", "--device", "cpu")
+    assert calls[1][1]["device"] == "cpu"
+
+
+def test_predict_takes_a_threshold_or_the_top_k(run, shop):
+    chances = load_model(shop.model).predict_proba(shop.frame)
+    run("predict", shop.model, shop.file, "-o", "out.csv", "--threshold", "0.9")
+    assert (predicted_tags() == (chances > 0.9)).all() and 0 < (chances > 0.9).mean() < 0.4
+    run("predict", shop.model, shop.file, "-o", "out.csv", "--top-k", "2")
+    out, order = predictions(), np.argsort(-chances, kind="stable")
+    assert list(out) == ["id", "predicted_tags", "tag_1", "score_1", "tag_2", "score_2"]
+    assert (predicted_tags().sum(axis=1) == 2).all()
+    assert (out.tag_1.str.lstrip("'") == NAMES[order[:, 0]]).all()
+    assert np.allclose(scores(), np.take_along_axis(chances, order[:, :2], 1), atol=1e-6)
+    assert out.score_1.str.len().max() <= 8
+    assert "no row got a tag" in run(
+        "predict", shop.model, shop.file, "-o", "out.csv", "--threshold", "1", "--quiet"
+    )
+    assert "0 to 1" in run(
+        "predict", shop.model, shop.file, "-o", "o", "--threshold", "30", status=2
+    )
+
+
+@pytest.mark.parametrize("name", ["new.csv", "new.parquet", "new.json"])
+def test_predictions_in_chunks_are_those_of_the_whole_file(run, shop, monkeypatch, name):
+    new = shop.frame.drop(columns=["id", "tags"])
+    new.loc[450, "city"] = "Oslo"
+    if name == "new.json":  # which can only be read whole
+        new.to_json(name, orient="records")
+    else:
+        getattr(new, f"to_{name[4:]}")(name, index=False)
+    run("predict", shop.model, name, "-o", "whole.csv")
+    lengths, score = [], ComesClassifier.decision_function
+    monkeypatch.setattr("comes_nb.cli._predict._CHUNK_ROWS", 200)
+    monkeypatch.setattr(
+        ComesClassifier,
+        "decision_function",
+        lambda self, data: lengths.append(len(data.labels)) or score(self, data),
+    )
+    said = run("predict", shop.model, name, "-o", "out.csv")
+    assert max(lengths) == 200 and "Wrote 600 rows" in said
+    assert predictions().row.tolist() == [str(row) for row in range(1, 601)]
+    assert np.allclose(scores(), scores("whole.csv"), atol=2e-6)
+    (line,) = (line for line in said.splitlines() if "Oslo" in line or "city" in line)
+    assert "401-600" in line
+
+
+def test_a_bad_row_in_a_late_chunk_leaves_the_old_predictions(run, shop, monkeypatch):
+    monkeypatch.setattr("comes_nb.cli._predict._CHUNK_ROWS", 100)
+    shop.frame.assign(f=[*shop.X[:550, 0], "about 5", *shop.X[551:, 0]]).to_csv("new.csv")
+    Path("out.csv").write_text("old")
+    message = run("predict", shop.model, "new.csv", "-o", "out.csv", status=1)
+    assert "new.csv: line 552, column 'f'" in message and Path("out.csv").read_text() == "old"
+
+
+def test_outputs_have_the_format_of_their_names(run, shop):
+    run("predict", shop.model, shop.file, "-o", "out.csv")
+    for name, read in (("out.xlsx", pd.read_excel), ("out.parquet", pd.read_parquet)):
+        run("predict", shop.model, shop.file, "-o", name)
+        assert read(name).id[:2].tolist() == ["=1+1", "0001"]
+        assert (read(name).filter(like="score_").to_numpy() == scores()).all()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "clean s_data.csv -o s_label.csv",
+        "fit s_data.csv -o s_label.csv",
+        "review s_data.csv -o s_label.csv",
+        "clean s_data.csv --labels s_label.csv -o ./s_label.csv",
+        "clean s_data.csv -o another_name.csv",
+        "fit s_data.csv --false-tag-rate rates.json -o rates.json",
+        "fit s_data.csv --truth checked.csv --truth checked.csv -o checked.csv",
+    ],
+)
+def test_no_file_that_was_read_is_the_output(run, shop, tmp_path, command):
+    np.savetxt("s_data.csv", shop.X, delimiter=",")
+    np.savetxt("s_label.csv", shop.tagged, fmt="%d", delimiter=",")
+    np.savetxt("checked.csv", shop.truth, fmt="%d", delimiter=",")
+    Path("another_name.csv").hardlink_to("s_label.csv")
+    Path("rates.json").write_text("[0.3, 0.3, 0.3]")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert "is an input of this command" in run(*command.split(), status=1)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        ("fit -o model --report nowhere/report.html", "no folder nowhere"),
+        ("fit -o model --report report.pdf", "name it .html"),
+        ("fit -o model --report model", "cannot both be"),
+        ("fit -o .", "is a folder"),
+        ("clean -o list.xls", "the formats are"),
+    ],
+)
+def test_an_output_is_refused_before_training(run, shop, monkeypatch, arguments, message):
+    monkeypatch.setattr(ComesClassifier, "fit", lambda *_, **__: pytest.fail("it trained"))
+    assert message in run(*arguments.split(), shop.file, status=1)
+
+
+def test_every_warning_is_said_once_even_when_quiet(run, shop, monkeypatch):
+    frame = shop.frame.assign(tags=shop.frame.tags + ", sky" + [", snow", *[""] * 599])
+    frame.assign(f=np.r_[99999, shop.X[1:, 0]]).to_csv("odd.csv", index=False)
+    save = ComesClassifier.save
+    monkeypatch.setattr(
+        ComesClassifier, "save", lambda *a: warnings.warn("of a library", stacklevel=1) or save(*a)
+    )
+    arguments = ["fit", "odd.csv", "-o", "model", *QUICK, "--priors", "0.3,0.3,0.3,0.9,0.01"]
+    loud, quiet = (
+        [line.strip() for line in run(*arguments, *more).splitlines()] for more in ([], ["--quiet"])
+    )
+    assert quiet == [line for line in loud if line.startswith("Warning")]
+    for subject in ("never ruled out", "fewer than 10 rows", "99999", "of a library"):
+        assert sum(subject in line for line in quiet) == 1, subject
+    notes = load_model("model").report_["notes"]
+    assert notes and all(loud.count(note) == 1 for note in notes)
+
+
+def test_options_reach_the_classifier(run, shop, monkeypatch):
+    calls = []
+
+    def fit(self, data):
+        calls.append((self, data))
+        raise ValueError("far enough")
+
+    monkeypatch.setattr(ComesClassifier, "fit", fit)
+    labels = pd.DataFrame(shop.tagged * 1.0, columns=["a", "b", "c"]).mask(shop.X > 2)
+    frame = shop.frame.drop(columns="tags").join(labels).assign(w=1 + np.arange(600) % 3)
+    frame.to_csv("all.csv", index=False)
+    flags = "--labels a:c --missing-labels unknown --sample-weight w --groups city -o model"
+    flags += " --supervision noisy --learner trees --decision precision=0.9 --embed english"
+    assert "far enough" in run("fit", "all.csv", *flags.split(), status=1)
+    ((model, data),) = calls
+    chosen = model.supervision, model.learner, model.decision, model.embed
+    assert chosen == ("noisy", "trees", "precision=0.9", "english")
+    assert (data.unknown == (shop.X > 2)).all() and list(data.frame) == ["f", "g", "h"]
+    assert (data.weights == frame.w).all() and len(set(data.groups)) == 2
+
+
+def test_inspect_describes_a_model(run, shop):
+    report = run("inspect", shop.model)
+    for fact in ("a model of 3 labels", "by name: f, g, h, city", "method=comes-hl", "0.300"):
+        assert fact in report
+    Path("cut").write_bytes(shop.model.read_bytes()[:-9])
+    assert "cut is truncated" in run("inspect", "cut", status=1)
+
+
+def test_evaluate_prints_json_and_nothing_else(shop, tmp_path, capsys):
+    report = tmp_path / "report.html"
+    assert (
+        main(["evaluate", str(shop.model), str(shop.file), "--json", "--report", str(report)]) == 0
+    )
+    out, err = capsys.readouterr()
+    result = json.loads(out)
+    wrong = (load_model(shop.model).predict(shop.frame) != shop.tagged).mean()
+    assert result["metrics"]["hamming_loss"] == pytest.approx(wrong)
+    assert set(result["quality"]["labels"]) == set(NAMES) and result["training_share"] == 1
+    assert "training rows" in err and "a_b &amp; c" in report.read_text("utf-8")
+
+
+def test_notebooks_are_copied(run):
+    assert "jupyter lab" in run("notebooks", "copy") and Path("copy/nbs/index.ipynb").exists()
+    run("notebooks", "copy", status=1)
+
+
+def test_the_docs_name_every_option():
+    page = (Path(__file__).parents[1] / "docs" / "cli.md").read_text("utf-8")
+    commands = _parser()._subparsers._group_actions[0].choices
+    options = {
+        a.option_strings[0] for c in commands.values() for a in c._actions if a.option_strings
+    }
+    assert {f"## {name}" for name in commands} <= set(page.splitlines())
+    assert options - {"-h"} <= set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", page))
+
+
+@pytest.fixture
+def tickets(run):
+    """A file of ids, texts and tags that are sometimes wrong or missing, and the true tags."""
+    rng, names = np.random.default_rng(0), np.array(["billing", "login", "outage"])
+    phrases = np.array(["I was charged twice", "my password is refused", "the site is down"])
+    truth = rng.random((240, 3)) < 0.35
+    tagged = truth ^ (rng.random(truth.shape) < 0.1)
+    texts = [f"Hello, {' and '.join(phrases[row])} since day {i}." for i, row in enumerate(truth)]
+    frame = pd.DataFrame({"id": [f"T{i:03}" for i in range(240)], "text": texts})
+    frame.assign(tags=[",".join(names[row]) for row in tagged]).to_csv("tickets.csv", index=False)
+    return pd.DataFrame(truth, frame.id, names), pd.DataFrame(tagged, frame.id, names)
+
+
+def test_texts_need_no_options(run, tickets):
+    run("fit", "tickets.csv", "-o", "model")
+    assert "text (text)" in run("inspect", "model")
+    Path("new.jsonl").write_text('{"id": "N1", "text": "Why is my password refused?"}\n')
+    run("predict", "model", "new.jsonl", "-o", "out.csv")
+    assert predictions().iloc[0, :3].tolist() == ["N1", "Why is my password refused?", "login"]
+
+
+def test_rounds_of_review_and_an_answered_list_add_up(run, tickets):
+    truth, tagged = tickets
+    given, seen = [], set()
+    for name in ("first.xlsx", "second.csv"):
+        said = run("review", "tickets.csv", "-o", name, "--rows", "30", *given)
+        given += ["--truth", name]
+        assert " ".join(given) in said
+        sheet = (pd.read_excel if name == "first.xlsx" else pd.read_csv)(name)
+        answers = [", ".join(truth.columns[row]) or "none" for row in truth.loc[sheet.id].values]
+        sheet[sheet.filter(like="true_tags").columns[0]] = answers
+        (sheet.to_excel if name == "first.xlsx" else sheet.to_csv)(name, index=False)
+        seen |= set(sheet.id)
+    assert len(seen) == 60
+
+    noisy = ["tickets.csv", "--supervision", "noisy", "--learner", "kernel"]
+    run("clean", *noisy, "-o", "list.xlsx", "--top", "30")
+    listed = pd.read_excel("list.xlsx")
+    cells = list(zip(listed.id, listed.tag, strict=True))
+    assert [tagged.at[cell] for cell in cells] == (listed.action == "remove").tolist()
+    assert set(listed.action) == {"add", "remove"}
+    assert np.mean([tagged.at[cell] != truth.at[cell] for cell in cells]) > 0.9
+    listed["tag_is_true (yes/no)"] = ["yes" if truth.at[cell] else "no" for cell in cells]
+    listed.to_excel("list.xlsx", index=False)
+    assert "holds answers" in run("clean", *noisy, "-o", "list.xlsx", status=1)
+
+    said = run("fit", *noisy, *given, "--truth", "list.xlsx", "-o", "model", "--report", "r.html")
+    assert f"{len(seen | set(listed.id))} rows were checked" in said
+    assert "on 60 checked rows" in said and "60 checked rows" in Path("r.html").read_text("utf-8")
