@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['DEVICE_VARIABLE', 'as_flag', 'as_list', 'as_methods', 'output_folder', 'experiment_notebooks', 'Experiment']
 
-# %% ../../nbs/api/experiments/notebook.ipynb #5b32dba8
+# %% ../../nbs/api/experiments/notebook.ipynb #5da87c46
 import ast
+import json
 import os
 import pkgutil
 import sys
@@ -15,7 +16,6 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import nbformat
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -85,7 +85,7 @@ def output_folder(profile: str, out: str | os.PathLike[str] | None = None) -> Pa
         )
     return folder
 
-# %% ../../nbs/api/experiments/notebook.ipynb #fae7c87d
+# %% ../../nbs/api/experiments/notebook.ipynb #886cbf14
 _SHARED = ("profile", "out", "fresh", "jobs", "scheduler")  # none of them changes a table
 
 
@@ -97,10 +97,9 @@ def experiment_notebooks() -> dict[str, Path]:
 
 def _declared(notebook: Path) -> dict[str, Any]:
     """Return the parameters of a notebook, with their defaults."""
-    cells = nbformat.read(notebook, 4).cells
-    source = "\n".join(
-        cell.source for cell in cells if "parameters" in cell.metadata.get("tags", ())
-    )
+    cells = json.loads(notebook.read_text("utf-8"))["cells"]  # nbformat takes a second to import
+    tagged = (cell for cell in cells if "parameters" in cell["metadata"].get("tags", ()))
+    source = "\n".join("".join(cell["source"]) for cell in tagged)
     lines = (line for line in ast.parse(source).body if isinstance(line, ast.Assign))
     return {ast.unparse(line.targets[0]): ast.literal_eval(line.value) for line in lines}
 

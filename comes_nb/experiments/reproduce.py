@@ -5,21 +5,21 @@
 # %% auto #0
 __all__ = ['reproduce', 'experiment_notebooks']
 
-# %% ../../nbs/api/experiments/reproduce.ipynb #96e1cfdc
+# %% ../../nbs/api/experiments/reproduce.ipynb #33850b5e
 import os
 import signal
 import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed, wait
-from contextlib import contextmanager, suppress
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import joblib
 import papermill
+from jupyter_client.asynchronous.client import AsyncKernelClient
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from jupyter_core.utils import run_sync
@@ -37,18 +37,39 @@ from ..learners.training import choose_device
 # %% ../../nbs/api/experiments/reproduce.ipynb #a9deb875
 _all_ = ["experiment_notebooks"]
 
-# %% ../../nbs/api/experiments/reproduce.ipynb #6bace4d3
-def _kernel_class(environment: Mapping[str, str], started: list[AsyncKernelManager]) -> type:
-    class Kernel(AsyncKernelManager):
-        async def start_kernel(self, **options: Any) -> None:
-            self.kernel_spec_manager = KernelSpecManager(kernel_dirs=[])
-            await super().start_kernel(**options, env=os.environ | dict(environment))
-            started.append(self)
+# %% ../../nbs/api/experiments/reproduce.ipynb #8859786b
+_PATIENCE = 60  # seconds, after which a kernel that does not answer is taken for dead
+_FORGET = """
+import sys, matplotlib.pyplot
+for name in [name for name in sys.modules if name.partition(".")[0] == "comes_nb"]:
+    del sys.modules[name]
+matplotlib.pyplot.close("all")
+matplotlib.rcdefaults()
+get_ipython().reset()
+"""
 
-    return Kernel
 
-# %% ../../nbs/api/experiments/reproduce.ipynb #d9bc4272
-def _execute(notebook: Path, parameters: dict[str, Any], folder: Path, kernel: type) -> None:
+class _Kernel(AsyncKernelManager):
+    def __init__(self) -> None:
+        super().__init__(
+            kernel_name="python3", kernel_spec_manager=KernelSpecManager(kernel_dirs=[])
+        )
+        self.clients: list[AsyncKernelClient] = []
+
+    def client(self, **options: Any) -> AsyncKernelClient:
+        self.clients.append(super().client(**options))  # papermill leaves them open
+        return self.clients[-1]
+
+    async def forget(self) -> None:
+        await self.clients[-1].execute(_FORGET, silent=True, reply=True, timeout=_PATIENCE)
+        self.disconnect()
+
+    def disconnect(self) -> None:
+        while self.clients:
+            self.clients.pop().stop_channels()
+
+# %% ../../nbs/api/experiments/reproduce.ipynb #4c536731
+def _execute(notebook: Path, parameters: dict[str, Any], folder: Path, kernel: _Kernel) -> None:
     name, start, copy = notebook.stem, time.perf_counter(), folder / "executed" / notebook.name
     print(f"{name} ...\n", end="", flush=True)  # one write, as other threads print too
     try:
@@ -57,11 +78,10 @@ def _execute(notebook: Path, parameters: dict[str, Any], folder: Path, kernel: t
             copy,
             parameters,
             kernel_name="python3",
-            kernel_manager_class=kernel,
+            km=kernel,
             progress_bar=False,
             request_save_on_cell_execute=False,
             stderr_file=sys.stderr,
-            extra_arguments=["--log-level=CRITICAL"],  # a normal shutdown can log an error
         )
     except papermill.PapermillExecutionError as error:
         raise RuntimeError(
@@ -71,7 +91,7 @@ def _execute(notebook: Path, parameters: dict[str, Any], folder: Path, kernel: t
         raise RuntimeError(f"the kernel of {name} died, perhaps for lack of memory") from None
     print(f"{name} took {time.perf_counter() - start:.0f} s\n", end="", flush=True)
 
-# %% ../../nbs/api/experiments/reproduce.ipynb #544f0f9c
+# %% ../../nbs/api/experiments/reproduce.ipynb #3d3613b0
 @contextmanager
 def _terminate_as_interrupt() -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():  # only that one gets signals
@@ -83,31 +103,41 @@ def _terminate_as_interrupt() -> Iterator[None]:
     finally:
         signal.signal(signal.SIGTERM, before)
 
+# %% ../../nbs/api/experiments/reproduce.ipynb #1c614a60
+class _Lane(ThreadPoolExecutor):
+    """A thread with a kernel of its own, which is killed on leaving."""
 
-def _stop(futures: list[Future[None]], kernels: list[AsyncKernelManager]) -> None:
-    running = [future for future in futures if not future.cancel()]
-    while wait(running, timeout=0.1).not_done:  # again and again: a kernel may still be starting
-        for kernel in kernels:
-            with suppress(RuntimeError, OSError):  # it has ended
-                run_sync(kernel.signal_kernel)(signal.SIGTERM)
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        super().__init__(max_workers=1)
+        self.kernel = _Kernel()
+        arguments = ["--log-level=CRITICAL", "--HistoryManager.hist_file=:memory:"]
+        start = run_sync(self.kernel.start_kernel)
+        self.submit(start, env={**os.environ, **environment}, extra_arguments=arguments).result()
 
-# %% ../../nbs/api/experiments/reproduce.ipynb #865b45f5
+    def __exit__(self, *_: object) -> None:
+        with suppress(OSError):  # it has died already
+            run_sync(self.kernel.signal_kernel)(signal.SIGTERM)
+        self.submit(self.kernel.disconnect)
+        self.submit(run_sync(self.kernel.shutdown_kernel), now=True)
+        self.shutdown()
+
+# %% ../../nbs/api/experiments/reproduce.ipynb #9c574ea7
 def _execute_all(
     plans: dict[Path, dict[str, Any]], folder: Path, lanes: int, environment: dict[str, str]
 ) -> None:
-    kernels: list[AsyncKernelManager] = []
-    execute = partial(_execute, folder=folder, kernel=_kernel_class(environment, kernels))
-    with _terminate_as_interrupt(), ThreadPoolExecutor(lanes) as pool:
-        for trains in (True, False):
-            chosen = (path for path in plans if ("jobs" in plans[path]) == trains)
-            futures = [pool.submit(execute, path, plans[path]) for path in chosen]
-            try:
-                for future in as_completed(futures):
-                    future.result()
-            finally:
-                _stop(futures, kernels)
+    def work(kernel: _Kernel, waiting: Iterator[Path]) -> None:
+        for path in waiting:
+            _execute(path, plans[path], folder, kernel)
+            run_sync(kernel.forget)()
 
-# %% ../../nbs/api/experiments/reproduce.ipynb #b3eb2919
+    with _terminate_as_interrupt(), ExitStack() as stack:
+        started = [stack.enter_context(_Lane(environment)) for _ in range(lanes)]
+        for trains in (True, False):
+            waiting = iter([path for path in plans if ("jobs" in plans[path]) == trains])
+            for done in as_completed(lane.submit(work, lane.kernel, waiting) for lane in started):
+                done.result()
+
+# %% ../../nbs/api/experiments/reproduce.ipynb #77cae7d7
 def reproduce(
     names: Sequence[str] = (),
     *,
@@ -138,7 +168,7 @@ def reproduce(
     if strange := set(parameters).difference(*accepted.values()):
         raise ValueError(f"no parameter {min(strange)!r} in {', '.join(accepted)}")
 
-    lanes = joblib.effective_n_jobs(jobs) if profile == "quick" and len(accepted) > 1 else 1
+    lanes = min(joblib.effective_n_jobs(jobs), len(accepted)) if profile == "quick" else 1
     given = {"profile": profile, "out": str(folder), "fresh": fresh, "scheduler": scheduler}
     given |= {"jobs": jobs if lanes == 1 else 1, **parameters}
     plans = {

@@ -1,0 +1,90 @@
+"""Take stock of figures/runs: what each experiment cost, and which records none uses any more.
+
+    python scripts/records.py [--delete]
+
+Every experiment notebook is executed in the paper profile, without data, so nothing is trained.
+The cost is written to figures/benchmark_cost.*.
+"""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import matplotlib.pyplot as plt
+import nbformat
+import pandas as pd
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.utils.capture import capture_output
+
+from comes_nb.experiments import notebook, runner, store
+from comes_nb.experiments.reports import plain_table
+
+FIGURES = notebook.output_folder("paper")
+
+
+def records_of(path: Path, scratch: str) -> dict[Path, dict]:
+    """Return the records that a notebook reads, by their files."""
+    used, recorded = {}, runner._recorded
+
+    def watched(*given):
+        found = recorded(*given)
+        used.update({FIGURES / "runs" / store._path(one): one for one in found if one})
+        return found
+
+    shell = InteractiveShell.instance()
+    shell.reset()
+    cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+    with (
+        mock.patch.object(runner, "_recorded", watched),
+        mock.patch.object(notebook.Experiment, "save_figure"),
+        capture_output(),
+    ):
+        for cell in cells:
+            shell.run_cell(cell.source).raise_error()
+            if "parameters" in cell.metadata.get("tags", ()):
+                shell.push({"profile": "paper", "out": scratch})
+    plt.close("all")
+    return used
+
+
+def cost(name: str, records: dict[Path, dict]) -> dict:
+    """Return a row of the table of costs."""
+    seconds = [record.get("cpu_seconds", record.get("seconds", 0)) for record in records.values()]
+    by_clock = sum("cpu_seconds" not in record for record in records.values())
+    return {"Notebook": name, "Runs": len(seconds), "By the clock": by_clock, "CPU hours": sum(seconds) / 3600}
+
+
+def main() -> None:
+    """Write the table of costs, and list or delete the unused records."""
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--delete", action="store_true", help="delete the unused records")
+    delete = parser.parse_args().delete
+    plt.switch_backend("agg")
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ.update(COMES_NB_DATA=f"{scratch}/no-data", COMES_NB_OFFLINE="1")
+        used = {
+            name: records_of(path, scratch)
+            for name, path in notebook.experiment_notebooks().items()
+            if "jobs" in notebook._declared(path)  # the others train nothing
+        }
+    every = {path: record for records in used.values() for path, record in records.items()}
+    rows = [cost(name, records) for name, records in (used | {"all": every}).items()]
+    note = (
+        "A run that several notebooks share counts in each, and once in all. Runs by the clock "
+        "have no CPU time in their records, and count with their duration."
+    )
+    table = plain_table("What retraining the recorded runs costs", pd.DataFrame(rows), [note], digits=2)
+    table.save(FIGURES / "benchmark_cost")
+
+    unused = sorted(set(FIGURES.glob("runs/*/*/*.json")) - set(every))
+    for path in unused:
+        print(path.relative_to(FIGURES.parent))
+        if delete:
+            path.unlink()
+    print(f"{len(every)} records are used, and {len(unused)} {'were deleted' if delete else 'are not'}.")
+
+
+if __name__ == "__main__":
+    main()
