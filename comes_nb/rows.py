@@ -43,7 +43,7 @@ class Rows:
 Matrix = np.ndarray | sparse.csr_matrix  # examples x features
 Features = Matrix | Rows
 
-# %% ../nbs/api/rows.ipynb #9ed0718f
+# %% ../nbs/api/rows.ipynb #ddc525cf
 _SPARSE_BELOW = 0.1  # share of non-zero values
 _SPARSE_FROM = 200  # columns
 _CHUNK = 2**22  # values handled at once, to bound temporary arrays
@@ -75,7 +75,7 @@ def as_features(X: ArrayLike | Features, *, sparsify: bool = True) -> Features:
         first = np.argmin(np.abs(entries.data) <= largest)
         raise ValueError(
             f"features must be finite, but row {entries.row[first]}, column {entries.col[first]} "
-            f"is {entries.data[first]}; impute missing values or pass a DataFrame"
+            f"is {entries.data[first]}; impute missing values (NaN) or pass a DataFrame"
         )
     wide = sparsify and not sparse.issparse(X) and X.shape[1] >= _SPARSE_FROM
     if wide and np.count_nonzero(X) < _SPARSE_BELOW * X.size:
