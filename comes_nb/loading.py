@@ -73,10 +73,10 @@ def _lacks_labels(content: Content) -> bool:
         return not roles.named_labels(content)
     return isinstance(content, dict) and len(content) == 1
 
-# %% ../nbs/api/loading.ipynb #e23e36ce
+# %% ../nbs/api/loading.ipynb #480a5de4
 def _carry(data: Dataset, encoder: TableEncoder, options: Options) -> None:
     """Leave the encoder's columns in `frame`, and put identifiers and text in `ids`."""
-    names = list(data.frame.columns)
+    names = data.frame.columns.tolist()
     used, ids = cells.find(encoder.columns, names), {*cells.find(encoder.text_columns, names)}
     spare = set(names) - {*used, *(options.ignore or [] if options.encoder else [])}
     known = set(map(cells.key, encoder.identifiers))
@@ -85,14 +85,15 @@ def _carry(data: Dataset, encoder: TableEncoder, options: Options) -> None:
     data.ids = carried if carried.shape[1] else None
     data.frame = data.frame[used] if used != names else data.frame
     are_floats = isinstance(data.X, np.ndarray) and set(data.frame.dtypes) == {np.dtype(float)}
-    if are_floats and data.X.shape == data.frame.shape and np.array_equal(data.X, data.frame):
+    are_floats = are_floats and encoder.feature_names == encoder.columns  # and are not categories
+    if are_floats and not np.isnan(data.frame.to_numpy().sum()):
         view = pd.DataFrame(data.X, data.frame.index, used, copy=False)  # which halves the memory
         data.frame, view.attrs = view, data.frame.attrs
 
 
 def _encode(data: Dataset, options: Options, text: Sequence[str] = ()) -> None:
     """Set `X` from `frame`."""
-    names, encoder, notes = list(data.frame.columns), options.encoder, []
+    names, encoder, notes = data.frame.columns.tolist(), options.encoder, []
     if encoder is None and not options.encode:
         return
     if encoder is None:
@@ -210,14 +211,14 @@ def _add_truth_file(data: Dataset, path: Path, options: Options, stack: ExitStac
     else:
         answers.add_checked(data, checked)
 
-# %% ../nbs/api/loading.ipynb #8baa6d3e
+# %% ../nbs/api/loading.ipynb #91cd4c3d
 def _assemble(
     content: Content, beside: Path | None, name: str, options: Options, stack: ExitStack
 ) -> Dataset:
     with _naming(name):
         label_file = second_file(options.labels, beside)
-        if options.labels is None and beside and _lacks_labels(content):
-            label_file = sibling(beside, "candidates", "labels")
+        if options.labels is None and beside and (found := sibling(beside, "candidates", "labels")):
+            label_file = found if _lacks_labels(content) else None
         truth_files = _truth_files(options.truth, beside)
         own = replace(options, truth=None if truth_files else options.truth)
         data = _split(content, replace(own, labels=[], merge_by=None) if label_file else own)

@@ -336,3 +336,25 @@ def test_a_missing_column_has_its_own_error(write):
     with pytest.raises(NoSuchColumn, match="file.csv: there is no column 'topics'") as error:
         load(write(table(tags=TAGS)), "topics")
     assert error.value.missing == ["topics"]
+
+
+def test_names_of_two_words_are_not_split_for_one_chance_match(write):
+    names = ["barbecue sauce", "barbecue", "sauce", "almond milk", "cast iron", "slow cooking"]
+    data = load(write(table(tags=[*names, "ice cream", "eggs", "rice", "tea", "soup"])))
+    assert set(names) < set(data.label_names) and "'barbecue sauce' is one tag" in warnings(data)
+    assert load(write(table(tags=["1 5", "2 7", "3"]))).label_names == list("12357")
+    assert "'b and a' is one tag" in warnings(load(write(table(tags=["a, b", "b and a"]))))
+
+
+def test_exports_of_annotation_and_survey_tools(write):
+    studio = [
+        {
+            "data": {"x": x},
+            "annotations": [{"result": [{"value": {"choices": tags}}]}],
+            "drafts": [],
+        }
+        for (x,), tags in zip(X, TAGS, strict=True)
+    ]
+    assert is_right(load(write(json.dumps(studio), "studio.json")))
+    boxes = pd.DataFrame(Y, columns=NAMES).replace({0: "Unchecked", 1: "Checked"})
+    assert is_right(load(write(table(**boxes)), NAMES))

@@ -154,6 +154,15 @@ def test_voc2012_tests_on_val_as_its_test_labels_are_withheld(tmp_path):
         read_voc(tmp_path)
 
 
+def test_a_few_test_annotations_do_not_make_a_test_set(tmp_path):
+    for split, codes in {"train": {"a": 1}, "val": {"b": 1}, "trainval": {"a": 1, "b": 1}}.items():
+        voc_lists(tmp_path, split, codes)
+    write(tmp_path, {"ImageSets/Main/test.txt": "c\nd\n", "Annotations/c.xml": "<annotation/>"})
+    assert read_voc(tmp_path).test_rows.tolist() == [False, True]
+    write(tmp_path, {"Annotations/d.xml": "<annotation/>"})
+    assert read_voc(tmp_path).test_rows.tolist() == [False, False, True, True]
+
+
 def test_coco_years_and_damage(tmp_path):
     instances = {
         "images": [{"id": 1, "file_name": "a.jpg"}],

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['format_of', 'sibling', 'parquet_parts', 'unpack']
 
-# %% ../../nbs/api/data/sources.ipynb #d9b71c93
+# %% ../../nbs/api/data/sources.ipynb #159bf3ed
 import bz2
 import gzip
 import lzma
@@ -21,10 +21,10 @@ from typing import IO, Any
 from . import _cells as cells
 from ._formats.arrays import role_of
 from ._formats.fasttext import LABEL
-from ._text import text_lines
+from ._text import top_of
 from .dataset import _check_limit
 
-# %% ../../nbs/api/data/sources.ipynb #a5fa6f2b
+# %% ../../nbs/api/data/sources.ipynb #862d79e9
 _SIGNATURES = {
     rb"\x1f\x8b": "gz",
     rb"BZh\d1AY": "bz2",
@@ -62,18 +62,19 @@ def format_of(path: Path, encoding: str | None = None) -> str:
         return "xlsx" if "xl/workbook.xml" in names else "numpy" if is_npz else "zip"
     if kind or (path.suffix.lower() == ".mat" and b"\0" in head):
         return kind or "mat"
-    with text_lines(path, encoding) as file_lines:
-        return _text_format(file_lines.file.read(1 << 16), path.suffix.lower())
+    return _text_format(top_of(path, encoding), path.suffix.lower())
 
 
 def _text_format(head: str, suffix: str) -> str:
-    lines = [line.strip() for line in head.split("\n") if line.strip() and line[:3] != "```"][:2000]
+    lines = [
+        line.strip() for line in re.split(r"[\r\n]", head) if line.strip() and line[:3] != "```"
+    ][:2000]
     if suffix in (".json", ".jsonl", ".ndjson") or _JSON.match("".join(lines[:3])):
         return "json"
     if lines and (LABEL.search(lines[0]) or any(x.startswith("__label__") for x in lines[:20])):
         return "fasttext" if LABEL.search(lines[0]) or suffix not in (".csv", ".tsv") else "csv"
     lines = [line for line in lines if line[0] not in "%#"][:5]
-    if len(head) == 1 << 16 and len(lines) < 5:  # the last is cut
+    if len(head) > 10_000 and len(lines) < 5:  # the last may be cut
         lines[-1:] = [line.rpartition(" ")[0] or line for line in lines[-1:]]
     if (lines and lines[0].lower().startswith(("@relation", "@attribute"))) or (
         not lines and head[:1] == "%"
@@ -84,9 +85,11 @@ def _text_format(head: str, suffix: str) -> str:
     )
     return "libsvm" if is_libsvm else "csv"
 
-# %% ../../nbs/api/data/sources.ipynb #ef6a168f
+# %% ../../nbs/api/data/sources.ipynb #cbbab237
 def sibling(path: Path, *roles: str) -> Path | None:
     """Return the file beside a features file whose name says it has the first of these roles."""
+    if all(role_of(word)[0] != "features" for word in cells.words(path.name.split(".")[0])):
+        return None  # without a look at what may be a large folder
     found = {}
     for other in sorted(path.parent.iterdir(), key=lambda p: (p.suffix == path.suffix, p.name)):
         ours, theirs = (cells.words(file.name.split(".")[0]) for file in (path, other))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_csv']
 
-# %% ../../../nbs/api/data/formats/csv.ipynb #10b21adc
+# %% ../../../nbs/api/data/formats/csv.ipynb #52825f7b
 import csv
 import io
 import re
@@ -22,7 +22,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from .. import _cells as cells
-from .._tables.columns import TOTAL, Block, Converter, decimal_of, tables, with_data
+from .._tables.columns import TOTAL, Block, Converter, tables, with_data
 from .._tables.grid import TAG_COLUMN, Options, Table
 from .._tables.header import Record, find_layout, first_records, is_blank
 from .._tables.identifiers import _named_like_id
@@ -130,48 +130,61 @@ def _dialect(path: Path, head: list[str], options: Options) -> tuple[str, Option
         return _PLAIN, replace(options, header=0)
     return _separator(head), options
 
-# %% ../../../nbs/api/data/formats/csv.ipynb #3583f49e
+# %% ../../../nbs/api/data/formats/csv.ipynb #0c64c1e9
 _GAPS = sorted({form(gap) for gap in cells.MISSING for form in (str, str.upper)} | {"NaN", "None"})
-_BLOCK = 1 << 22  # characters: few enough to stay in cache
-_PER_COLUMN = 1 << 13  # a wide table gets more, since Arrow pays for each column of a block
+_BLOCK = 1 << 22  # characters that are read at once
+_IN_CACHE = 1 << 18  # bytes that Arrow parses at once: a third faster than a whole block
+_PER_COLUMN = 1 << 11  # a wide table gets more of both, since Arrow pays for each column
+_Types = dict[str, pa.DataType]
 
 
-def _plain_numbers(sample: list[list[str]], converter: Converter) -> list[str]:
-    """The columns that Arrow may parse as floats."""
+def _plain_numbers(sample: list[list[str]], converter: Converter) -> _Types:
+    """The columns that Arrow may parse as numbers, and as which."""
     names, mark = converter.layout.names, converter.decimal or "."
     text = pa.array([cell for row in sample if len(row) == len(names) for cell in row], pa.string())
 
-    def count(pattern: str) -> np.ndarray:
-        return cells.matches(text, pattern).reshape(-1, len(names)).sum(axis=0)
+    def count(found: np.ndarray) -> np.ndarray:
+        return found.reshape(-1, len(names)).sum(axis=0)
 
-    number = count(rf"^-?((0|[1-9]\d{{0,14}})|\d+[{mark}]\d+)([eE][-+]?\d+)?$")
-    gaps = np.asarray(pc.is_in(text, pa.array(_GAPS))).reshape(-1, len(names)).sum(axis=0)
+    number = count(cells.matches(text, rf"^-?(0|[1-9]\d{{0,14}}|\d+[{mark}]\d+)([eE][-+]?\d+)?$"))
+    gaps = count(np.asarray(pc.is_in(text, pa.array(_GAPS))))
+    digits, width = np.asarray(pc.ascii_is_decimal(text)), np.asarray(pc.binary_length(text))
     plain = (number > 0) & (number + gaps == len(text) // len(names))
-    plain &= (count(r"^\d{3,}$") < number) & [name not in converter.verbatim for name in names]
-    if count(rf"[{mark}]\d")[plain].any():
+    plain &= (count(digits & (width > 2)) < number) & [n not in converter.verbatim for n in names]
+    if count(np.asarray(pc.match_substring(text, mark)))[plain].any():
         converter.marks.add(mark)
-    return [name for name, is_plain in zip(names, plain, strict=True) if is_plain]
+    small = count(digits & (width < 5)) == number
+    return {names[j]: pa.int32() if small[j] else pa.float64() for j in np.flatnonzero(plain)}
 
 
 def _arrow_table(
-    data: bytes, separator: str, floats: list[str], converter: Converter
+    data: bytes, separator: str, types: _Types, converter: Converter
 ) -> pa.Table | None:
-    names = converter.layout.names
-    with suppress(pa.ArrowInvalid):
-        return arrow_csv.read_csv(
-            pa.BufferReader(data),
-            arrow_csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
-            arrow_csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
-            ),
-            arrow_csv.ConvertOptions(
-                check_utf8=False,  # it was encoded here
-                column_types=dict.fromkeys(names, pa.large_string())
-                | dict.fromkeys(floats, pa.float64()),
-                null_values=_GAPS,
-                decimal_point=converter.decimal or ".",
-            ),
-        )
+    """Some lines with the given types, or else with floats, or as text; None if a row does not fit."""
+    names, has_quotes = converter.layout.names, b'"' in data
+    size, floats = max(_IN_CACHE, len(names) * _PER_COLUMN), dict.fromkeys(types, pa.float64())
+    for numbers, block in [
+        (types, size),
+        *[(floats, size)] * (floats != types),
+        ({}, len(data) + 1),
+    ]:
+        with suppress(pa.ArrowInvalid):
+            return arrow_csv.read_csv(
+                pa.BufferReader(data),
+                arrow_csv.ReadOptions(column_names=names, block_size=block, use_threads=False),
+                arrow_csv.ParseOptions(
+                    delimiter=separator,
+                    quote_char=has_quotes and '"',
+                    newlines_in_values=has_quotes,
+                    ignore_empty_lines=False,
+                ),
+                arrow_csv.ConvertOptions(
+                    check_utf8=False,  # it was encoded here
+                    column_types=dict.fromkeys(names, pa.large_string()) | numbers,
+                    null_values=_GAPS,
+                    decimal_point=converter.decimal or ".",
+                ),
+            )
     return None
 
 
@@ -186,27 +199,20 @@ def _may_be_blank(columns: list[pa.Array]) -> np.ndarray:
 
 
 def _by_arrow(
-    text: str, lines: range, separator: str, floats: list[str], converter: Converter
+    text: str, lines: range, separator: str, types: _Types, converter: Converter
 ) -> Block | None:
     """The rows in some lines, or None if anything in them is out of the ordinary."""
-    data, end = text.encode(), text.rstrip(f"\n {separator}").rpartition("\n")[2]
-    if (
-        separator in (" ", _NONE, _PLAIN)
-        or not separator.isascii()
-        or re.match(TOTAL.pattern + "|```|.*\x1a", end, re.I)
-    ):
+    last = text[-(1 << 20) :].rstrip(f"\n {separator}").rpartition("\n")[2]
+    has_footer = TOTAL.match(last) or last.startswith("```") or "\x1a" in last
+    if has_footer or separator in (" ", _NONE, _PLAIN) or not separator.isascii():
         return None
-    if '"' in text and not cells.matches(pa.array([data]), _well_quoted(separator))[0]:
+    if (table := _arrow_table(data := text.encode(), separator, types, converter)) is None:
         return None
-    table = _arrow_table(data, separator, floats, converter)
-    if table is None and (
-        not floats or (table := _arrow_table(data, separator, [], converter)) is None
-    ):
-        return None
-    columns = [
-        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-        for column in table.columns
-    ]
+    if '"' in text:  # the two parsers agree on a line by itself, but for a space before a quote
+        doubtful = data if len(table) < len(lines) or b' "' in data else last.encode()
+        if not cells.matches(pa.array([doubtful]), _well_quoted(separator))[0]:
+            return None
+    columns = table.combine_chunks().to_batches()[0].columns
     numbers = np.arange(lines.start, lines.start + len(table))
     if len(table) < len(lines):  # some cells hold line breaks
         texts = (column for column in columns if column.type == pa.large_string())
@@ -226,12 +232,10 @@ def _by_arrow(
         ],
     )
 
-# %% ../../../nbs/api/data/formats/csv.ipynb #5f7f9f6b
-def _blocks(
-    lines: Lines, separator: str, floats: list[str], converter: Converter
-) -> Iterator[Block]:
+# %% ../../../nbs/api/data/formats/csv.ipynb #5fe9b2b9
+def _blocks(lines: Lines, separator: str, types: _Types, converter: Converter) -> Iterator[Block]:
     size = min(
-        max(_BLOCK, len(converter.layout.names) * _PER_COLUMN), LIMITS["characters in a line"]
+        max(_BLOCK, 4 * len(converter.layout.names) * _PER_COLUMN), LIMITS["characters in a line"]
     )
     while (first := lines.number + 1) and (text := lines.block(size)):
         more, quotes = [], text.count('"') if '"' in text else 0
@@ -240,7 +244,7 @@ def _blocks(
             quotes += line.count('"')
         text += "".join(more)
         span = range(first, lines.number + 1)
-        if (block := _by_arrow(text, span, separator, floats, converter)) is None:
+        if (block := _by_arrow(text, span, separator, types, converter)) is None:
             records = _records(chain(io.StringIO(text), lines), separator, first, span.stop)
             yield from converter.blocks(with_data(records, converter.layout.notes, "line"))
         elif len(block.lines):
@@ -270,11 +274,9 @@ def read_csv(path: Path, options: Options) -> Generator[Table, None, None]:
     )
     layout.notes.insert(0, f"Text in {encoding}, {shape or 'one column'}.")
     body = [row for line, row in sample if line >= layout.top]
-    no_commas = separator == "," and not any('"' in line for line in head)
-    decimal = decimal_of([] if no_commas else body, layout.names, options) or (
-        "." if no_commas else None
-    )
-    converter = Converter(layout, options, decimal, "line", options.verbatim(layout.names))
+    no_commas = separator == "," and not any('"' in line for line in head)  # so none in a number
+    converter = Converter.from_sample([] if no_commas else body, layout, options, "line")
+    converter.decimal = converter.decimal or ("." if no_commas else None)
     with text_lines(path, encoding) as lines:
         list(islice(lines, max(layout.top - 1, skipped)))
         for table in tables(

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_json']
 
-# %% ../../../nbs/api/data/formats/json.ipynb #b0b727cf
+# %% ../../../nbs/api/data/formats/json.ipynb #3da9b4e1
 import json
 import re
 from collections import Counter
@@ -19,7 +19,7 @@ import pandas as pd
 
 from .. import _cells as cells
 from .parquet import spread_vectors
-from .._tables.columns import Block, Converter, decimal_of, to_frame
+from .._tables.columns import Block, Converter, to_frame
 from .._tables.grid import Options, Table
 from .._tables.header import Layout
 from .._text import Lines, text_lines
@@ -58,7 +58,7 @@ def _unwrapped(document: Any) -> list[Any]:
         return [{name: column.get(row) for name, column in document.items()} for row in values[0]]
     return [{"id": key} | record for key, record in document.items()]
 
-# %% ../../../nbs/api/data/formats/json.ipynb #70a5f063
+# %% ../../../nbs/api/data/formats/json.ipynb #71e9fefb
 def _object(pairs: list[tuple[str, Any]]) -> _Record:
     if len(record := dict(pairs)) < len(pairs):
         twice = Counter(key for key, _ in pairs).most_common(1)[0][0]
@@ -89,8 +89,8 @@ def _values(text: str, line: int) -> Iterator[tuple[int, Any]]:
 
 
 def _is_by_line(path: Path, encoding: str | None) -> bool:
-    with text_lines(path, encoding) as lines:
-        head = lines.file.read(1 << 20).strip().splitlines()[:2]
+    with text_lines(path, encoding) as lines:  # a whole document may be one line of any length
+        head = [line.strip() for line in lines.file.read(1 << 20).split("\n") if line.strip()][:2]
     return (
         len(head) == 2
         and head[0].rstrip(", ").endswith("}")
@@ -106,7 +106,7 @@ def _records(lines: Lines, path: Path, by_line: bool) -> Iterator[tuple[int, Any
     values = [value for _, value in _values(lines.file.read(), 1)]
     return enumerate(_unwrapped(values[0]) if len(values) == 1 else values, 1)
 
-# %% ../../../nbs/api/data/formats/json.ipynb #4c90982f
+# %% ../../../nbs/api/data/formats/json.ipynb #e4391a6c
 _SURROGATE = re.compile("[\ud800-\udfff]")  # half an emoji, left by a program that cut a text
 
 
@@ -161,10 +161,8 @@ def _table(
         for n, values in columns.items()
         if n not in lists
     }
-    decimal = decimal_of(list(islice(zip(*plain.values(), strict=True), 200)), list(plain), options)
-    converter = Converter(
-        Layout(list(plain)), options, decimal, unit, options.verbatim(list(plain))
-    )
+    sample = list(islice(zip(*plain.values(), strict=True), 200))
+    converter = Converter.from_sample(sample, Layout(list(plain)), options, unit)
     numbers = np.array([number for number, _ in rows])
     block = Block(
         numbers, [converter.mixed(name, values, numbers) for name, values in plain.items()]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_xlsx']
 
-# %% ../../../nbs/api/data/formats/xlsx.ipynb #c617fd01
+# %% ../../../nbs/api/data/formats/xlsx.ipynb #e86e74a9
 import re
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
@@ -20,7 +20,7 @@ import openpyxl
 from openpyxl.utils import range_boundaries
 
 from .. import _cells as cells
-from .._tables.columns import Converter, decimal_of, tables, with_data
+from .._tables.columns import Converter, tables, with_data
 from .._tables.grid import TAG_COLUMN, Options, Table
 from .._tables.header import Record, find_layout, first_records
 
@@ -94,7 +94,7 @@ def _filled(
             row[start:stop] = [value] * (stop - start)
         yield number, row
 
-# %% ../../../nbs/api/data/formats/xlsx.ipynb #8451f95a
+# %% ../../../nbs/api/data/formats/xlsx.ipynb #ea653f10
 def _choose(book: Any, options: Options) -> Any:
     if options.sheet is not None:
         for sheet in book.worksheets:
@@ -130,8 +130,8 @@ def _tables(book: Any, results: Callable[[], Any], options: Options) -> Iterator
     others = [name for name in book.sheetnames if name != sheet.title]
     rest = f", not {cells.listing(others)} (choose with --sheet)" if others else ""
     layout.notes.insert(0, f"Sheet {sheet.title!r}{rest}.")
-    decimal = decimal_of([row for n, row in sample if n >= layout.top], layout.names, options)
-    converter = Converter(layout, options, decimal, "row", options.verbatim(layout.names))
+    below = [row for number, row in sample if number >= layout.top]
+    converter = Converter.from_sample(below, layout, options, "row")
     last = 0
     body = (
         r

@@ -5,41 +5,39 @@
 # %% auto #0
 __all__ = ['Column', 'TOTAL', 'decimal_of', 'Block', 'Converter', 'with_data', 'to_frame', 'tables']
 
-# %% ../../../nbs/api/data/tables/columns.ipynb #214931f0
+# %% ../../../nbs/api/data/tables/columns.ipynb #947a91f9
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
-from typing import Any, NamedTuple
+from itertools import groupby, islice
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.api.extensions import ExtensionArray
 
 from .. import _cells as cells
 from .grid import Options, Table
 from .header import Layout, Record, is_blank
 from ..dataset import _check_limit
 
-# %% ../../../nbs/api/data/tables/columns.ipynb #18f3a0a3
-def decimal_of(sample: Sequence[Sequence[Any]], names: list[str], options: Options) -> str | None:
+# %% ../../../nbs/api/data/tables/columns.ipynb #8d69d22f
+def decimal_of(
+    sample: Sequence[Sequence[Any]], names: list[str], verbatim: set[str], options: Options
+) -> str | None:
     """Return the mark that the caller gave, the model stored, or a sample of rows proves."""
     if mark := options.decimal or getattr(options.encoder, "decimal", None):
         return mark
-    verbatim = options.verbatim(names)
-    texts = [
-        cell
-        for row in sample
-        for name, cell in zip(names, row, strict=False)
-        if isinstance(cell, str) and name not in verbatim
-    ]
+    pairs = (pair for row in sample for pair in zip(names, row, strict=False))
+    texts = [cell for name, cell in pairs if isinstance(cell, str) and name not in verbatim]
     return cells.decimal_mark(_as_text(texts))
 
 
 def _as_text(values: Sequence[Any]) -> pa.Array:
     return pa.array([v if isinstance(v, str) else str(v) for v in values], pa.large_string())
 
-# %% ../../../nbs/api/data/tables/columns.ipynb #51d0364f
+# %% ../../../nbs/api/data/tables/columns.ipynb #d0583e7d
 _BLOCK_CELLS = 1_000_000  # about 60 MB of Python strings
 _CODE = r"^\s*(0\d+|\d{16,})\s*$"  # a float would lose the zeros, or the last digits
 Column = np.ndarray | pa.Array
@@ -67,6 +65,16 @@ class Converter:
     def mark(self) -> str | None:
         """The decimal mark that the numbers so far have, if they have just one."""
         return next(iter(self.marks)) if len(self.marks) == 1 else None
+
+    @classmethod
+    def from_sample(
+        cls, sample: Sequence[Sequence[Any]], layout: Layout, options: Options, unit: str
+    ) -> Self:
+        """Make one for a table, given some of its rows."""
+        verbatim = options.verbatim(layout.names)
+        return cls(
+            layout, options, decimal_of(sample, layout.names, verbatim, options), unit, verbatim
+        )
 
     def column(self, name: str, text: pa.Array, lines: np.ndarray) -> Column:
         """Return a column of text as floats, if that is what it holds."""
@@ -154,16 +162,35 @@ def with_data(records: Iterable[Record], notes: list[str], unit: str) -> Iterato
     elif held:
         yield held
 
-# %% ../../../nbs/api/data/tables/columns.ipynb #a230f305
-def _joined(parts: Sequence[Column]) -> Any:
+# %% ../../../nbs/api/data/tables/columns.ipynb #914205d7
+def _joined(parts: Sequence[Column]) -> np.ndarray | ExtensionArray:
     if not all(isinstance(part, np.ndarray) for part in parts):
         text = [pa.array(p, from_pandas=True).cast(pa.large_string()).fill_null("") for p in parts]
         return pd.arrays.ArrowStringArray(pa.chunked_array(text))
-    values = np.concatenate(parts)
-    if float(values[0]).is_integer() and (values == np.round(values)).all():
-        largest = np.abs(values).max()
+    values = np.concatenate(parts) if len(parts) > 1 else parts[0]
+    if values.dtype.kind == "i" or (
+        float(values[0]).is_integer() and (values == np.round(values)).all()
+    ):
+        largest = max(-float(values.min()), float(values.max()))
         return values.astype(np.int8 if largest < 128 else np.int64) if largest < 2**53 else values
     return values
+
+
+def _consolidated(columns: dict[str, np.ndarray | ExtensionArray], index: pd.Index) -> pd.DataFrame:
+    """A frame that keeps neighbours of one type in one array, as pandas pays for each array."""
+    parts = [pd.DataFrame(index=index)]
+    for dtype, run in groupby(list(columns), lambda name: columns[name].dtype):
+        names = list(run)
+        if not isinstance(dtype, np.dtype):
+            parts.append(
+                pd.DataFrame({name: columns.pop(name) for name in names}, index, copy=False)
+            )
+            continue
+        values = np.empty((len(names), len(index)), dtype)
+        for row, name in zip(values, names, strict=True):
+            row[:] = columns.pop(name)
+        parts.append(pd.DataFrame(values.T, index, names, copy=False))
+    return pd.concat(parts[1:] or parts, axis=1)
 
 
 def _join_repeats(frame: pd.DataFrame, layout: Layout, options: Options) -> pd.DataFrame:
@@ -187,11 +214,11 @@ def to_frame(blocks: Iterable[Block], names: list[str], unit: str) -> pd.DataFra
         _check_limit("cells in a dense matrix", sum(map(len, lines)) * len(names))
     if not lines:
         raise ValueError("there are no rows of data")
-    columns = [_joined([part.pop() for part in parts]) for _ in names][::-1]
+    columns = {name: _joined([part.pop() for part in parts]) for name in reversed(names)}
     index = pd.Index(np.concatenate(lines), name=unit)
     if len(set(names)) < len(names):
         raise ValueError(f"more than one column is named {pd.Series(names).mode()[0]!r}")
-    return pd.DataFrame(dict(zip(names, columns, strict=True)), index, copy=False)
+    return _consolidated({name: columns.pop(name) for name in names}, index)
 
 
 def _pieces(blocks: Iterable[Block], rows: int) -> Iterator[list[Block]]:

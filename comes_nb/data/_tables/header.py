@@ -5,18 +5,19 @@
 # %% auto #0
 __all__ = ['Record', 'is_blank', 'Layout', 'first_records', 'find_layout']
 
-# %% ../../../nbs/api/data/tables/header.ipynb #06fd92ec
+# %% ../../../nbs/api/data/tables/header.ipynb #db307204
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from .. import _cells as cells
 from .grid import TAG_COLUMN, Options, numbered
 from ..dataset import _check_limit
 
-# %% ../../../nbs/api/data/tables/header.ipynb #39d8a1eb
+# %% ../../../nbs/api/data/tables/header.ipynb #c653a34a
 Record = tuple[int, list[Any]]
 _ROWS = 30  # a header is looked for among this many rows
 _COLUMNS = 300  # and this many columns are evidence enough
@@ -28,6 +29,7 @@ def is_blank(row: Sequence[Any]) -> bool:
     return all(texts) or str(row[0]).startswith("```")
 
 
+@lru_cache(maxsize=1024)
 def _kind(cell: str) -> str:
     if cell in cells.MISSING:
         return ""
@@ -87,7 +89,7 @@ def _find_header(rows: list[list[str]], width: int, expected: set[str]) -> tuple
 def _names_next(rows: list[list[str]], i: int, expected: set[str]) -> bool:
     return any(_is_named(row, expected) for row in rows[i + 1 : i + 4])
 
-# %% ../../../nbs/api/data/tables/header.ipynb #d8c98c41
+# %% ../../../nbs/api/data/tables/header.ipynb #f6ce3ad3
 @dataclass
 class Layout:
     """What the first rows of a file say about the rest."""
@@ -106,7 +108,7 @@ def first_records(records: Iterable[Record], options: Options) -> list[Record]:
         if record[0] >= (options.header or 0) and not is_blank(record[1]):
             sample.append(record)
             count += len(record[1])
-        if len(sample) >= 200 or (len(sample) >= 8 and count > 50_000):  # fewer if they are wide
+        if len(sample) >= 200 or (len(sample) >= 8 and count > 10_000):  # fewer if they are wide
             break
     if not sample:
         raise ValueError("there are no rows of data")

@@ -15,7 +15,7 @@ import pandas as pd
 
 from .. import _cells as cells
 
-# %% ../../../nbs/api/data/tables/identifiers.ipynb #6a1ccd0c
+# %% ../../../nbs/api/data/tables/identifiers.ipynb #828c4bab
 _ID_ENDINGS = {
     "id",
     "uuid",
@@ -40,30 +40,35 @@ def _named_like_id(name: str) -> bool:
     return bool(_ID_NAMES.fullmatch(" ".join(words))) or words[-1] in _ID_ENDINGS
 
 
+def _mostly_differ(column: pd.Series) -> bool:
+    is_object = column.dtype == object  # whose cells may be lists
+    return (len(cells.distinct(column)[1]) - 1 if is_object else column.nunique()) > len(column) / 2
+
+
 def _are_codes(column: pd.Series) -> bool:
     texts = [text.strip() for text in cells.distinct(column.iloc[:1000])[1] if text.strip()]
     is_padded = all(map(str.isdecimal, texts)) and any(re.match(r"0\d\d", text) for text in texts)
-    return is_padded and column.nunique() > len(column) / 2
+    return is_padded and _mostly_differ(column)
 
 
 def _is_identifier(column: pd.Series, is_first: bool) -> bool:
     if _named_like_id(str(column.name)):
-        codes, texts = cells.distinct(column)
+        texts = cells.distinct(column.iloc[:1000])[1]
         fractions = any(re.fullmatch(r"-?\d+[.,]\d*[1-9]\d*", text) for text in texts[:100])
         if fractions and cells.words(column.name) != ["id"]:
             return False
-        return len(texts) - 1 > len(codes) / 2 and not cells.is_flag(column)
+        return _mostly_differ(column) and not cells.is_flag(column)
     if column.dtype.kind == "O" and _are_codes(column):
         return True
     counts_rows = is_first and column.dtype.kind in "iu" and len(column) >= 10
     return counts_rows and bool((np.diff(column.to_numpy(float, na_value=np.nan)) == 1).all())
 
-# %% ../../../nbs/api/data/tables/identifiers.ipynb #e98a472b
+# %% ../../../nbs/api/data/tables/identifiers.ipynb #d4c0e4ff
 def _with_text_names(frame: pd.DataFrame) -> pd.DataFrame:
-    names = [cells.tidy(name) for name in frame.columns]
+    names = [cells.tidy(name) for name in frame.columns.tolist()]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"more than one column is named {cells.listing(map(repr, twice))}")
-    return frame if names == list(frame.columns) else frame.set_axis(names, axis=1)
+    return frame if names == frame.columns.tolist() else frame.set_axis(names, axis=1)
 
 # %% ../../../nbs/api/data/tables/identifiers.ipynb #7535b31f
 def id_keys(column: pd.Series) -> pd.Index:

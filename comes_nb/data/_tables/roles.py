@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['select', 'named_labels', 'truth_columns', 'keep_labels_out', 'split', 'by_position']
 
-# %% ../../../nbs/api/data/tables/roles.ipynb #07b0b614
+# %% ../../../nbs/api/data/tables/roles.ipynb #c226500a
 import fnmatch
 import math
 import re
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from itertools import count, takewhile
 from typing import Any
 
@@ -66,13 +67,16 @@ def select(wanted: Any, names: list[str]) -> list[str]:
             found.append(item.strip())
     return list(dict.fromkeys(cells.find(found, names)))
 
-# %% ../../../nbs/api/data/tables/roles.ipynb #f3ca8061
+# %% ../../../nbs/api/data/tables/roles.ipynb #1dd570b2
+_LABEL_WORD = re.compile("(?i)tag|label|candidate|truth|gt")
+
+
 def named_labels(table: Table) -> list[str]:
     """Return the label columns that the format or their names give away."""
     frame = table.frame
     if table.declared:
         return table.declared
-    named = [name for name in frame if re.search("(?i)tag|label|candidate", name)]
+    named = list(filter(_LABEL_WORD.search, frame.columns.tolist()))
     lists = [name for name in named if TAG_COLUMN.fullmatch(" ".join(cells.words(name)))]
     if len(lists) > 1:
         raise ValueError(f"{cells.listing(lists)} could each hold the labels; choose with --labels")
@@ -86,9 +90,14 @@ def named_labels(table: Table) -> list[str]:
 
 def _mostly_flags(column: pd.Series) -> bool:
     """Whether a column is meant as yes or no. A slip in it is then refused, not made a feature."""
+    if cells.is_flag(column):
+        return True
     values, bad = cells.flags(column)
     is_count = cells.words(column.name)[-1] in ("count", "num", "id")
     return not bad.any() or (not is_count and 4 * bad.sum() <= (~np.isnan(values) & ~bad).sum())
+
+
+_OF_TOOLS = ("annotations", "accept", "cats")  # where Label Studio, Prodigy and spaCy keep tags
 
 
 def _holds_lists(column: pd.Series) -> bool:
@@ -106,7 +115,8 @@ def _guess_labels(frame: pd.DataFrame, notes: list[str]) -> list[str]:
             "Warning: the yes/no columns were taken for the labels; name them with --labels to be sure."
         )
         return flags
-    if len(lists := [name for name in frame if _holds_lists(frame[name])]) == 1:
+    lists = [name for name in frame if _holds_lists(frame[name])]
+    if len(lists := [name for name in lists if name in _OF_TOOLS] or lists) == 1:
         notes.append(
             f"Warning: {lists[0]!r} was taken for the labels; name it with --labels to be sure."
         )
@@ -118,15 +128,15 @@ def _guess_labels(frame: pd.DataFrame, notes: list[str]) -> list[str]:
     )
     raise ValueError(f"say which columns or file hold the labels with --labels; {choice}")
 
-# %% ../../../nbs/api/data/tables/roles.ipynb #58686986
+# %% ../../../nbs/api/data/tables/roles.ipynb #a158578f
 def _lists_labels(column: pd.Series, keys: set[str]) -> bool:
     texts = [
         text
-        for text in cells.distinct(column.iloc[:2000])[1]
+        for text in cells.distinct(column.iloc[:: len(column) // 100 + 1])[1]
         if cells.key(text) not in cells.MISSING
     ]
     try:
-        found = [tag for row in split_tags(texts[:200], None).lists for tag in row]
+        found = [tag for row in split_tags(texts, None).lists for tag in row]
     except ValueError:  # objects, with no tags in them
         return False
     return 2 * sum(tags.stem(tag) in keys for tag in found) > len(found)
@@ -137,7 +147,7 @@ def _suspects(frame: pd.DataFrame) -> list[str]:
     numbers = frame.iloc[:20].select_dtypes("number")
     top = np.abs(numbers.to_numpy(float, na_value=np.nan))
     plain = set(numbers.columns[((top > 0) & (top != 1)).any(axis=0)])
-    return [n for n in frame if n not in plain or re.search("(?i)tag|label|candidate|truth|gt", n)]
+    return [n for n in frame.columns.tolist() if n not in plain or _LABEL_WORD.search(n)]
 
 
 def _leaks(data: Dataset, order: list[str]) -> list[str]:
@@ -152,7 +162,7 @@ def _leaks(data: Dataset, order: list[str]) -> list[str]:
         if len(first_words) == 1 < len(places)
         else set()
     )
-    copies = {np.packbits(label).tobytes() for label in data.labels.T}
+    copies = cache(lambda: {np.packbits(label).tobytes() for label in data.labels.T})
     leaks = []
     for name in _suspects(frame):
         column, words = frame[name], cells.words(name)
@@ -167,7 +177,7 @@ def _leaks(data: Dataset, order: list[str]) -> list[str]:
             by_chance = math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1) < math.log(
                 100 * q * frame.shape[1]
             )
-            copied = not by_chance and copies & {np.packbits(x).tobytes() for x in (yes, ~yes)}
+            copied = not by_chance and copies() & {np.packbits(x).tobytes() for x in (yes, ~yes)}
             if copied or tags.stem(name) in stems or name in among or "".join(words[:1]) in prefix:
                 leaks.append(name)
         elif column.dtype.kind not in "biuf" and _lists_labels(column, stems):
@@ -187,7 +197,7 @@ def truth_columns(names: list[str], label_names: list[str]) -> list[str]:
 
 def keep_labels_out(data: Dataset, table: Table, options: Options) -> None:
     """Drop the feature columns that restate the labels, and read ground truth from them."""
-    order = list(table.frame.columns)
+    order = table.frame.columns.tolist()
     text = {*table.text, *select(options.text, order)}
     leaks = [name for name in _leaks(data, order) if name not in text]
     if data.checked is None and (columns := truth_columns(leaks, data.label_names)):
@@ -219,7 +229,7 @@ def keep_labels_out(data: Dataset, table: Table, options: Options) -> None:
                 f"add them to --labels or --ignore: {cells.listing(dict.fromkeys(beside))}."
             )
 
-# %% ../../../nbs/api/data/tables/roles.ipynb #d12d29d6
+# %% ../../../nbs/api/data/tables/roles.ipynb #76977ef2
 def _weights(column: pd.Series) -> np.ndarray:
     codes, texts = cells.distinct(column)
     values = cells.numbers(pa.array(texts, pa.string()))[0][codes]
@@ -236,14 +246,14 @@ def _groups(column: pd.Series) -> np.ndarray:
 
 def split(table: Table, options: Options) -> Dataset:
     """Return the labels, identifiers and raw feature columns of a table. `X` is not set yet."""
-    names, notes = list(table.frame.columns), list(table.notes)
+    names, notes = table.frame.columns.tolist(), list(table.notes)
     columns = select(options.labels, names)
     if options.labels is None:
         columns = named_labels(table) or _guess_labels(table.frame, notes)
     table = one_row_each(
         replace(table, notes=notes), columns, [*table.ids, *select(options.ids, names)], options
     )
-    frame, names, notes = table.frame, list(table.frame.columns), table.notes
+    frame, names, notes = table.frame, table.frame.columns.tolist(), table.notes
     data = Dataset(
         None,
         np.zeros((len(frame), 0), np.uint8),

@@ -102,14 +102,18 @@ def _cut(text: str, marks: str) -> list[str]:
     tag = rf"\s*(?:{_QUOTED})\s*(?=[{marks}]|$)|(?:\([^()]*\)|[^{marks}])+"
     return [_unquoted(part) for part in re.findall(tag, text)]
 
-# %% ../../../nbs/api/data/tables/tag_cells.ipynb #d806a42d
+# %% ../../../nbs/api/data/tables/tag_cells.ipynb #ecc82601
 def _at_commas_too(split: list[list[str]], everywhere: bool) -> list[list[str]]:
     """Split at the commas that the other separators left, where their parts are tags."""
-    alone = {cells.folded(tag) for tags in split for tag in tags}
+    alone = {cells.tag_key(tag) for tags in split for tag in tags}
     listed = {tag for tags in split if everywhere or len(tags) > 1 for tag in tags}
-    whole = {cells.folded(t) for t in listed if not alone & set(map(cells.folded, t.split(",")))}
+    whole = {cells.tag_key(t) for t in listed if not alone & set(map(cells.tag_key, t.split(",")))}
     return [
-        [part for tag in tags for part in ([tag] if cells.folded(tag) in whole else _cut(tag, ","))]
+        [
+            part
+            for tag in tags
+            for part in ([tag] if cells.tag_key(tag) in whole else _cut(tag, ","))
+        ]
         for tags in split
     ]
 
@@ -132,32 +136,34 @@ def _rejoined(split: list[list[str]]) -> list[list[str]]:
                 row.append(tag)
     return joined
 
-# %% ../../../nbs/api/data/tables/tag_cells.ipynb #b33b60da
+# %% ../../../nbs/api/data/tables/tag_cells.ipynb #80c2960f
 _MARK = re.compile(r"(?<=\S)(?:\s+[^\w\s]+\s+|[#/\\+&:~^*>•·、，；،]+|\s+)(?=\S)")
 
 
 def _evidence(phrases: set[str], mark: str, known: set[str]) -> tuple[bool, str]:
     """Whether a mark is taken for a separator, and a cell that leaves it in doubt, if one does."""
-    parts = {p: [cells.folded(x) for x in p.split(mark)] for p in sorted(phrases)}
+    parts = {p: [cells.tag_key(x) for x in p.split(mark)] for p in sorted(phrases)}
     several = {
-        p: x for p, x in parts.items() if len(x) > 1 and all(x) and cells.folded(p) not in known
+        p: x for p, x in parts.items() if len(x) > 1 and all(x) and cells.tag_key(p) not in known
     }
     if not several:
         return False, ""
-    alone = known | {cells.folded(p) for p in phrases if p not in several}
+    alone = known | {cells.tag_key(p) for p in phrases if p not in several}
     words = alone | {word for x in several.values() for word in x}
     count = len(alone) + len({tuple(x) for x in several.values()})
     composed = [p for p, x in several.items() if alone.issuperset(x)]
     later = {word for x in several.values() for word in x[1:]}
     is_free = bool(later & (alone | {x[0] for x in several.values()}))
-    if 2 * len(composed) > len(several) or (is_free and count >= 2 * len(words)):
+    are_numbers = mark == " " and all(map(str.isdecimal, words))
+    if are_numbers or 2 * len(composed) > len(several) or (is_free and count >= 2 * len(words)):
         return True, ""
-    if not (composed or count > len(words) or (mark == "#" and is_free)):
+    if not (composed or count > len(words) or (is_free and mark != " ")):
         return False, ""
-    is_prose = mark == " " and not composed and any(p[0].isupper() for p in several)
-    return mark in (" ", "#") and not is_prose, next(iter(composed or several))
+    is_usual = 2 * len(several) > len(phrases) and not any(p[0].isupper() for p in several)
+    is_likely = mark == "#" or (mark == " " and (is_usual or 4 * len(composed) >= len(several)))
+    return is_likely, next(iter(composed or several))
 
-# %% ../../../nbs/api/data/tables/tag_cells.ipynb #80d239c0
+# %% ../../../nbs/api/data/tables/tag_cells.ipynb #4be4cba1
 class Split(NamedTuple):
     """The tags of each cell, the separators in use, and a warning if these are in doubt."""
 
@@ -193,7 +199,7 @@ def _plain(texts: list[str], known: set[str], single: bool) -> Split:
     others = "".join(used).replace(",", "")
     split = [
         [text]
-        if cells.folded(text) in known or (single and not others)
+        if cells.tag_key(text) in known or (single and not others)
         else _cut(text, others or ",")
         for text in texts
     ]
@@ -229,7 +235,7 @@ def split_tags(
         separator = {"space": " ", "tab": "\t", r"\t": "\t", r"\n": "\n"}.get(separator, separator)
         found = Split([text.split(separator) for text in plain], [separator])
     else:
-        keys = {cells.folded(tag) for tags in [known, *filter(None, lists)] for tag in tags}
+        keys = {cells.tag_key(tag) for tags in [known, *filter(None, lists)] for tag in tags}
         found = _plain(plain, keys, single or any(text[:1] == "{" for text in texts))
     rest = iter(found.lists)
     tidied = [list(filter(None, map(cells.tidy, next(rest) if x is None else x))) for x in lists]

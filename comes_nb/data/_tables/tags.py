@@ -72,7 +72,7 @@ def tag_lists(
     ]
     return [lists[code] for code in codes[:, 0]]
 
-# %% ../../../nbs/api/data/tables/tags.ipynb #9fed71ba
+# %% ../../../nbs/api/data/tables/tags.ipynb #7201e9a9
 _MANY = 20  # fewer rows or tags than this may show any of the signs by chance
 
 
@@ -85,6 +85,14 @@ def _doubts(names: list[str], matrix: np.ndarray) -> list[str]:
             f"{len(once)} of the {len(names)} tags occur once, such as {example[:60]!r}; if that is "
             "several tags, give --tag-separator"
         )
+    keys = set(map(cells.tag_key, names))
+    for name in names:
+        parts = re.split(r"\s*(?:[/+&]| and )\s*", cells.tag_key(name))
+        if len(parts) > 1 and keys.issuperset(parts):
+            doubts.append(
+                f"{name!r} is one tag, though its parts are tags too; say --tag-separator to confirm it"
+            )
+            break
     if len(matrix) < _MANY or len(names) < 2:
         return doubts
     if len(always := np.flatnonzero(counts == len(matrix))):
@@ -100,7 +108,7 @@ def _doubts(names: list[str], matrix: np.ndarray) -> list[str]:
             )
     return doubts
 
-# %% ../../../nbs/api/data/tables/tags.ipynb #5e49ce8e
+# %% ../../../nbs/api/data/tables/tags.ipynb #35cda7c9
 def _spelling(counts: Counter[str]) -> str:
     return max(counts, key=lambda s: (2 * counts[s] > counts.total(), s.islower(), counts[s], s))
 
@@ -139,7 +147,7 @@ def _named(
     for tags, count in zip(lists, counts.tolist(), strict=True):
         for tag in tags:
             seen[tag] += count
-    keys = {tag: tag if literal else cells.folded(tag) for tag in seen}
+    keys = {tag: tag if literal else cells.tag_key(tag) for tag in seen}
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for tag, key in keys.items():
         spellings[key][tag] += seen[tag]
@@ -197,7 +205,7 @@ def _spread(frame: pd.DataFrame) -> pd.DataFrame:
         values[codes], frame.index, [f"{frame.columns[0]}[{j}]" for j in range(width)]
     )
 
-# %% ../../../nbs/api/data/tables/tags.ipynb #9bd04049
+# %% ../../../nbs/api/data/tables/tags.ipynb #bc35b75a
 UNKNOWN = 2  # in a label matrix, until `Dataset.unknown` takes over
 _CROSSES = {"x", "✓", "✔"}
 _NO_VALUE = (
@@ -218,7 +226,9 @@ def _are_slots(frame: pd.DataFrame) -> bool:
     words = filled & ~pd.Index(keys).isin(cells.FLAGS)[codes]
     twice = sum(len(set(row[f])) < f.sum() for row, f in zip(codes, filled, strict=True))
     return bool(
-        2 * words.sum() > filled.sum() and len(set(codes[filled])) > 1 and twice <= len(codes) / 10
+        2 * words.sum() > filled.sum()
+        and len(set(codes[filled])) > 1 + filled.all()
+        and twice <= len(codes) / 10
     )
 
 
@@ -312,7 +322,7 @@ def set_labels(data: Dataset, names: list[str], matrix: np.ndarray) -> None:
         data.unknown = matrix == UNKNOWN
         matrix[data.unknown] = 0
 
-# %% ../../../nbs/api/data/tables/tags.ipynb #c1067613
+# %% ../../../nbs/api/data/tables/tags.ipynb #f2e27025
 TRUTH_WORDS = {"true", "truth", "ground", "gt", "gold", "checked", "verified", "actual", "correct"}
 _AFFIXES = TRUTH_WORDS | {"label", "lbl", "tag", "is", "has", "y", "candidate", "noisy", "target"}
 
@@ -326,7 +336,7 @@ def positions(names: Sequence[str], label_names: Sequence[str]) -> list[int | No
     """Return the label that each name stands for, or None."""
     exact = {name: j for j, name in enumerate(label_names)}
     found = [exact.get(name) for name in names]
-    for form in (cells.folded, cells.key, stem):  # ever looser, and only where one label fits
+    for form in (cells.tag_key, cells.key, stem):  # ever looser, and only where one label fits
         if None not in found:
             break
         counts = Counter(map(form, label_names))
