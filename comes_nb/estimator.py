@@ -188,7 +188,7 @@ class _Learned(Assessed, _Arguments):
             featurizer = _released_featurizer(*parts)
             self._adopt(Model(self._fitted, featurizer, self.label_names_, self.metadata_))
 
-# %% ../nbs/api/estimator.ipynb #89204079
+# %% ../nbs/api/estimator.ipynb #47f788c7
 def _per_row(values: ArrayLike | None, n: int, name: str) -> np.ndarray | None:
     if values is not None and (shape := np.asarray(values).shape) != (n,):
         raise ValueError(f"{name} must hold one value for each of the {n} rows; got shape {shape}")
@@ -215,7 +215,7 @@ class _Training(_Learned):
 
     def _remarks(self, data: Dataset, fitted: Fitted) -> list[str]:
         notes = label_notes(data, self.supervision)
-        if data.checked is not None:
+        if data.checked is not None and not np.isnan(data.checked).all():
             notes += checked_notes(fitted.report.get("lemma_1"), data.label_names)
         if fitted.priors is None:
             fitted.priors = class_priors(as_candidates(data.labels, self.supervision))

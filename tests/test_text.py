@@ -100,6 +100,7 @@ def test_odd_texts_at_prediction():
     "X, y, parameters, message",
     [
         (["a.jpg", "b.jpg"], [["x"], ["y"]], {}, "pass Pictures"),
+        ({"a": [1, 2], "tags": ["x", "y"]}, pd.Series([["x"], ["y"]], name="tags"), {}, "drop it"),
         ("tickets.csv", [["x"]], {}, "comes_nb.load"),
         (["so late", "too dear"], [[], []], {}, "no row has a tag"),
         (["so late", "too dear"], [["x"], [1]], {}, "either names or different indices"),

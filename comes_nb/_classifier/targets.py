@@ -132,7 +132,7 @@ def per_label(values: Any, names: list[str], what: str) -> Any:
         return values.to_numpy()
     raise _differ(what, list(given), names)
 
-# %% ../../nbs/api/classifier/targets.ipynb #9b833576
+# %% ../../nbs/api/classifier/targets.ipynb #5f7482ec
 def _label(data: Dataset, y: Any) -> None:
     values, names, are_tags, notes = _read(y, "labels")
     n, q = values.shape
@@ -141,8 +141,8 @@ def _label(data: Dataset, y: Any) -> None:
             raise ValueError(f"there are {rows} pictures but {n} rows of labels")
         raise ValueError(f"there are {rows} rows of features but {n} of labels")
     columns = set() if data.frame is None else set(map(str, data.frame.columns))
-    leaked = [name for name in names or () if name in columns and not name.isdecimal()]
-    if leaked and not are_tags:
+    sources = [*([] if are_tags else names or []), *([str(y.name)] if hasattr(y, "name") else [])]
+    if leaked := [name for name in sources if name in columns and not name.isdecimal()]:
         raise ValueError(f"the label {leaked[0]!r} is also a column of the features; drop it")
     if names and data.checked is not None:
         data.checked = in_order(

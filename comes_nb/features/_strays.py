@@ -13,18 +13,16 @@ from ..data import _cells as cells
 from ..data.dataset import Dataset
 from ..rows import Matrix
 
-# %% ../../nbs/api/features/strays.ipynb #d62eaa88
-_BULK = 0.05, 0.95  # quantiles, so that one row in twenty may be stray
+# %% ../../nbs/api/features/strays.ipynb #823eeb73
+_TAIL = 0.05  # of the rows, at each end of the bulk: so many may be stray
 _FAR = 10  # widths of the bulk: over 30 standard deviations of a normal column
 _GAP = 3  # times as far as the farthest other value; a tail thins out gradually
 _FEWEST = 20  # rows, for a bulk to mean something
 
 
 def _strays(values: np.ndarray) -> np.ndarray:
-    sample = values[:: len(values) // 10_000 + 1]  # enough for two quantiles
-    low, high = (
-        np.quantile(sample, p, method=m) for p, m in zip(_BULK, ("higher", "lower"), strict=True)
-    )
+    sample = np.sort(values[:: len(values) // 10_000 + 1])  # enough for two quantiles
+    low, high = sample[int(_TAIL * len(sample))], sample[-1 - int(_TAIL * len(sample))]
     distance = np.abs(values - (low + high) / 2)
     far = distance > _FAR * (high - low)
     if low == high or not far.any() or distance[far].min() < _GAP * distance[~far].max():

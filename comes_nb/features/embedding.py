@@ -39,7 +39,7 @@ def locate(name: str | os.PathLike[str]) -> str:
     folder = Path(name).expanduser()
     return str(folder.resolve()) if folder.is_dir() else os.fspath(name)
 
-# %% ../../nbs/api/features/embedding.ipynb #8c16271f
+# %% ../../nbs/api/features/embedding.ipynb #51dcfac9
 @lru_cache(maxsize=1)  # the folds of a search, and each chunk of a file, share one copy
 def _open(name: str, device: str, _changed: float) -> "SentenceTransformer":
     try:
@@ -65,7 +65,7 @@ def _open(name: str, device: str, _changed: float) -> "SentenceTransformer":
 
 
 def _encoder(name: str, device: str) -> "SentenceTransformer":
-    changed = max((file.stat().st_mtime for file in Path(name).rglob("*")), default=0.0)
+    changed = max((file.stat().st_mtime for file in Path(name).glob("*")), default=0.0)
     return _open(name, str(choose_device(device)), changed)
 
 # %% ../../nbs/api/features/embedding.ipynb #00f88f1d

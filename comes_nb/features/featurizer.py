@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['KINDS', 'Choices', 'Featurizer', 'MatrixFeaturizer', 'TableFeaturizer', 'PictureFeaturizer', 'fit_featurizer']
 
-# %% ../../nbs/api/features/featurizer.ipynb #827e060f
+# %% ../../nbs/api/features/featurizer.ipynb #f550e3f7
 import os
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ..data import _cells as cells
@@ -88,7 +89,7 @@ class Featurizer:
         """The names of the input columns that it needs, if they have names."""
         return None
 
-# %% ../../nbs/api/features/featurizer.ipynb #fe048318
+# %% ../../nbs/api/features/featurizer.ipynb #27e39663
 def _by_index(X: Matrix, start: int, width: int) -> tuple[sparse.csr_matrix, list[str]]:
     """`X` with its first column moved to `start`, cut or padded to `width`."""
     entries = sparse.coo_matrix(X)
@@ -99,9 +100,11 @@ def _by_index(X: Matrix, start: int, width: int) -> tuple[sparse.csr_matrix, lis
     return sparse.csr_matrix(moved, (X.shape[0], width)), notes * (not known.all())
 
 
-def _of_width(X: Any, width: int) -> Features:
+def _of_width(X: ArrayLike | Features, width: int, from_file: bool = False) -> Features:
     X = as_features(X)
-    if X.shape[1] != width:
+    if X.shape[1] != width and from_file:
+        raise ValueError(f"it has {X.shape[1]} features, but the model takes {width}")
+    if X.shape[1] != width:  # in scikit-learn's words
         raise ValueError(
             f"X has {X.shape[1]} features, but ComesClassifier is expecting {width} features as input"
         )
@@ -111,7 +114,7 @@ def _of_width(X: Any, width: int) -> Features:
 def _is_named(frame: pd.DataFrame) -> bool:
     return list(map(str, frame.columns)) != [str(j) for j in range(frame.shape[1])]
 
-# %% ../../nbs/api/features/featurizer.ipynb #fed45841
+# %% ../../nbs/api/features/featurizer.ipynb #aceec9f8
 @dataclass
 class MatrixFeaturizer(Featurizer):
     """For numbers: `names` are their columns' names, or `start` their first libsvm index."""
@@ -138,7 +141,7 @@ class MatrixFeaturizer(Featurizer):
         named = names is not None and len(names) == X.shape[1]
         return cls(X.shape[1], list(names or []) if named else None, None, bool(data.files)), X
 
-    def _plain(self, data: Dataset) -> tuple[Any, list[str] | range | None]:
+    def _plain(self, data: Dataset) -> tuple[Matrix, list[str] | range | None]:
         """The input's numbers, and their names."""
         if data.X is None:
             frame = _with_text_names(data.frame)
@@ -157,14 +160,14 @@ class MatrixFeaturizer(Featurizer):
     def transform(self, data: Dataset, choices: Choices) -> Features:
         """Put the columns in training's order."""
         if isinstance(data.X, Pictures):
-            raise ValueError("these are pictures, but the model was fitted on a table of features")
+            raise ValueError("these are pictures, but the model was trained on a table of features")
         X, names = self._plain(data)
         if self.start is not None and isinstance(names, range):
             X, notes = _by_index(X, names.start - self.start, self.width)
             data.notes += notes
         elif self.names is not None and isinstance(names, list) and names != self.names:
             X = X[:, pd.Index(names).get_indexer(cells.find(self.names, names))]
-        return _of_width(X, self.width)
+        return _of_width(X, self.width, bool(data.files))
 
     @property
     def columns(self) -> list[str] | None:
@@ -191,7 +194,7 @@ def _table_for(encoder: TableEncoder, data: Dataset) -> pd.DataFrame | None:
         return pd.concat([frame, data.ids[others].set_axis(frame.index)], axis=1)
     return frame
 
-# %% ../../nbs/api/features/featurizer.ipynb #541e600c
+# %% ../../nbs/api/features/featurizer.ipynb #082d1b28
 @dataclass
 class TableFeaturizer(Featurizer):
     """For columns of numbers, categories, dates and prose."""
@@ -239,7 +242,7 @@ class TableFeaturizer(Featurizer):
     def transform(self, data: Dataset, choices: Choices) -> Features:
         """Encode the columns by name. A bare matrix must be encoded already."""
         if isinstance(data.X, Pictures):
-            raise ValueError("these are pictures, but the model was fitted on a table")
+            raise ValueError("these are pictures, but the model was trained on a table")
         if (frame := _table_for(self.encoder, data)) is not None:
             X, notes = self.encoder._encode(frame)
             data.notes += notes
