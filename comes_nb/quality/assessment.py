@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['Scored', 'unmeasured', 'assess']
 
-# %% ../../nbs/api/quality/assessment.ipynb #edea34c9
+# %% ../../nbs/api/quality/assessment.ipynb #3725b118
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -73,8 +73,12 @@ def unmeasured(reason: str) -> Quality:
     quality = _plain(anything, 0, "none", f"Not measured: {reason}. {wording.REVIEW}")
     return quality | {"verdict": wording.verdict(quality, useless=False)}
 
-# %% ../../nbs/api/quality/assessment.ipynb #e655c800
-_Found = tuple[Quality, dict[str, Any], bool]
+# %% ../../nbs/api/quality/assessment.ipynb #c9f6821a
+class _Found(NamedTuple):
+    quality: Quality
+    page: dict[str, Any]
+    behind: bool = False  # a constant guess
+    trusting: bool = False  # every tag is taken for true
 
 
 def _charts(truth: np.ndarray, chances: np.ndarray) -> dict[str, Any]:
@@ -85,7 +89,6 @@ def _charts(truth: np.ndarray, chances: np.ndarray) -> dict[str, Any]:
 
 
 def _from_checked(scored: Scored, names: Sequence[str], basis: str) -> _Found:
-    """The quality, the page's contents, and whether the model is behind a constant guess."""
     rows, truth = scored.checked, scored.truth.astype(float)
     chances, predicted, tags = scored.chances[rows], scored.predicted[rows], scored.tags[rows]
     measured = against_truth(truth, predicted, chances)
@@ -93,10 +96,10 @@ def _from_checked(scored: Scored, names: Sequence[str], basis: str) -> _Found:
     page = _charts(truth, chances)
     if not np.isnan(tags).all():
         page["tag_errors"] = curves.seen_errors(tags, truth)
-    behind = not alarms.is_ahead(measured)
-    return _with_labels(quality, measured, predicted, names), page, behind
+    quality = _with_labels(quality, measured, predicted, names)
+    return _Found(quality, page, not alarms.is_ahead(measured))
 
-# %% ../../nbs/api/quality/assessment.ipynb #a569070b
+# %% ../../nbs/api/quality/assessment.ipynb #d6792ead
 _MOST_CELLS = 1_000_000  # more would cost time, and narrow no interval that matters
 
 
@@ -104,22 +107,22 @@ def _from_tags(scored: Scored, names: Sequence[str], tagging: Tagging, signal: b
     some = slice(None, None, 1 + scored.tags.size // _MOST_CELLS)
     chances, predicted, tags = scored.chances[some], scored.predicted[some], scored.tags[some]
     tags = tags.astype(float)
-    limits = possible_range(tags, predicted, tagging)
-    basis = wording.basis_in_tags(len(tags), tagging, tagging.wrong_share(tags))
+    limits, wrong = possible_range(tags, predicted, tagging), tagging.wrong_share(tags)
+    basis = wording.basis_in_tags(len(tags), tagging, wrong)
     ranges = {n: {"low": float(limits[n][1, -1]), "high": float(limits[n][2, -1])} for n in NAMES}
     patterned = {"if_patterned": ranges | {"errors": wording.errors_of(tagging)}}
     if tagging.rejected:
-        return _plain(limits, len(tags), "range", basis) | patterned, {}, False
+        return _Found(_plain(limits, len(tags), "range", basis) | patterned, {})
     measured = against_tags(tags, predicted, chances, tagging, limits)
     if tagging.estimated and not signal:
         for name, figure in measured.figures.items():
             figure[1:] = limits[name][1:]
     quality = _plain(measured.figures, len(tags), "tags", basis) | patterned
     page = _charts(measured.truth, chances) | {"tag_errors": curves.assumed_errors(tags, tagging)}
-    behind = not alarms.is_ahead(measured)
-    return _with_labels(quality, measured, predicted, names), page, behind
+    quality = _with_labels(quality, measured, predicted, names)
+    return _Found(quality, page, not alarms.is_ahead(measured), wrong < wording.TRUSTING)
 
-# %% ../../nbs/api/quality/assessment.ipynb #f6c87e26
+# %% ../../nbs/api/quality/assessment.ipynb #f245d954
 def assess(scored: Scored, names: Sequence[str], tagging: Tagging, basis: str) -> dict[str, Any]:
     """Return `quality`, the contents of a report as `page`, and the warnings as `notes`.
 
@@ -129,12 +132,12 @@ def assess(scored: Scored, names: Sequence[str], tagging: Tagging, basis: str) -
     signal = alarms.has_signal(scored.tags[some], scored.chances[some])
     if len(scored.checked):
         signal = signal or alarms.has_signal(scored.truth, scored.chances[scored.checked])
-        quality, page, behind = _from_checked(scored, names, basis)
+        quality, page, behind, trusting = _from_checked(scored, names, basis)
     else:
-        quality, page, behind = _from_tags(scored, names, tagging, signal)
+        quality, page, behind, trusting = _from_tags(scored, names, tagging, signal)
     rows, enough = len(scored.tags), alarms.FEW_TO_MEASURE
     useless = (behind and quality["rows"] >= enough) or (not signal and rows >= enough)
-    quality["verdict"] = wording.verdict(quality, useless)
+    quality["verdict"] = wording.verdict(quality, useless, trusting)
     notes = [alarms.constant_guess_warning(signal)] * useless
     notes += alarms.never_predicted(scored.predicted, names) * (rows >= enough)
     return {
