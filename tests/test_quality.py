@@ -168,6 +168,15 @@ def test_a_label_that_is_never_predicted_and_too_few_rows(world):
     assert "constant guess" not in issued
 
 
+@pytest.mark.parametrize("name", ["emotions", "scene"])
+def test_a_healthy_set_gets_no_warning(data_folder, name):
+    data = cn.load(name)
+    test = np.arange(len(data.labels)) % 2 == 0
+    model, issued = fit(data.X[~test], rule_out(data.labels[~test], 0.8, seed=0))
+    result = evaluate_model(model, cn.Dataset(data.X[test], data.labels[test]), exact=True)
+    assert not issued and not result["notes"]
+
+
 def test_evaluate_knows_training_rows_also_from_a_file(world, checked, tmp_path):
     checked[0].save(tmp_path / "model")
     model = cn.load_model(tmp_path / "model")

@@ -1,7 +1,6 @@
 """A review sheet, filled in as people do, gives the right checked rows or a clear message."""
 
 import csv
-import doctest
 
 import numpy as np
 import openpyxl
@@ -10,7 +9,6 @@ import pytest
 from PIL import Image
 
 import comes_nb as cn
-from comes_nb.quality import review
 from comes_nb.quality.review import (
     answer_columns,
     measuring_rows,
@@ -205,6 +203,10 @@ def test_each_line_shows_its_own_picture(tmp_path):
     assert len(measuring_rows(with_answers(data, tmp_path / "sheet.xlsx"))) == 4
 
 
-def test_the_docstring_example():
-    result = doctest.testmod(review)
-    assert result.attempted and not result.failed
+def test_a_damaged_sheet_is_not_taken_for_another_kind_of_file(data, tickets, tmp_path):
+    path = tmp_path / "sheet.csv"
+    write_sheet(review_sheet(data, 3).assign(true_tags="ok"), path, data)
+    with path.open("a") as file:
+        file.write('"' + "never closed " * 20_000)
+    with pytest.raises(ValueError, match="cannot be read to its end"):
+        cn.load(tickets, NAMES, truth=path)

@@ -6,11 +6,11 @@
 __all__ = ['ROW', 'KEY', 'PRESENT', 'TRUE', 'TAG', 'IS_TRUE', 'RESERVED', 'SAME', 'NONE', 'column_name', 'is_sheet', 'read_sheet',
            'add_checked', 'add_answers']
 
-# %% ../../nbs/api/data/answers.ipynb #ff62de78
+# %% ../../nbs/api/data/answers.ipynb #cefdd7ea
 import csv
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from zipfile import BadZipFile, is_zipfile
 
@@ -42,16 +42,24 @@ def is_sheet(headers: Iterable[object]) -> bool:
     names = set(map(column_name, headers))
     return bool(names & {KEY, IS_TRUE}) or {ROW, PRESENT} <= names
 
-# %% ../../nbs/api/data/answers.ipynb #b3612a67
+# %% ../../nbs/api/data/answers.ipynb #bbbe65f4
 _TOP = 10  # lines in which the header is looked for
+_UNREADABLE = ValueError, KeyError, OSError, BadZipFile, csv.Error
 
 
-def _below_header(lines: Iterable[Sequence[object]], unit: str) -> pd.DataFrame | None:
+class _Damaged(Exception):
+    """A file that begins as a sheet, but cannot be read to its end."""
+
+
+def _below_header(lines: Iterable[Sequence[object]]) -> pd.DataFrame | None:
     texts = (["" if cell is None else str(cell) for cell in line] for line in lines)
     for number, header in zip(range(1, _TOP + 1), texts, strict=False):
         if is_sheet(header):
-            body = [(line + [""] * len(header))[: len(header)] for line in texts]
-            index = pd.RangeIndex(number + 1, number + 1 + len(body), name=unit)
+            try:
+                body = [(line + [""] * len(header))[: len(header)] for line in texts]
+            except _UNREADABLE as error:
+                raise _Damaged(error) from None
+            index = pd.RangeIndex(number + 1, number + 1 + len(body), name="line")
             return pd.DataFrame(body, index, header, dtype=object)
     return None
 
@@ -68,19 +76,23 @@ def _tables(path: Path) -> Iterator[pd.DataFrame | None]:
         ):
             for sheet in book.worksheets:
                 sheet.reset_dimensions()  # some programs declare a wrong size
-                yield _below_header(sheet.values, "line")
+                yield _below_header(sheet.values)
     else:
         for separator in ",;\t":
             with text_lines(path) as lines:
-                yield _below_header(csv.reader(lines, delimiter=separator), "line")
+                yield _below_header(csv.reader(lines, delimiter=separator))
 
 
 def read_sheet(path: Path) -> pd.DataFrame | None:
     """Return the sheet of answers that a file holds, or None if it is any other file."""
-    others = ValueError, KeyError, OSError, BadZipFile, csv.Error  # for `load` to read or explain
-    with suppress(*others), warnings.catch_warnings(action="ignore", category=UserWarning):
-        return next((t for t in list(_tables(path)) if t is not None and is_sheet(t.columns)), None)
-    return None
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # about styles
+            tables = [table for table in _tables(path) if table is not None]
+    except _Damaged as error:
+        raise ValueError(f"{path.name}: cannot be read to its end ({error})") from None
+    except _UNREADABLE:  # for `load` to read or to explain
+        return None
+    return next((table for table in tables if is_sheet(table.columns)), None)
 
 # %% ../../nbs/api/data/answers.ipynb #2d0ea99f
 SAME = ("ok", "same", "okay", "correct", "yes", "✓", "✔")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['STYLE', 'SUMMARY', 'LABELS', 'CHARTS', 'SUSPECTS', 'PAGE', 'NOTEBOOK']
 
-# %% ../../nbs/api/quality/templates.ipynb #995755c1
+# %% ../../nbs/api/quality/templates.ipynb #ad11dfa0
 STYLE = """
 .comes { --accent: #0072b2; --alarm: #d55e00; --rule: #8884; font: 15px/1.45 system-ui, sans-serif;
   max-width: 860px; overflow-wrap: anywhere; print-color-adjust: exact }
@@ -21,9 +21,9 @@ STYLE = """
 .comes tr { border-bottom: 1px solid var(--rule); break-inside: avoid }
 .comes th, .comes td { padding: .35em .9em .35em 0; text-align: left; vertical-align: top }
 .comes thead th { font-size: .85em; vertical-align: bottom; overflow-wrap: normal }
-.comes tbody th { font-weight: 600; min-width: 6em }
+.comes tbody th { font-weight: 600; min-width: 4em }
 .comes td { white-space: nowrap }
-.comes td.words { white-space: normal }
+.comes td.words { white-space: normal; min-width: 8em }
 .comes small { display: block; font-size: .82em; font-weight: 400 }
 .comes img { display: block; max-width: 100% }
 .comes .bar { display: block; width: 100%; min-width: 90px; height: 16px; overflow: visible }
@@ -44,12 +44,13 @@ STYLE = """
   .comes tr { display: grid; grid-template-columns: repeat(3, 1fr); padding: .3em 0 }
   .comes tbody th, .comes td.wide { grid-column: 1 / -1 }
   .comes th, .comes td { padding: .15em .4em .15em 0; white-space: normal }
+  .comes td.words { min-width: 0 }
   .comes td[data-name]::before { content: attr(data-name); display: block; font-size: .75em;
     opacity: .75 }
 }
 """
 
-# %% ../../nbs/api/quality/templates.ipynb #60215ca8
+# %% ../../nbs/api/quality/templates.ipynb #8c0b5754
 SUMMARY = """
 <p class="verdict">{{ quality.verdict }}</p>
 {% for note in warnings %}<p class="warning">{{ note }}</p>{% endfor %}
@@ -59,7 +60,8 @@ SUMMARY = """
 <th aria-hidden="true">Scale of 0 to 1</th></tr></thead>
 {% for name, cells in overall.iterrows() %}{% set figure = quality[name] %}
 <tr><th>{{ names[name] }}<small>{{ meanings[name] }}</small></th>
-{% for column, cell in cells.items() %}<td data-name="{{ column | capitalize }}">{{ cell }}</td>
+{% for column, cell in cells.items() %}
+<td class="{{ 'wide' if loop.index > 3 }}" data-name="{{ column | capitalize }}">{{ cell }}</td>
 {% endfor %}
 <td class="wide" aria-hidden="true"><svg class="bar">
 <line class="grid" x1="0" x2="100%" y1="8" y2="8"/>
@@ -79,7 +81,7 @@ constant guess, which gives every row the same tags.</p>
 <p>{{ quality.basis | code }}</p>
 """
 
-# %% ../../nbs/api/quality/templates.ipynb #0f3f9c1d
+# %% ../../nbs/api/quality/templates.ipynb #c0770ca6
 LABELS = """
 {% if labels %}
 <h2>Each label</h2>
@@ -101,8 +103,8 @@ These are the {{ labels | length }} commonest of {{ quality.labels | length }} l
 {% endif %}
 {% if tag_errors %}
 <h2>How the tags err</h2>
-<p class="hint">About the tags in the data, not the model's predictions:
-{{ "as the checked rows show." if quality.source == "checked" else "as the model takes them to." }}</p>
+<p class="hint">These are the tags in the data, not the model's predictions.
+{{ "The checked rows show this." if quality.source == "checked" else "The model assumes this." }}</p>
 <table>
 <thead><tr><th>Label</th><th>Tags that are false</th><th>True, but not tagged</th></tr></thead>
 {% for label in labels %}<tr><th><bdi>{{ label }}</bdi></th>
@@ -115,13 +117,14 @@ These are the {{ labels | length }} commonest of {{ quality.labels | length }} l
 {% endif %}
 """
 
-# %% ../../nbs/api/quality/templates.ipynb #f94a2ff7
+# %% ../../nbs/api/quality/templates.ipynb #25c88594
 CHARTS = """
 {% if page.trade_off %}
 <div class="charts">
 <section><h2>Can the probabilities be trusted?</h2>
 <p class="hint">Dots on the diagonal mean yes. Dots below it mean that the model is too sure of a
-tag. Bands are 95% intervals.</p>
+tag. Bands are 95% intervals.
+{{ "Both charts assume that tags err at random." if quality.source == "tags" }}</p>
 {{ calibration_chart(page.calibration) }}</section>
 <section><h2>Precision against recall</h2>
 <p class="hint">A lower threshold finds more true tags, and gives more false ones. The dot is the
@@ -134,11 +137,11 @@ Threshold {{ threshold }}: precision {{ precision | percent }}, recall {{ recall
 {% endif %}
 """
 
-# %% ../../nbs/api/quality/templates.ipynb #0f72cf18
+# %% ../../nbs/api/quality/templates.ipynb #ff9dc566
 SUSPECTS = """
 {% if page.suspects %}
 <h2>The most suspect tags</h2>
-<p class="hint">Rows are counted from 1. <code>comes-nb clean</code> gives the whole list.
+<p class="hint">A few for each label; <code>comes-nb clean</code> lists all. Rows count from 1.
 {% if not excerpts %}A model file holds no texts or pictures to show here.{% endif %}</p>
 <table>
 <thead><tr><th>Row</th>{% if excerpts %}<th></th>{% endif %}<th>Tag</th><th>Suggestion</th>
@@ -149,13 +152,13 @@ SUSPECTS = """
 <div dir="auto">{{ shown.text }}</div><small dir="auto">{{ shown.columns }}</small></td>{% endif %}
 <td class="words" data-name="Tag"><bdi>{{ suspect.label }}</bdi></td>
 <td data-name="Suggestion">{{ suspect.action }}</td>
-<td data-name="Chance wrong">{{ suspect.probability_wrong | percent }}</td></tr>
+<td data-name="Chance wrong">{{ suspect.probability_wrong | chance }}</td></tr>
 {% endfor %}
 </table>
 {% endif %}
 """
 
-# %% ../../nbs/api/quality/templates.ipynb #f96a0f36
+# %% ../../nbs/api/quality/templates.ipynb #fea24214
 PAGE = """<!DOCTYPE html>
 <html lang="en">
 <head>
@@ -170,7 +173,7 @@ main { margin: auto } {% include "style" %}</style>
 <body><main class="comes">
 <h1>{{ page.title }}</h1>
 {% include "summary" %}{% include "labels" %}{% include "charts" %}{% include "suspects" %}
-{% for heading, lines in (("How the data was read", page.reading), ("Notes", remarks)) if lines %}
+{% for heading, lines in (("How the data was read", reading), ("Notes", remarks)) if lines %}
 <h2>{{ heading }}</h2>
 <ul>{% for line in lines %}<li>{{ line }}</li>{% endfor %}</ul>
 {% endfor %}

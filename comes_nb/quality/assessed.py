@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['identities', 'Assessed']
 
-# %% ../../nbs/api/quality/assessed.ipynb #03d9e034
+# %% ../../nbs/api/quality/assessed.ipynb #e2688dc4
 import os
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
@@ -42,26 +43,30 @@ def identities(data: Dataset, texts: list[str], features: Callable[[], Features]
         return np.sum([text_digests(column) for _, column in columns.items()], axis=0)
     return row_digests(features())
 
-# %% ../../nbs/api/quality/assessed.ipynb #29b62d84
-_SUSPECTS = 10  # enough to show what kind of mistakes there are
+# %% ../../nbs/api/quality/assessed.ipynb #131bcd90
+_SUSPECTS, _PER_LABEL = 10, 3  # enough to show what kinds of mistakes there are
 
 
-def _suspects(data: Dataset, tags: np.ndarray, beliefs: np.ndarray | None) -> list[dict[str, Any]]:
+def _suspects(
+    data: Dataset, tags: np.ndarray, beliefs: np.ndarray | None, supervision: str
+) -> list[dict[str, Any]]:
     if beliefs is None:
         return []
     wrong = np.nan_to_num(np.abs(tags - beliefs), copy=False)
     if data.checked is not None:
         wrong[~np.isnan(data.checked)] = 0
-    label, chance = wrong.argmax(axis=1), wrong.max(axis=1)
+    worst = pd.DataFrame({"label": wrong.argmax(axis=1), "chance": wrong.max(axis=1)})
+    worst = worst[worst.chance > 0].sort_values("chance", ascending=False, kind="stable")
+    worst = worst.groupby("label").head(max(_PER_LABEL, _SUSPECTS // tags.shape[1]))
+    remove = "rule out" if supervision == "complementary" else "remove"
     return [
         {
             "row": row,
-            "label": data.label_names[label[row]],
-            "probability_wrong": float(chance[row]),
-            "action": "remove" if tags[row, label[row]] else "add",
+            "label": data.label_names[label],
+            "probability_wrong": chance,
+            "action": remove if tags[row, label] else "add",
         }
-        for row in np.argsort(-chance, kind="stable")[:_SUSPECTS].tolist()
-        if chance[row] > 0
+        for row, label, chance in worst.head(_SUSPECTS).itertuples()
     ]
 
 # %% ../../nbs/api/quality/assessed.ipynb #7082a870
@@ -95,7 +100,7 @@ def _findings(
     scored = Scored(held.probabilities, held.predicted, tags[held.rows], checked, truth)
     return assess(scored, data.label_names, tagging, _CROSS_FITTED.format(len(checked)))
 
-# %% ../../nbs/api/quality/assessed.ipynb #5b51db6f
+# %% ../../nbs/api/quality/assessed.ipynb #437dbe17
 class Assessed:
     """The part of a classifier that measures it and writes its report."""
 
@@ -119,7 +124,7 @@ class Assessed:
         groups = digests if groups is None else np.asarray(groups)
         held = _held_out(self._fitted, X, refit, groups, measuring_rows(data))
         found = _findings(data, held, tags, self._tagging(tags))
-        suspects = _suspects(data, tags, self._fitted.soft_labels)
+        suspects = _suspects(data, tags, self._fitted.soft_labels, self.supervision)
         self._excerpts = excerpts(data, np.array([suspect["row"] for suspect in suspects], int))
         title = f"A model of {data.name or 'the data'}: {len(tags)} rows, {tags.shape[1]} labels"
         self.report_ |= {

@@ -112,7 +112,7 @@ def _training_warning(share: float) -> str:
         "are too good. Evaluate on other rows, or quote those that fit gave, which are cross-fitted."
     )
 
-# %% ../../nbs/api/quality/evaluation.ipynb #8bda5f01
+# %% ../../nbs/api/quality/evaluation.ipynb #2a20d219
 def _plain_metrics(labels: np.ndarray, scores: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
     complete = ~np.isnan(labels).any(axis=1)
     if not complete.any():
@@ -141,6 +141,15 @@ def evaluate_model(model: Model, data: Dataset, *, exact: bool = False) -> dict[
         those of `metrics.evaluate` against them, and "skipped" counts what those leave out.
         "quality" is laid out like `quality_`, "notes" holds the warnings, and "training_share"
         the share of rows that the model was trained on. `write_report` draws it all.
+
+    Examples
+    --------
+    >>> from comes_nb import ComesClassifier
+    >>> X = np.random.default_rng(0).normal(size=(300, 2))
+    >>> model = ComesClassifier(learner="kernel", random_state=0).fit(X[:200], X[:200] > 0)
+    >>> result = evaluate_model(model, Dataset(X[200:], np.uint8(X[200:] > 0)), exact=True)
+    >>> result["quality"]["micro_f1"]["low"] > 0.9, result["notes"]
+    (True, [])
     """
     data, notes = _in_model_order(data, model.label_names_)
     rows, truth, against = _truth(data, exact, model.supervision)

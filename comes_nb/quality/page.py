@@ -20,10 +20,10 @@ from . import _templates, wording
 from ._charts import calibration_chart, trade_off_chart
 from .figures import NAMES
 
-# %% ../../nbs/api/quality/page.ipynb #a7bb1cdf
+# %% ../../nbs/api/quality/page.ipynb #93fe3496
 _MEANINGS = {
-    "hamming_loss": "yes-or-no decisions that are wrong",
-    "ranking_loss": "false tags ranked above true ones",
+    "hamming_loss": "wrong decisions; lower is better",
+    "ranking_loss": "misordered tags; lower is better",
     "precision": "given tags that are right",
     "recall": "true tags that are found",
     "micro_f1": "precision and recall in one",
@@ -36,8 +36,9 @@ def _environment() -> Environment:
     environment = Environment(loader=DictLoader(templates), autoescape=True, trim_blocks=True)
     environment.filters |= {
         "percent": "{:.0%}".format,
+        "chance": lambda p: "over 99%" if p > 0.99 else "under 1%" if p < 0.01 else f"{p:.0%}",
         "along": "{:.1%}".format,
-        "code": lambda text: Markup(re.sub("`(.*?)`", r"<code>\1</code>", escape(text))),
+        "code": lambda text: Markup(re.sub("`(.*?)`", r"<code>\1</code>", str(escape(text)))),
     }
     environment.globals |= {
         "names": NAMES,
@@ -50,14 +51,15 @@ def _environment() -> Environment:
     }
     return environment
 
-# %% ../../nbs/api/quality/page.ipynb #498b4108
+# %% ../../nbs/api/quality/page.ipynb #f1ea29b4
 _MOST_LABELS = 100  # beyond that a table is not read; `quality_` has them all
 Excerpts = Sequence[Mapping[str, str]]
 
 
 def _render(template: str, findings: Mapping[str, Any], **more: object) -> str:
     quality, page, notes = findings["quality"], findings.get("page", {}), findings.get("notes", [])
-    reading = page.get("reading", [])
+    warnings = [note for note in notes if note.startswith("Warning")]
+    reading = [note for note in page.get("reading", []) if note not in warnings]
     return (
         _environment()
         .get_template(template)
@@ -67,8 +69,9 @@ def _render(template: str, findings: Mapping[str, Any], **more: object) -> str:
             overall=wording.overall_table(quality),
             labels=wording.commonest(quality, _MOST_LABELS),
             tag_errors=dict(zip(quality["labels"], page.get("tag_errors", []), strict=False)),
-            warnings=[note for note in notes if note.startswith("Warning")],
-            remarks=[n for n in notes if not n.startswith("Warning") and n not in reading],
+            warnings=warnings,
+            reading=reading,
+            remarks=[note for note in notes if note not in warnings + reading],
             **more,
         )
     )

@@ -92,8 +92,9 @@ def review_sheet(
     sheet[KEY] = row_keys(data, drawn)
     return sheet
 
-# %% ../../nbs/api/quality/review.ipynb #06f0da03
+# %% ../../nbs/api/quality/review.ipynb #07864194
 _Path = str | os.PathLike[str]
+_LONGEST = 32_000  # characters; a spreadsheet's cell holds no more
 
 
 def _instructions(sheet: pd.DataFrame, known: Vocabulary) -> tuple[list[str], str]:
@@ -130,10 +131,11 @@ def write_sheet(sheet: pd.DataFrame, path: _Path, data: Dataset) -> None:
         raise ValueError(f"{path}: a review sheet is written as .xlsx or .csv")
     check_unanswered(path)
     words, how = _instructions(sheet, known)
-    table = sheet.rename(columns={TRUE: f"{TRUE} ({how})"})
+    table = sheet.rename(columns={TRUE: f"{TRUE} ({how})"}).astype(object)
+    table = table.map(lambda cell: cell[:_LONGEST] if isinstance(cell, str) else cell)
     with atomic_path(path) as temporary:
         if kind == ".csv":  # the byte-order mark tells a spreadsheet that this is UTF-8
-            safe = table.astype(object).map(csv_text).rename(columns=csv_text)
+            safe = table.map(csv_text).rename(columns=csv_text)
             safe.to_csv(temporary, index=False, encoding="utf-8-sig")
         else:
             rows = sheet[ROW] - 1 if isinstance(data.X, Pictures) else []
