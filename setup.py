@@ -13,6 +13,9 @@ version = re.findall(r'__version__ = "(.+)"', Path("comes_nb/__init__.py").read_
 optional = ("embed", "lab", "dask", "compare")
 extras = {name: settings[f"{name}_requirements"].split() for name in (*optional, "dev")}
 extras["dev"] += [requirement for name in optional for requirement in extras[name]]
+# The wheel holds the experiments, for `comes-nb reproduce`, and what `comes-nb notebooks` copies.
+shipped = {f"comes_nb._book.{folder}": folder for folder in ("nbs", "docs", "figures")}
+shipped["comes_nb.notebooks"] = "nbs/experiments"
 
 setup(
     name=settings["lib_name"],
@@ -26,9 +29,13 @@ setup(
     python_requires=f">={settings['min_python']}",
     install_requires=settings["requirements"].split(),
     extras_require=extras,
-    # The experiment notebooks ship in the wheel, so that `comes-nb reproduce` needs no clone.
-    packages=[*find_packages(include=["comes_nb*"]), "comes_nb.notebooks"],
-    package_dir={"comes_nb.notebooks": "nbs/experiments"},
-    package_data={"comes_nb.notebooks": ["*.ipynb", "*.csv"], "": ["*.toml", "*.html", "*.css"]},
+    packages=[*find_packages(include=["comes_nb*"]), *shipped],
+    package_dir=shipped,
+    package_data={
+        "comes_nb.notebooks": ["*.ipynb", "*.csv", "*.toml"],
+        "comes_nb._book.nbs": ["**/*.ipynb", "**/*.csv", "**/*.json", "**/*.toml"],
+        "comes_nb._book.docs": ["*.md", "*.png"],
+        "comes_nb._book.figures": ["*.*", "runs/**/*.json"],
+    },
     entry_points={"console_scripts": settings["console_scripts"].split()},
 )

@@ -5,50 +5,71 @@
 # %% auto #0
 __all__ = ['softlogit', 'Link', 'Correction', 'Blend']
 
-# %% ../../nbs/api/learners/blend.ipynb #fd35539d
+# %% ../../nbs/api/learners/blend.ipynb #69858004
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
-from scipy.special import expit
+from scipy.special import expit, logit
 from torch import Tensor, nn
 
 from .base import Part, Regressor, as_matrix
+from ..noise.independent import TwoSided
 from ..rows import Matrix
 
-# %% ../../nbs/api/learners/blend.ipynb #cd414da7
-_ROUNDING = 0.02  # about a regressor's error near 0 and 1, below which a logit means nothing
+# %% ../../nbs/api/learners/blend.ipynb #7fdd5e0d
+_ROUNDING, _FINE = 0.02, 0.001  # about a ridge model's error near 0 and 1, and a network's
 
 
-def softlogit(t: Tensor) -> Tensor:
+def softlogit(t: Tensor, rounding: float = _ROUNDING) -> Tensor:
     """The logit inside (0, 1), continued smoothly outside."""
-    return (t / _ROUNDING).asinh() - ((1 - t) / _ROUNDING).asinh()
+    return (t / rounding).asinh() - ((1 - t) / rounding).asinh()
 
 
 @dataclass(eq=False)
 class Link(Part):
-    """Turns chances of tags into logits of true labels; `shared` is w, and `own` is u and v."""
+    """Turns m regressors' chances of tags into logits of true labels.
 
+    `weights` are those of their mean, `shared` is w, and `own` is u and v. Each label's positive
+    logits are then multiplied by its `confidence`.
+    """
+
+    weights: np.ndarray
     false_tag_rate: np.ndarray
     gap: np.ndarray
     priors: np.ndarray
     shared: np.ndarray
     own: np.ndarray
+    confidence: np.ndarray | float = 1.0
 
-    def terms(self, chances: np.ndarray) -> Tensor:
-        """Return the four terms that w multiplies, as a 4 x n x q tensor."""
-        t = torch.tensor((chances - self.false_tag_rate) / self.gap, dtype=torch.float32)
-        priors = torch.tensor(self.priors).logit().float().expand_as(t)
-        return torch.stack([softlogit(t), 4 * t - 2, priors, torch.ones_like(t)])
+    @classmethod
+    def plain(cls, weights: np.ndarray, noise: TwoSided, priors: np.ndarray) -> Self:
+        """Return the link that only undoes the noise."""
+        shared, own = np.eye(4 + len(weights))[0], np.zeros((2, len(priors)))
+        return cls(weights, noise.false_tag_rate, noise.gap, priors, shared, own)
+
+    def terms(self, chances: list[np.ndarray]) -> Tensor:
+        """Return what w multiplies, as a (4 + m) x n x q tensor."""
+        each = (torch.from_numpy(np.stack(chances)).float() - _float(self.false_tag_rate)) / _float(
+            self.gap
+        )
+        t, priors = torch.tensordot(_float(self.weights), each, 1), _float(logit(self.priors))
+        mean = torch.stack([softlogit(t), 4 * t - 2, priors.expand_as(t), torch.ones_like(t)])
+        return torch.cat([mean, softlogit(each, _FINE)])
 
     @staticmethod
     def combine(terms: Tensor, shared: Tensor, own: Tensor) -> Tensor:
         """Return the logits for some values of w, u and v."""
         return torch.tensordot(shared, terms, 1) * (1 + own[0]) + own[1]
 
-    def __call__(self, chances: np.ndarray) -> np.ndarray:
-        numbers = (torch.tensor(values, dtype=torch.float32) for values in (self.shared, self.own))
-        return self.combine(self.terms(chances), *numbers).numpy()
+    def __call__(self, chances: list[np.ndarray]) -> np.ndarray:
+        logits = self.combine(self.terms(chances), _float(self.shared), _float(self.own)).numpy()
+        return np.where(logits > 0, logits * np.float32(self.confidence), logits)
+
+
+def _float(values: np.ndarray) -> Tensor:
+    return torch.tensor(values, dtype=torch.float32)
 
 # %% ../../nbs/api/learners/blend.ipynb #495bfabd
 @dataclass(eq=False)
@@ -65,27 +86,25 @@ class Correction(Part):
         moved = self.slope * logits + expit(logits) @ self.mix @ self.by_labels + self.bias
         return moved if X is None or self.by_features is None else moved + X @ self.by_features
 
-# %% ../../nbs/api/learners/blend.ipynb #f1829a17
+# %% ../../nbs/api/learners/blend.ipynb #eb2fd796
 class Blend(nn.Module):
-    """A weighted mean of `regressors`, then a `link`, then perhaps a `correction`."""
+    """Some `regressors`, then a `link`, then perhaps a `correction`."""
 
     def __init__(
         self,
         regressors: list[Regressor],
-        weights: np.ndarray,
         link: Link,
         correction: Correction | None = None,
     ) -> None:
         super().__init__()
         self.regressors, self.link, self.correction = regressors, link, correction
-        self.weights = nn.Parameter(torch.tensor(weights, dtype=torch.float32), False)
+        self.place = nn.Parameter(torch.empty(0), False)  # tells the device, even without a network
         inside = (value for regressor in regressors for value in vars(regressor).values())
         self.networks = nn.ModuleList(value for value in inside if isinstance(value, nn.Module))
 
     def forward(self, batch: Tensor) -> Tensor:
         """Return batch x labels logits. No gradient flows through them."""
-        chances = [regressor(batch) for regressor in self.regressors]
-        logits = self.link(np.tensordot(self.weights.tolist(), chances, 1))
+        logits = self.link([regressor(batch) for regressor in self.regressors])
         if self.correction is not None:
             logits = self.correction(logits, as_matrix(batch))
         return torch.from_numpy(logits).float().to(batch.device)

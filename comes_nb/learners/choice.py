@@ -20,12 +20,13 @@ from .network import NetworkMaker, fit_network
 from .trees import fit_trees
 from ..rows import Rows
 
-# %% ../../nbs/api/learners/choice.ipynb #e7b749cf
+# %% ../../nbs/api/learners/choice.ipynb #3ebe0361
 LEARNERS: dict[str, Learner] = {"kernel": fit_kernel, "trees": fit_trees, "mlp": fit_network}
 Choice = str | BaseEstimator | NetworkMaker | None
 
 _MOST_VALUES = 50_000_000  # in the ridge models' targets or weights: 200 MB
 _TREE_COLUMNS, _TREE_LABELS = 2500, 64  # a split's cost grows with both, a leaf's size with labels
+_NETWORK_COLUMNS = 8000  # wider, as text is, it costs ten times the kernel and adds nothing to it
 
 
 def affordable_learners(problem: Problem) -> list[str]:
@@ -36,8 +37,9 @@ def affordable_learners(problem: Problem) -> list[str]:
     fits = {
         "kernel": q * (n if n <= MOST_KERNEL_ROWS else max(n, d)) <= _MOST_VALUES,
         "trees": d <= _TREE_COLUMNS and q <= _TREE_LABELS,
+        "mlp": d <= _NETWORK_COLUMNS or n > MOST_KERNEL_ROWS or n * q > _MOST_VALUES,
     }
-    return [name for name in LEARNERS if fits.get(name, True)]
+    return [name for name in LEARNERS if fits[name]]
 
 
 def chosen_learners(choice: Choice, problem: Problem) -> dict[str, Learner]:

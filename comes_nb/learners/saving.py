@@ -18,7 +18,7 @@ from .base import Part
 from .blend import Blend
 from .mlp import MLP
 
-# %% ../../nbs/api/learners/saving.ipynb #536c5ba0
+# %% ../../nbs/api/learners/saving.ipynb #c5a4afba
 def _describe(value: object, name: str, tensors: dict[str, Tensor]) -> Any:
     def parts(kind: str, **members: object) -> dict[str, Any]:
         inner = {key: _describe(item, f"{name}.{key}", tensors) for key, item in members.items()}
@@ -38,7 +38,7 @@ def _describe(value: object, name: str, tensors: dict[str, Tensor]) -> Any:
     if type(value) is MLP:
         return parts("MLP", **value.state_dict())
     if type(value) is Blend:
-        names = "regressors", "weights", "link", "correction"
+        names = "regressors", "link", "correction"
         return parts("Blend", **{key: getattr(value, key) for key in names})
     if isinstance(value, Part):
         return parts(type(value).__name__, **vars(value))

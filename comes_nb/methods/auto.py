@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Estimate', 'AUTO']
 
-# %% ../../nbs/api/methods/auto.ipynb #db8765b1
+# %% ../../nbs/api/methods/auto.ipynb #2f5fce8c
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -16,27 +16,28 @@ from scipy.special import expit
 from ..estimates import weak_estimates
 from ..labels import ALL_SUPERVISIONS
 from ..learners.base import Learned, Problem
-from ..learners.blend import Blend
-from ..learners.choice import chosen_learners
+from ..learners.blend import Blend, Link
+from ..learners.choice import chosen_learners, weigh
 from ..learners.training import predict_logits
-from ..noise.independent import TwoSided
+from ..noise.independent import FalseTags, TwoSided
 from ..priors.estimation import is_pooled, noise_and_priors
 from ..rows import Rows
 from ..tasks.base import Fitted, HeldOut, Method, Task
 from ..tasks.beliefs import Verdict, believed_noise, checked_among, conclude, tag_beliefs
-from ..tasks.calibration import allows_one_true, fit_link, plain_link
+from ..tasks.calibration import fit_link, match_priors
 from ..tasks.crossfit import RECIPE
 from ..tasks.dependence import assumption_report
 from ..tasks.folds import combined, problem_of, without_copies
+from ..tasks.one_true import confidence
 
-# %% ../../nbs/api/methods/auto.ipynb #dd25e19a
+# %% ../../nbs/api/methods/auto.ipynb #4b57a0c6
 Estimate = tuple[TwoSided, np.ndarray]  # the noise, and the priors
 
 
 def _estimate(task: Task, problem: Problem, learned: list[Learned]) -> Estimate:
     if not task.options["correct"]:
         return task.assumption.exact(len(task.tagged)), task.tagged
-    scores = combined(learned, problem)[1] if learned else None
+    scores = combined(learned, problem) if learned else None
     return noise_and_priors(replace(task, scores=scores))
 
 
@@ -61,16 +62,20 @@ def _problem(task: Task) -> Problem:
     own = {name: task.options[name] for name in ("ranking", "sparse_dropout")}
     return replace(problem_of(task, members), **own)
 
-# %% ../../nbs/api/methods/auto.ipynb #2b059eb6
+# %% ../../nbs/api/methods/auto.ipynb #ece200c1
 def _calibrated(
     task: Task, problem: Problem, learned: list[Learned], estimate: Estimate
 ) -> tuple[Blend, np.ndarray]:
     """The model, and its out-of-fold logits."""
-    weights, scores = combined(learned, problem, task.options["evenness"])
-    link = plain_link(*estimate)
-    if task.options["calibrate"]:
-        link = fit_link(task, scores, *estimate, task.options["one_true"] * allows_one_true(task))
-    return Blend([one.regressor for one in learned], weights, link), link(scores.chances)
+    options, rows, chances = task.options, problem.held, [one.chances for one in learned]
+    link = Link.plain(weigh(learned, problem, options["evenness"]), *estimate)
+    if options["calibrate"]:
+        one_true = options["one_true"] > 0 and task.assumption is FalseTags and task.known is None
+        link = fit_link(link, task, rows, chances, estimate[0], options["ranking"], one_true)
+        if options["correct"] and not is_pooled(task):
+            link = match_priors(link, chances, problem.weights[rows])
+    link.confidence = confidence(task, *estimate, options["one_true"])
+    return Blend([one.regressor for one in learned], link), link(chances)
 
 # %% ../../nbs/api/methods/auto.ipynb #fa2485e6
 _BLOCK = 2**22  # rows x labels at a time
@@ -113,7 +118,7 @@ def _report(
         report["lemma_1"] = assumption_report(task, held.rows[checked], expit(logits[checked]))
     return report
 
-# %% ../../nbs/api/methods/auto.ipynb #3e6decc2
+# %% ../../nbs/api/methods/auto.ipynb #28846a47
 def _fit_distinct(task: Task) -> Fitted:
     problem = _problem(task)
     learned, (noise, priors) = _learn(task, problem)
@@ -124,7 +129,7 @@ def _fit_distinct(task: Task) -> Fitted:
     if task.truth is not None and task.given_priors is None:
         noise, priors = believed_noise(task, beliefs)
     report = _report(replace(verdict, noise=noise), held_out, logits, priors)
-    report["learners"] = dict(zip(learned, model.weights.tolist(), strict=True))
+    report["learners"] = dict(zip(learned, model.link.weights.tolist(), strict=True))
     return Fitted(
         model,
         verdict.threshold,
@@ -155,7 +160,7 @@ def _fit_auto(task: Task) -> Fitted:
     held_out = HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
     return replace(fitted, soft_labels=beliefs, held_out=held_out)
 
-# %% ../../nbs/api/methods/auto.ipynb #c5f93a10
+# %% ../../nbs/api/methods/auto.ipynb #8dd5d0b0
 AUTO = Method(
     "auto",
     fit=_fit_auto,
@@ -167,7 +172,7 @@ AUTO = Method(
         "ranking": 4.0,
         "sparse_dropout": 0.5,
         "members": None,
-        "one_true": 4.0,
+        "one_true": 0.5,
         "evenness": 0.5,
     },
     general=True,

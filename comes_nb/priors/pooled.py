@@ -54,9 +54,9 @@ def rank_counts(
     hits, asked = count(tags), np.diff(at) if known is None else count(known)
     return np.c_[hits, asked - hits] * min(1, TRUSTED_ROWS / len(tags))
 
-# %% ../../nbs/api/priors/pooled.ipynb #82a6413a
+# %% ../../nbs/api/priors/pooled.ipynb #e9905856
 _LABELS_PER_ROW, _LOG_SPREAD = 2.0, 1.0  # 95% of collections then have between 0.3 and 14
-_CLEAN, _UNEQUAL = 0.3, 0.1  # the chances of those two cases, before any tag is seen
+_CLEAN, _UNEQUAL = 0.3, 0.02  # the chances of those two cases, before any tag is seen
 _RATE_SPREAD = 1.5  # of unequal rates' log-odds: about that of rates spread evenly over (0, 1)
 _STRENGTH_SPREAD = 0.2
 
@@ -67,7 +67,7 @@ def _logit_normal(edges: np.ndarray, centres: np.ndarray, spread: float) -> np.n
 
 def _families(q: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """For rate, prior and strength: distributions on the grid, and each one's log-probability."""
-    unequal = _logit_normal(np.r_[0, _PRIORS[:-1], 1], np.arange(-6, 3.1, 0.5), _RATE_SPREAD)
+    unequal = _logit_normal(np.r_[0, _PRIORS[:-1], 1], np.arange(-2.5, 3.1, 0.5), _RATE_SPREAD)
     counts = [1, _POINTS - 1, len(unequal)]
     cases = np.repeat(np.array([_CLEAN, 1 - _CLEAN - _UNEQUAL, _UNEQUAL]) / counts, counts)
     priors = np.vstack([_logit_normal(_EDGES, np.arange(-8, 1.1, 0.5), s) for s in (0.5, 1, 2)])
@@ -79,12 +79,12 @@ def _families(q: int) -> list[tuple[np.ndarray, np.ndarray]]:
         (softmax(-(away**2) / 2, axis=1), np.zeros(len(away))),
     ]
 
-# %% ../../nbs/api/priors/pooled.ipynb #0c4f2bca
+# %% ../../nbs/api/priors/pooled.ipynb #be2d0b89
 _SAMPLE = 96  # labels
 _MISFIT = 1e-6  # the chance that a label follows no curve at all; so none can veto a rate
 
 
-def _shared(counts: np.ndarray, log_chances: np.ndarray, may_differ: bool) -> np.ndarray:
+def _shared(counts: np.ndarray, log_chances: np.ndarray, of_false_tags: bool) -> np.ndarray:
     """The distribution of one label's rate, prior and strength, having seen all labels."""
     (rates, rate_odds), (priors, prior_odds), (strengths, _) = _families(len(counts))
     some = counts[
@@ -96,13 +96,15 @@ def _shared(counts: np.ndarray, log_chances: np.ndarray, may_differ: bool) -> np
     odds = np.log(evidence).sum(axis=0) + rate_odds[:, None, None] + prior_odds[:, None]
 
     clean, equal, unequal = (logsumexp(part) for part in np.split(odds, [1, _POINTS]))
-    if may_differ and unequal > np.logaddexp(clean, equal):
+    if not of_false_tags:  # the user has said that tags are missing
+        odds[0] = odds[_POINTS:] = -np.inf
+    elif unequal > np.logaddexp(clean, equal):
         odds[:_POINTS] = -np.inf
     else:
         odds[1 if clean > equal else _POINTS :] = -np.inf
     return np.einsum("APR,Aa,Pp,Rr->apr", softmax(odds), rates, priors, strengths, optimize=True)
 
-# %% ../../nbs/api/priors/pooled.ipynb #15af44da
+# %% ../../nbs/api/priors/pooled.ipynb #baa53eab
 class Rates(NamedTuple):
     """Each label's estimated false-tag rate and prior."""
 
@@ -116,7 +118,7 @@ _NEGLIGIBLE, _BLOCK = 1e-9, 128  # points of the grid to skip; labels at a time
 def false_tag_rates(counts: np.ndarray, miss_rate: float = 0.0) -> Rates:
     """Return the posterior means, given `rank_counts`."""
     log_chances = _log_chances(_RATES, 1 - miss_rate)
-    shared = _shared(counts, log_chances, may_differ=True)
+    shared = _shared(counts, log_chances, of_false_tags=True)
     rate, prior, _ = live = np.nonzero(shared > _NEGLIGIBLE)
     table, before = log_chances[live].T, np.log(shared[live]).astype(np.float32)
     values = np.c_[_RATES[rate], _PRIORS[prior]].astype(np.float32)
@@ -124,8 +126,8 @@ def false_tag_rates(counts: np.ndarray, miss_rate: float = 0.0) -> Rates:
     means = np.vstack([softmax(block @ table + before, axis=1) @ values for block in blocks])
     return Rates(*means.T.astype(float))
 
-# %% ../../nbs/api/priors/pooled.ipynb #ca1841f4
-_CAUTION = 0.25
+# %% ../../nbs/api/priors/pooled.ipynb #6d3a529e
+_MOST_MISSED = 0.8
 
 
 def miss_rate(counts: np.ndarray, false_tag_rate: np.ndarray | float = 0.0) -> float:
@@ -136,8 +138,10 @@ def miss_rate(counts: np.ndarray, false_tag_rate: np.ndarray | float = 0.0) -> f
         untagged * (1 - mean) / (1 - own), tagged + untagged
     )  # as if a were equal
     log_chances = _log_chances(mean, np.maximum(1 - _RATES, mean))
-    shared = _shared(np.c_[tagged + untagged - levelled, levelled], log_chances, may_differ=False)
-    return float(_RATES[np.searchsorted(shared.sum(axis=(1, 2)).cumsum(), _CAUTION)])
+    shared = _shared(
+        np.c_[tagged + untagged - levelled, levelled], log_chances, of_false_tags=False
+    )
+    return min(float(_RATES[np.searchsorted(shared.sum(axis=(1, 2)).cumsum(), 0.5)]), _MOST_MISSED)
 
 # %% ../../nbs/api/priors/pooled.ipynb #402c29ff
 _MOST_LABELS = 1000  # beyond this the q x q inverse is not worth its cost

@@ -38,7 +38,7 @@ def feasible(priors: np.ndarray, task: Task) -> np.ndarray:
     """Return the nearest priors that a task's tags allow."""
     return priors.clip(*feasible_range(task))
 
-# %% ../../nbs/api/priors/rates.ipynb #093bf4c9
+# %% ../../nbs/api/priors/rates.ipynb #55b34d19
 def _with_scores(task: Task) -> Task:
     if task.scores is not None:
         return task
@@ -46,7 +46,7 @@ def _with_scores(task: Task) -> Task:
     task = without_copies(replace(task, settings=settings, checkpoint=None))[0]
     problem = problem_of(task)
     quick = [name for name in affordable_learners(problem) if name != "mlp"] or ["mlp"]
-    return replace(task, scores=combined([LEARNERS[name](problem) for name in quick], problem)[1])
+    return replace(task, scores=combined([LEARNERS[name](problem) for name in quick], problem))
 
 
 _MOST_ROWS = 10 * TRUSTED_ROWS  # more would not move the scaled counts

@@ -21,14 +21,15 @@ from .checked import Context, Doubts, fit_correction
 from .decisions import MOST_DECIDED, best_cut
 from .folds import FOLDS
 
-# %% ../../nbs/api/tasks/beliefs.ipynb #b5bd975d
-_TRACE = 0.01  # of the mean share of tags
+# %% ../../nbs/api/tasks/beliefs.ipynb #792a3acb
+_FALSE_TRACE = 0.01  # of the mean share of tags
+_MISSED_TRACE = 0.1  # the estimate comes from the plainest rows, where the fewest tags are missed
 
 
 def tag_beliefs(task: Task, rows: np.ndarray, logits: np.ndarray, noise: TwoSided) -> np.ndarray:
     """Return the probability of each true label of some rows, by the noise model alone."""
-    a = np.maximum(noise.false_tag_rate, _TRACE * task.tagged.mean() * task.assumption.adds)
-    missed = np.maximum(noise.miss_rate, _TRACE * task.assumption.drops)
+    a = np.maximum(noise.false_tag_rate, _FALSE_TRACE * task.tagged.mean() * task.assumption.adds)
+    missed = np.maximum(noise.miss_rate, _MISSED_TRACE * task.assumption.drops)
     doubtful = TwoSided(a.astype(np.float32), missed.astype(np.float32))
     beliefs = doubtful.posterior(expit(logits), task.labels[rows])
     return beliefs if task.known is None else np.where(task.known[rows], beliefs, expit(logits))

@@ -95,7 +95,7 @@ def assign_folds(task: Task, members: int | None = None) -> np.ndarray:
     fold = np.where(fold < wanted, fold, np.where(checked, 0, -1))
     return fold if np.ptp(fold) else _deal(groups, folds, task.seed)
 
-# %% ../../nbs/api/tasks/folds.ipynb #05b8e97a
+# %% ../../nbs/api/tasks/folds.ipynb #9b751252
 def problem_of(task: Task, members: int | None = None) -> Problem:
     """Return a task as a learner sees it."""
     weights = np.ones(len(task.labels)) if task.weights is None else task.weights
@@ -106,10 +106,8 @@ def problem_of(task: Task, members: int | None = None) -> Problem:
     return Problem(task.X, task.labels, fold, weights, task.known, seed=task.seed, **shared)
 
 
-def combined(
-    learned: list[Learned], problem: Problem, evenness: float = 0.0
-) -> tuple[np.ndarray, TagScores]:
-    """Return the learners' weights, and the weighted mean of their out-of-fold scores."""
-    weights = weigh(learned, problem, evenness)
-    chances = np.tensordot(weights.astype(np.float32), [one.chances for one in learned], 1)
-    return weights, TagScores(problem.held, problem.fold[problem.held], chances)
+def combined(learned: list[Learned], problem: Problem) -> TagScores:
+    """Return the best weighted mean of the learners' out-of-fold scores."""
+    weights = weigh(learned, problem).astype(np.float32)
+    chances = np.tensordot(weights, [one.chances for one in learned], 1)
+    return TagScores(problem.held, problem.fold[problem.held], chances)
