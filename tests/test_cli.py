@@ -489,5 +489,8 @@ def test_rounds_of_review_and_an_answered_list_add_up(run, tickets):
     assert "holds answers" in run("clean", *noisy, "-o", "list.xlsx", status=1)
 
     said = run("fit", *noisy, *given, "--truth", "list.xlsx", "-o", "model", "--report", "r.html")
-    assert f"{len(seen | set(listed.id))} rows were checked" in said
+    assert all(f"30 lines of {name} are answered" in said for name in [*given[1::2], "list.xlsx"])
     assert "on 60 checked rows" in said and "60 checked rows" in Path("r.html").read_text("utf-8")
+    run("clean", *noisy, "--truth", "list.xlsx", "-o", "next.csv", "--top", "30")
+    later = pd.read_csv("next.csv")
+    assert len(later) == 30 and not set(cells) & set(zip(later.id, later.tag, strict=True))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['run']
 
-# %% ../../nbs/api/cli/clean.ipynb #7ec0c902
+# %% ../../nbs/api/cli/clean.ipynb #dc3a7efc
 from argparse import Namespace
 
 import numpy as np
@@ -14,31 +14,39 @@ import pandas as pd
 from ..cleaning import suspect_tags
 from ._classifier import parameters
 from ._inputs import as_truth, check_outputs, identifiers, introduce, read
-from ._tables import table_format, write_table
+from ._tables import DECIMALS, table_format, write_table
 from ._terminal import Notes, shortened, table
 from ..data.dataset import Dataset
 from ..data.hindrances import hindrances
 from ..quality.review import answer_columns, check_unanswered
 
-# %% ../../nbs/api/cli/clean.ipynb #a627e247
+# %% ../../nbs/api/cli/clean.ipynb #58dca9fa
 _ON_SCREEN = 20
-_DECIMALS = 6  # as for predict
+
+
+def _settled(data: Dataset, suspects: pd.DataFrame) -> np.ndarray:
+    """Which of the suspects someone has checked."""
+    if data.checked is None:
+        return np.zeros(len(suspects), bool)
+    return ~np.isnan(data.checked[suspects["row"], suspects["label"]])
 
 
 def _listed(data: Dataset, suspects: pd.DataFrame, answers: bool) -> pd.DataFrame:
     own = pd.DataFrame(
         {
             "tag": np.array(data.label_names, object)[suspects["label"]],
-            "probability_wrong": suspects["probability_wrong"].to_numpy().round(_DECIMALS),
+            "probability_wrong": suspects["probability_wrong"].to_numpy().round(DECIMALS),
             "action": suspects["action"].to_numpy(),
         }
     )
+    if answers and data.checked is not None:
+        own["checked"] = np.where(_settled(data, suspects), "yes", "no")
     if answers:
         own = own.join(answer_columns(data, suspects["row"].to_numpy()))
     ids = identifiers(data).iloc[suspects["row"]].reset_index(drop=True)
     return pd.concat([ids.rename(columns={name: f"{name}_" for name in own}), own], axis=1)
 
-# %% ../../nbs/api/cli/clean.ipynb #0aece447
+# %% ../../nbs/api/cli/clean.ipynb #fd70100a
 def _verdict(suspects: pd.DataFrame) -> str:
     likely = suspects["action"][suspects["probability_wrong"] > 0.5]
     counts = [
@@ -58,8 +66,14 @@ def run(args: Namespace, notes: Notes) -> None:
     introduce(data, notes, hindrances(data, args.supervision))
     suspects = suspect_tags(data, **parameters(args, data))
     notes.tell([*suspects.attrs["notes"], _verdict(suspects)])
-    first = suspects.iloc[: args.top or (None if args.output else _ON_SCREEN)]
-    listed = _listed(data, first, answers=bool(args.output))
+    if most := args.top or (None if args.output else _ON_SCREEN):
+        settled = _settled(data, suspects)
+        if wrong := (suspects["probability_wrong"][settled] > 0.5).sum():
+            notes.say(
+                f"{wrong} of them are checked already, and only in the whole list (-o, no --top)."
+            )
+        suspects = suspects[~settled].iloc[:most]
+    listed = _listed(data, suspects, answers=bool(args.output))
     if args.output:
         write_table(args.output, [listed])
         notes.say(f"Wrote {len(listed)} tags to {args.output}, the most suspect first.")
