@@ -178,7 +178,7 @@ def _finish(data: Dataset, content: Content, options: Options) -> None:
     data.frame.attrs = {name: value for name, value in facts.items() if value}
     return _encode(data, options, content.text)
 
-# %% ../nbs/api/loading.ipynb #d2063aba
+# %% ../nbs/api/loading.ipynb #de41798f
 def _add_label_file(
     data: Dataset, path: Path, beside: Path | None, options: Options, stack: ExitStack
 ) -> None:
@@ -200,7 +200,12 @@ def _add_label_file(
 
 def _truth_files(given: Any, beside: Path | None) -> list[Path]:
     found = [second_file(item, beside) for item in (given if isinstance(given, list) else [given])]
-    return [path for path in found if path] if all(found) else []
+    if any(found) and not all(found):
+        raise ValueError("--truth takes either files or columns, not both")
+    for path in filter(None, found):
+        if not path.exists():
+            raise FileNotFoundError(f"{path}: there is no such file")
+    return list(filter(None, found))
 
 
 def _add_truth_file(data: Dataset, path: Path, options: Options, stack: ExitStack) -> None:
@@ -211,7 +216,7 @@ def _add_truth_file(data: Dataset, path: Path, options: Options, stack: ExitStac
     else:
         answers.add_checked(data, checked)
 
-# %% ../nbs/api/loading.ipynb #91cd4c3d
+# %% ../nbs/api/loading.ipynb #acd5110c
 def _assemble(
     content: Content, beside: Path | None, name: str, options: Options, stack: ExitStack
 ) -> Dataset:
@@ -230,14 +235,14 @@ def _assemble(
     sheets = {path: answers.read_sheet(path) for path in truth_files}
     for path in (path for path in truth_files if sheets[path] is None):
         _add_truth_file(data, path, options, stack)
-    if data.checked is not None and all(sheet is None for sheet in sheets.values()):
-        data.notes.append(f"{(~np.isnan(data.checked)).any(axis=1).sum()} rows were checked.")
     with _naming(name):
         _finish(data, content, options)
     for path, sheet in sheets.items():  # which find their rows by the finished features
         if sheet is not None:
             answers.add_answers(data, sheet, path.name)
     data.files += truth_files
+    if data.checked is not None:
+        data.notes.append(f"{(~np.isnan(data.checked)).any(axis=1).sum()} rows were checked.")
     names = (
         [label_file.name.split(".")[0]]
         if label_file
@@ -454,14 +459,15 @@ def load(
     data.name = name
     return data
 
-# %% ../nbs/api/loading.ipynb #a155b862
+# %% ../nbs/api/loading.ipynb #0d688f4b
 def load_chunks(
     source: str | os.PathLike[str] | pd.DataFrame, rows: int, **options: Any
 ) -> Iterator[Dataset]:
     """Yield the features of a file in order, at most `rows` rows at a time.
 
-    It takes the options of `load`. CSV, xlsx, Parquet, JSON Lines and fastText files are read
-    in memory that does not grow with their length. Any other source comes as one chunk, as
+    It takes the options of `load`. CSV, Parquet, JSON Lines and fastText files are read
+    in memory that does not grow with their length, and so is xlsx but for its texts.
+    Any other source comes as one chunk, as
     does any file that is read with labels or pictures. Without `encoder`, the one that was
     fitted to the first chunk encodes the rest.
     """

@@ -195,6 +195,7 @@ def test_the_decimal_mark_of_training_holds_at_prediction():
     with pytest.raises(ValueError, match="line 3, column 'x': '1.5' contradicts.*--decimal"):
         read("x;id\n2.500;a\n1.5;b\n", [], encoder=comma)
     assert read("x;id\n1.5;b\n", [], encoder=comma, decimal=".").X.tolist() == [[1.5]]
+    assert read("x,id\n0.64,a\n1.125,b\n", [], encoder=comma).X.tolist() == [[0.64], [1.125]]
     point = read("x;tags\n2.500;a\n1.5;b\n").encoder
     with pytest.raises(ValueError, match="'0,5' contradicts"):
         read("x;id\n2.500;a\n0,5;b\n", [], encoder=point)

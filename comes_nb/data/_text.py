@@ -57,7 +57,7 @@ def encoding_of(path: Path, top_only: bool = False) -> str:
         raise ValueError("this is not text, nor any other format that can be read")
     return _ENCODINGS[min(texts, key=lambda name: ("\n" not in texts[name], "\0" in texts[name]))]
 
-# %% ../../nbs/api/data/text.ipynb #2be7f87e
+# %% ../../nbs/api/data/text.ipynb #6253b35d
 class Lines:
     """The lines of an open file, whatever their line ends. `number` counts those that were read."""
 
@@ -78,15 +78,13 @@ class Lines:
             )
         return line
 
-    def block(self, size: int) -> str:
-        """Return the next `size` characters, and the rest of their last line."""
-        text = self.file.read(size)
-        self.number += int(
-            np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n"))
-        )  # faster than count
+    def block(self, size: int) -> bytes:
+        """Return the next `size` characters and the rest of their last line, in UTF-8."""
+        data = self.file.read(size).encode()
+        self.number += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
         rest = next(self, "")
-        self.number += not rest and text[-1:] not in "\n"  # a last line without an end
-        return text + rest
+        self.number += not rest and data[-1:] not in b"\n"  # a last line without an end
+        return data + rest.encode()
 
 
 def top_of(path: Path, encoding: str | None = None) -> str:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_csv']
 
-# %% ../../../nbs/api/data/formats/csv.ipynb #52825f7b
+# %% ../../../nbs/api/data/formats/csv.ipynb #05c0557c
 import csv
 import io
 import re
@@ -24,7 +24,7 @@ from pyarrow import csv as arrow_csv
 from .. import _cells as cells
 from .._tables.columns import TOTAL, Block, Converter, tables, with_data
 from .._tables.grid import TAG_COLUMN, Options, Table
-from .._tables.header import Record, find_layout, first_records, is_blank
+from .._tables.header import Layout, Record, find_layout, first_records, is_blank
 from .._tables.identifiers import _named_like_id
 from .._text import Lines, encoding_of, text_lines
 from ..dataset import LIMITS, _check_limit
@@ -130,11 +130,10 @@ def _dialect(path: Path, head: list[str], options: Options) -> tuple[str, Option
         return _PLAIN, replace(options, header=0)
     return _separator(head), options
 
-# %% ../../../nbs/api/data/formats/csv.ipynb #0c64c1e9
+# %% ../../../nbs/api/data/formats/csv.ipynb #c5edab0e
 _GAPS = sorted({form(gap) for gap in cells.MISSING for form in (str, str.upper)} | {"NaN", "None"})
-_BLOCK = 1 << 22  # characters that are read at once
-_IN_CACHE = 1 << 18  # bytes that Arrow parses at once: a third faster than a whole block
-_PER_COLUMN = 1 << 11  # a wide table gets more of both, since Arrow pays for each column
+_BLOCK = 1 << 19  # characters: few enough to stay in cache
+_PER_COLUMN = 1 << 12  # a wide table gets more, since Arrow pays for each column of a block
 _Types = dict[str, pa.DataType]
 
 
@@ -162,16 +161,14 @@ def _arrow_table(
 ) -> pa.Table | None:
     """Some lines with the given types, or else with floats, or as text; None if a row does not fit."""
     names, has_quotes = converter.layout.names, b'"' in data
-    size, floats = max(_IN_CACHE, len(names) * _PER_COLUMN), dict.fromkeys(types, pa.float64())
-    for numbers, block in [
-        (types, size),
-        *[(floats, size)] * (floats != types),
-        ({}, len(data) + 1),
-    ]:
+    floats = dict.fromkeys(types, pa.float64())
+    for numbers in [types, *[floats] * (floats != types), *[{}] * bool(types)]:
         with suppress(pa.ArrowInvalid):
             return arrow_csv.read_csv(
                 pa.BufferReader(data),
-                arrow_csv.ReadOptions(column_names=names, block_size=block, use_threads=False),
+                arrow_csv.ReadOptions(
+                    column_names=names, block_size=len(data) + 1, use_threads=False
+                ),
                 arrow_csv.ParseOptions(
                     delimiter=separator,
                     quote_char=has_quotes and '"',
@@ -189,6 +186,8 @@ def _arrow_table(
 
 
 def _may_be_blank(columns: list[pa.Array]) -> np.ndarray:
+    if any(column.type != pa.large_string() and not column.null_count for column in columns):
+        return np.zeros(0, int)
     empty = np.ones(len(columns[0]), bool)
     for column in columns:
         is_text = column.type == pa.large_string()
@@ -198,17 +197,26 @@ def _may_be_blank(columns: list[pa.Array]) -> np.ndarray:
     return np.flatnonzero(empty)
 
 
+def _last_line(data: bytes, separator: str) -> str:
+    """The last line that is not blank."""
+    end, line = len(data), ""
+    while end > 0 and not line.strip(f" {separator}"):
+        start = data.rfind(b"\n", 0, end)
+        line, end = data[start + 1 : end].decode(), start
+    return line
+
+
 def _by_arrow(
-    text: str, lines: range, separator: str, types: _Types, converter: Converter
+    data: bytes, lines: range, separator: str, types: _Types, converter: Converter
 ) -> Block | None:
     """The rows in some lines, or None if anything in them is out of the ordinary."""
-    last = text[-(1 << 20) :].rstrip(f"\n {separator}").rpartition("\n")[2]
+    last = _last_line(data, separator)
     has_footer = TOTAL.match(last) or last.startswith("```") or "\x1a" in last
     if has_footer or separator in (" ", _NONE, _PLAIN) or not separator.isascii():
         return None
-    if (table := _arrow_table(data := text.encode(), separator, types, converter)) is None:
+    if (table := _arrow_table(data, separator, types, converter)) is None:
         return None
-    if '"' in text:  # the two parsers agree on a line by itself, but for a space before a quote
+    if b'"' in data:  # the two parsers agree on a line by itself, but for a space before a quote
         doubtful = data if len(table) < len(lines) or b' "' in data else last.encode()
         if not cells.matches(pa.array([doubtful]), _well_quoted(separator))[0]:
             return None
@@ -218,7 +226,7 @@ def _by_arrow(
         texts = (column for column in columns if column.type == pa.large_string())
         numbers[1:] += np.cumsum(sum(np.asarray(pc.count_substring(c, "\n")) for c in texts))[:-1]
     if len(rows := _may_be_blank(columns)):
-        raw = text.split("\n")
+        raw = data.decode().split("\n")
         blank = [i for i in rows if not raw[numbers[i] - lines.start].strip(f' \t\xa0"{separator}')]
         kept = np.delete(np.arange(len(table)), blank)
         numbers, columns = numbers[kept], [column.take(kept) for column in columns]
@@ -232,20 +240,22 @@ def _by_arrow(
         ],
     )
 
-# %% ../../../nbs/api/data/formats/csv.ipynb #5fe9b2b9
+# %% ../../../nbs/api/data/formats/csv.ipynb #358f3c04
 def _blocks(lines: Lines, separator: str, types: _Types, converter: Converter) -> Iterator[Block]:
     size = min(
-        max(_BLOCK, 4 * len(converter.layout.names) * _PER_COLUMN), LIMITS["characters in a line"]
+        max(_BLOCK, len(converter.layout.names) * _PER_COLUMN), LIMITS["characters in a line"]
     )
-    while (first := lines.number + 1) and (text := lines.block(size)):
-        more, quotes = [], text.count('"') if '"' in text else 0
+    while (first := lines.number + 1) and (data := lines.block(size)):
+        more, quotes = [], np.count_nonzero(np.frombuffer(data, np.uint8) == ord('"'))
         while quotes % 2 and len(more) < 1000 and (line := next(lines, "")):  # or it is a stray one
             more.append(line)
             quotes += line.count('"')
-        text += "".join(more)
+        data += "".join(more).encode()
         span = range(first, lines.number + 1)
-        if (block := _by_arrow(text, span, separator, types, converter)) is None:
-            records = _records(chain(io.StringIO(text), lines), separator, first, span.stop)
+        if (block := _by_arrow(data, span, separator, types, converter)) is None:
+            records = _records(
+                chain(io.StringIO(data.decode()), lines), separator, first, span.stop
+            )
             yield from converter.blocks(with_data(records, converter.layout.notes, "line"))
         elif len(block.lines):
             yield block
@@ -255,9 +265,26 @@ def _head(path: Path, encoding: str) -> list[str]:
     with text_lines(path, encoding) as lines:
         head = list(islice(lines, 4))
         _check_limit("columns in a table", max(map(("".join(head[:1])).count, "\t;|,")))
-        return head + list(islice(io.StringIO(lines.block(1 << 16)), 100)) or [""]
+        return head + list(islice(io.StringIO(lines.block(1 << 16).decode()), 100)) or [""]
 
 
+def _own_mark(sample: list[list[str]], separator: str, layout: Layout, options: Options) -> Options:
+    """The options, with the file's decimal mark if it is plainly not in the model's dialect."""
+    stored, usual = getattr(options.encoder, "decimal", None), {",": ".", ";": ","}.get(separator)
+    if options.decimal or not stored or usual in (None, stored):
+        return options
+    verbatim = options.verbatim(layout.names)
+    pairs = (pair for row in sample for pair in zip(layout.names, row, strict=False))
+    text = pa.array([cell for name, cell in pairs if name not in verbatim], pa.string())
+    could_be_misread = cells.matches(text, rf"^\s*[-+]?\d{{1,3}}[{stored}]\d{{3}}\s*$").any()
+    if cells.decimal_mark(text) != usual or could_be_misread:
+        return options
+    layout.notes.append(
+        f"Its decimal mark is {usual!r}; that of the model's training file was {stored!r}."
+    )
+    return replace(options, decimal=usual)
+
+# %% ../../../nbs/api/data/formats/csv.ipynb #6a58bfcf
 def read_csv(path: Path, options: Options) -> Generator[Table, None, None]:
     """Read delimited text."""
     encoding = options.encoding or encoding_of(path)
@@ -274,6 +301,7 @@ def read_csv(path: Path, options: Options) -> Generator[Table, None, None]:
     )
     layout.notes.insert(0, f"Text in {encoding}, {shape or 'one column'}.")
     body = [row for line, row in sample if line >= layout.top]
+    options = _own_mark(body, separator, layout, options)
     no_commas = separator == "," and not any('"' in line for line in head)  # so none in a number
     converter = Converter.from_sample([] if no_commas else body, layout, options, "line")
     converter.decimal = converter.decimal or ("." if no_commas else None)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Column', 'TOTAL', 'decimal_of', 'Block', 'Converter', 'with_data', 'to_frame', 'tables']
 
-# %% ../../../nbs/api/data/tables/columns.ipynb #947a91f9
+# %% ../../../nbs/api/data/tables/columns.ipynb #9494b73d
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +15,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pandas.api.extensions import ExtensionArray
 
 from .. import _cells as cells
 from .grid import Options, Table
@@ -162,35 +161,37 @@ def with_data(records: Iterable[Record], notes: list[str], unit: str) -> Iterato
     elif held:
         yield held
 
-# %% ../../../nbs/api/data/tables/columns.ipynb #914205d7
-def _joined(parts: Sequence[Column]) -> np.ndarray | ExtensionArray:
+# %% ../../../nbs/api/data/tables/columns.ipynb #067d915f
+def _type_of(parts: Sequence[Column]) -> type[np.generic] | None:
+    """The smallest type that holds a column, or None for text."""
     if not all(isinstance(part, np.ndarray) for part in parts):
-        text = [pa.array(p, from_pandas=True).cast(pa.large_string()).fill_null("") for p in parts]
-        return pd.arrays.ArrowStringArray(pa.chunked_array(text))
-    values = np.concatenate(parts) if len(parts) > 1 else parts[0]
-    if values.dtype.kind == "i" or (
-        float(values[0]).is_integer() and (values == np.round(values)).all()
+        return None
+    if not all(
+        p.dtype.kind == "i" or (p[0].is_integer() and (p == np.round(p)).all()) for p in parts
     ):
-        largest = max(-float(values.min()), float(values.max()))
-        return values.astype(np.int8 if largest < 128 else np.int64) if largest < 2**53 else values
-    return values
+        return np.float64
+    largest = max(max(-float(part.min()), float(part.max())) for part in parts)
+    return np.int8 if largest < 128 else np.int64 if largest < 2**53 else np.float64
 
 
-def _consolidated(columns: dict[str, np.ndarray | ExtensionArray], index: pd.Index) -> pd.DataFrame:
+def _text(parts: Sequence[Column]) -> pd.arrays.ArrowStringArray:
+    text = [pa.array(p, from_pandas=True).cast(pa.large_string()).fill_null("") for p in parts]
+    return pd.arrays.ArrowStringArray(pa.chunked_array(text))
+
+
+def _joined(columns: dict[str, list[Column]], index: pd.Index) -> pd.DataFrame:
     """A frame that keeps neighbours of one type in one array, as pandas pays for each array."""
-    parts = [pd.DataFrame(index=index)]
-    for dtype, run in groupby(list(columns), lambda name: columns[name].dtype):
+    frames = [pd.DataFrame(index=index)]
+    for kind, run in groupby(list(columns), lambda name: _type_of(columns[name])):
         names = list(run)
-        if not isinstance(dtype, np.dtype):
-            parts.append(
-                pd.DataFrame({name: columns.pop(name) for name in names}, index, copy=False)
-            )
+        if kind is None:
+            frames.append(pd.DataFrame({name: _text(columns.pop(name)) for name in names}, index))
             continue
-        values = np.empty((len(names), len(index)), dtype)
+        values = np.empty((len(names), len(index)), kind)
         for row, name in zip(values, names, strict=True):
-            row[:] = columns.pop(name)
-        parts.append(pd.DataFrame(values.T, index, names, copy=False))
-    return pd.concat(parts[1:] or parts, axis=1)
+            np.concatenate(columns.pop(name), out=row, casting="unsafe")
+        frames.append(pd.DataFrame(values.T, index, names, copy=False))
+    return pd.concat(frames[1:] or frames, axis=1)
 
 
 def _join_repeats(frame: pd.DataFrame, layout: Layout, options: Options) -> pd.DataFrame:
@@ -207,28 +208,35 @@ def _join_repeats(frame: pd.DataFrame, layout: Layout, options: Options) -> pd.D
 
 def to_frame(blocks: Iterable[Block], names: list[str], unit: str) -> pd.DataFrame:
     """Join blocks into a frame that is indexed by line."""
-    lines, parts = [], []
-    for block in blocks:
-        lines.append(block.lines)
-        parts.append(block.columns)
-        _check_limit("cells in a dense matrix", sum(map(len, lines)) * len(names))
-    if not lines:
-        raise ValueError("there are no rows of data")
-    columns = {name: _joined([part.pop() for part in parts]) for name in reversed(names)}
-    index = pd.Index(np.concatenate(lines), name=unit)
     if len(set(names)) < len(names):
         raise ValueError(f"more than one column is named {pd.Series(names).mode()[0]!r}")
-    return _consolidated({name: columns.pop(name) for name in names}, index)
+    columns: dict[str, list[Column]] = {name: [] for name in names}
+    lines, rows = [], 0
+    for block in blocks:
+        lines.append(block.lines)
+        for parts, part in zip(columns.values(), block.columns, strict=True):
+            parts.append(part)
+        rows += len(block.lines)
+        _check_limit("cells in a dense matrix", rows * len(names))
+    if not lines:
+        raise ValueError("there are no rows of data")
+    return _joined(columns, pd.Index(np.concatenate(lines), name=unit))
 
 
 def _pieces(blocks: Iterable[Block], rows: int) -> Iterator[list[Block]]:
-    start = None
+    """The blocks, regrouped so that each group but the last has `rows` rows."""
+    piece: list[Block] = []
+    room, is_first = rows, True
     for lines, columns in blocks:
-        for start in range(0, len(lines), rows):
-            part = slice(start, start + rows)
-            yield [Block(lines[part], [column[part] for column in columns])]
-    if start is None:
-        yield []
+        start = 0
+        while start < len(lines):
+            part = slice(start, start := min(start + room, len(lines)))
+            piece.append(Block(lines[part], [column[part] for column in columns]))
+            if not (room := room - len(piece[-1].lines)):
+                yield piece
+                piece, room, is_first = [], rows, False
+    if piece or is_first:
+        yield piece
 
 
 def tables(blocks: Iterable[Block], converter: Converter) -> Iterator[Table]:
