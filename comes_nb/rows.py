@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['Matrix', 'Features', 'Batch', 'Rows', 'as_features', 'SparseBatch', 'batches']
 
-# %% ../nbs/api/rows.ipynb #10ac2bc0
+# %% ../nbs/api/rows.ipynb #6a31d484
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ from torch import Tensor, nn
 
 from ._kernels import Compressed, take_rows
 
-# %% ../nbs/api/rows.ipynb #d3646d55
+# %% ../nbs/api/rows.ipynb #643101ef
 class Rows:
     """Examples that are not a matrix, and that supply their own batches."""
 
@@ -40,10 +40,10 @@ class Rows:
         raise NotImplementedError
 
 
-Matrix = np.ndarray | sparse.csr_matrix  # examples x features
-Features = Matrix | Rows
+Matrix: TypeAlias = np.ndarray | sparse.csr_matrix  # examples x features
+Features: TypeAlias = Matrix | Rows
 
-# %% ../nbs/api/rows.ipynb #ddc525cf
+# %% ../nbs/api/rows.ipynb #7ef0b7a3
 _SPARSE_BELOW = 0.1  # share of non-zero values
 _SPARSE_FROM = 200  # columns
 _CHUNK = 2**22  # values handled at once, to bound temporary arrays
@@ -54,22 +54,21 @@ def _chunks(X: np.ndarray) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, len(X), step))
 
 
-def as_features(X: ArrayLike | Features, *, sparsify: bool = True) -> Features:
-    """Check features, and return them as a numeric array, a CSR matrix or the `Rows` they are."""
-    if isinstance(X, Rows):
+def _numeric(given: ArrayLike | Matrix) -> Matrix:
+    if sparse.issparse(given):
+        return sparse.csr_matrix(given, dtype=np.float32)
+    if (X := np.asarray(given)).dtype.kind in "biuf":
         return X
-    if sparse.issparse(X):
-        X = sparse.csr_matrix(X, dtype=np.float32)
-    elif (X := np.asarray(X)).dtype.kind not in "biuf":
-        try:
-            X = X.astype(np.complex128 if X.dtype.kind == "c" else float).astype(
-                float, casting="safe"
-            )
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"features must be real numbers: {error}") from None
-    if X.ndim != 2 or 0 in X.shape:
-        raise ValueError(f"features must be a matrix of examples x features, got shape {X.shape}")
-    values, largest = X.data if sparse.issparse(X) else X, np.finfo(np.float32).max
+    try:
+        return X.astype(np.complex128 if X.dtype.kind == "c" else float).astype(
+            float, casting="safe"
+        )
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"features must be real numbers: {error}") from None
+
+
+def _check_finite(X: Matrix) -> None:
+    values, largest = X if isinstance(X, np.ndarray) else X.data, np.finfo(np.float32).max
     if values.size and not -largest <= values.min() <= values.max() <= largest:
         entries = sparse.coo_matrix(X)
         first = np.argmin(np.abs(entries.data) <= largest)
@@ -77,13 +76,25 @@ def as_features(X: ArrayLike | Features, *, sparsify: bool = True) -> Features:
             f"features must be finite, but row {entries.row[first]}, column {entries.col[first]} "
             f"is {entries.data[first]}; impute missing values (NaN) or pass a DataFrame"
         )
-    wide = sparsify and not sparse.issparse(X) and X.shape[1] >= _SPARSE_FROM
-    if wide and np.count_nonzero(X) < _SPARSE_BELOW * X.size:
-        parts = [sparse.csr_matrix(X[rows].astype(np.float32)) for rows in _chunks(X)]
-        return sparse.vstack(parts, format="csr")
-    return X
 
-# %% ../nbs/api/rows.ipynb #075875dd
+# %% ../nbs/api/rows.ipynb #495876f0
+def as_features(X: ArrayLike | Features, *, sparsify: bool = True) -> Features:
+    """Check features, and return them as a numeric array, a CSR matrix or the `Rows` they are."""
+    if isinstance(X, Rows):
+        return X
+    matrix = _numeric(X)
+    if matrix.ndim != 2 or 0 in matrix.shape:
+        raise ValueError(
+            f"features must be a matrix of examples x features, got shape {matrix.shape}"
+        )
+    _check_finite(matrix)
+    wide = sparsify and not sparse.issparse(matrix) and matrix.shape[1] >= _SPARSE_FROM
+    if wide and np.count_nonzero(matrix) < _SPARSE_BELOW * matrix.size:
+        parts = [sparse.csr_matrix(matrix[rows].astype(np.float32)) for rows in _chunks(matrix)]
+        return sparse.vstack(parts, format="csr")
+    return matrix
+
+# %% ../nbs/api/rows.ipynb #3e97de22
 @dataclass
 class SparseBatch:
     """Rows of a CSR matrix, as its three arrays."""
@@ -108,7 +119,7 @@ def batches(X: Features, parts: list[np.ndarray], *, training: bool = False) -> 
     """Yield the given rows of checked features, as tensors or, if sparse, as `SparseBatch`es."""
     if isinstance(X, Rows):
         return X.batches(parts, training)
-    if sparse.issparse(X):
+    if not isinstance(X, np.ndarray):
         arrays = X.indptr, X.indices, X.data
         return (SparseBatch(take_rows(arrays, rows), (len(rows), X.shape[1])) for rows in parts)
     return (torch.from_numpy(X[rows].astype(np.float32, copy=False)) for rows in parts)

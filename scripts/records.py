@@ -10,6 +10,7 @@ import argparse
 import os
 import tempfile
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import matplotlib.pyplot as plt
@@ -26,9 +27,10 @@ FIGURES = notebook.output_folder("paper")
 
 def records_of(path: Path, scratch: str) -> dict[Path, dict]:
     """Return the records that a notebook reads, by their files."""
-    used, recorded = {}, runner._recorded
+    used: dict[Path, dict] = {}
+    recorded = runner._recorded
 
-    def watched(*given):
+    def watched(*given: Any) -> list[dict | None]:
         found = recorded(*given)
         used.update({FIGURES / "runs" / store._path(one): one for one in found if one})
         return found
@@ -53,7 +55,12 @@ def cost(name: str, records: dict[Path, dict]) -> dict:
     """Return a row of the table of costs."""
     seconds = [record.get("cpu_seconds", record.get("seconds", 0)) for record in records.values()]
     by_clock = sum("cpu_seconds" not in record for record in records.values())
-    return {"Notebook": name, "Runs": len(seconds), "By the clock": by_clock, "CPU hours": sum(seconds) / 3600}
+    return {
+        "Notebook": name,
+        "Runs": len(seconds),
+        "By the clock": by_clock,
+        "CPU hours": sum(seconds) / 3600,
+    }
 
 
 def main() -> None:
@@ -75,7 +82,9 @@ def main() -> None:
         "A run that several notebooks share counts in each, and once in all. Runs by the clock "
         "have no CPU time in their records, and count with their duration."
     )
-    table = plain_table("What retraining the recorded runs costs", pd.DataFrame(rows), [note], digits=2)
+    table = plain_table(
+        "What retraining the recorded runs costs", pd.DataFrame(rows), [note], digits=2
+    )
     table.save(FIGURES / "benchmark_cost")
 
     unused = sorted(set(FIGURES.glob("runs/*/*/*.json")) - set(every))
@@ -83,7 +92,9 @@ def main() -> None:
         print(path.relative_to(FIGURES.parent))
         if delete:
             path.unlink()
-    print(f"{len(every)} records are used, and {len(unused)} {'were deleted' if delete else 'are not'}.")
+    print(
+        f"{len(every)} records are used, and {len(unused)} {'were deleted' if delete else 'are not'}."
+    )
 
 
 if __name__ == "__main__":

@@ -134,7 +134,7 @@ def _describe_function(function: FunctionType, walk: _Walk) -> Any:
         _describe([used, enclosed, function.__defaults__, function.__kwdefaults__], walk),
     ]
 
-# %% ../../nbs/api/experiments/definitions.ipynb #4fcabc4f
+# %% ../../nbs/api/experiments/definitions.ipynb #73d01774
 def _describe(value: Any, walk: _Walk) -> Any:
     if value is None or isinstance(value, bool | int | float | str | bytes):
         return repr(value.item() if isinstance(value, np.generic) else value)
@@ -166,7 +166,7 @@ def _describe(value: Any, walk: _Walk) -> Any:
         }
         return _describe([type(value), public], walk)
     if not walk.follows(getattr(value, "__module__", None)):
-        return [value.__name__, value.revision] if _has_revision(value) else value.__name__
+        return [value.__name__, vars(value)["revision"]] if _has_revision(value) else value.__name__
     if isinstance(value, FunctionType):
         return _describe_function(value, walk)
     if not isinstance(value, type):

@@ -37,7 +37,7 @@ from ..learners.training import choose_device
 # %% ../../nbs/api/experiments/reproduce.ipynb #a9deb875
 _all_ = ["experiment_notebooks"]
 
-# %% ../../nbs/api/experiments/reproduce.ipynb #8859786b
+# %% ../../nbs/api/experiments/reproduce.ipynb #31db4883
 _PATIENCE = 60  # seconds, after which a kernel that does not answer is taken for dead
 _FORGET = """
 import sys, matplotlib.pyplot
@@ -56,7 +56,7 @@ class _Kernel(AsyncKernelManager):
         )
         self.clients: list[AsyncKernelClient] = []
 
-    def client(self, **options: Any) -> AsyncKernelClient:
+    def client(self, **options: Any) -> AsyncKernelClient:  # type: ignore[override]
         self.clients.append(super().client(**options))  # papermill leaves them open
         return self.clients[-1]
 

@@ -67,7 +67,7 @@ def keyed_options(method: Method, options: Mapping[str, Any]) -> dict[str, Any]:
         if name in listed or name not in own.options or repr(value) != repr(own.options[name])
     }
 
-# %% ../../nbs/api/experiments/revisions.ipynb #8905215f
+# %% ../../nbs/api/experiments/revisions.ipynb #f100e766
 _ROWS = 400  # enough for every label to occur, and quick for every method
 _SMALL = {"epochs": 4, "batch_size": 40, "hidden": (16,)}
 _DRAWS = {"candidate": "case-a", "noisy": "case-a", "single-positive": "single-positive"}
@@ -82,7 +82,7 @@ def _digits() -> Dataset:
 
 
 def _fit_signature(method: str, supervision: str, priors: str) -> list[float]:
-    drawn = {"labels": _DRAWS[supervision], "rate": 0.3, "supervision": supervision}
+    drawn: dict[str, Any] = {"labels": _DRAWS[supervision], "rate": 0.3, "supervision": supervision}
     trial = Trial(Run("digits", method, priors=priors, settings=_SMALL, **drawn), _digits(), "cpu")
     fitted = trial.fit()
     scores = fitted.scores(trial.X[trial.test])

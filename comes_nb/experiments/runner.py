@@ -61,7 +61,7 @@ def _recorded(store: Store, descriptions: list[dict[str, Any]], digest: str | No
     latest = max(every, key=lambda record: record["finished"])["data_digest"] if every else None
     return [next((r for r in records if r["data_digest"] == latest), None) for records in found]
 
-# %% ../../nbs/api/experiments/runner.ipynb #1b2f8dc5
+# %% ../../nbs/api/experiments/runner.ipynb #8b52dda2
 def run_grid(
     runs: Iterable[Run],
     store: Store | str | os.PathLike[str],
@@ -103,7 +103,7 @@ def run_grid(
     store = store if isinstance(store, Store) else Store(Path(store))
     runs = [replace(run, method=get_method(run.method)) for run in runs]
     descriptions = [describe(run) for run in runs]
-    groups: dict[Any, list[int]] = {}
+    groups: dict[str | int, list[int]] = {}
     for i, run in enumerate(runs):
         groups.setdefault(run.data if isinstance(run.data, str) else id(run.data), []).append(i)
 

@@ -85,9 +85,9 @@ def _stem(description: Mapping[str, Any]) -> Path:
 def _path(record: Mapping[str, Any]) -> Path:
     return Path(f"{_stem(record['run'])}-{record['data_digest']}.json")
 
-# %% ../../nbs/api/experiments/store.ipynb #66d8e1ae
-_PARTS = {"run": dict, "data_digest": str, "finished": str}
-_OUTCOMES = {"ok": {"results": dict}, "failed": {"error": str}}
+# %% ../../nbs/api/experiments/store.ipynb #3f1827a4
+_PARTS: dict[str, type] = {"run": dict, "data_digest": str, "finished": str}
+_OUTCOMES: dict[str, dict[str, type]] = {"ok": {"results": dict}, "failed": {"error": str}}
 
 
 def _read(path: Path) -> dict[str, Any] | None:

@@ -156,7 +156,7 @@ def _split(run: Run, data: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     held_out = round(run.validation * len(rest))
     return np.sort(rest[held_out:]), np.sort(rest[:held_out]), np.sort(test)
 
-# %% ../../nbs/api/experiments/trials.ipynb #5e63e8fe
+# %% ../../nbs/api/experiments/trials.ipynb #9a49e068
 class Trial:
     """A run with its data: row numbers `train`, `validation` and `test`, and its `labels`.
 
@@ -173,11 +173,11 @@ class Trial:
             run.labels if run.labels in ("complementary", "single-positive") else "candidate"
         )
 
-        self.priors: Any = run.priors
+        self.priors: np.ndarray | str | None = run.priors
         if run.priors == "true":
-            self.priors = class_priors(self.truth[self.train])
+            self.priors = true = class_priors(self.truth[self.train])
             if run.prior_noise:
-                noisy = self.priors + run.prior_noise * rng.normal(size=len(self.priors))
+                noisy = true + run.prior_noise * rng.normal(size=len(true))
                 self.priors = noisy.clip(_PRIOR_MARGIN, 1 - _PRIOR_MARGIN)
         self.checked = None
         if run.checked:

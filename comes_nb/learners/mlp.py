@@ -63,7 +63,7 @@ def _thinned(batch: Batch, share: float, generator: torch.Generator | None) -> B
         batch.values().copy_(_dropped(batch.values(), share, generator))
     return batch
 
-# %% ../../nbs/api/learners/mlp.ipynb #f53cf47c
+# %% ../../nbs/api/learners/mlp.ipynb #d062e96f
 class MLP(nn.Module):
     """A multilayer perceptron with one logit per label.
 
@@ -129,7 +129,7 @@ class MLP(nn.Module):
         """Fold the subtraction of `centre` from every input into the first layer's bias."""
         first = self.affine[0]
         with torch.no_grad():
-            first.bias -= first.weight.new_tensor(centre) @ first.weight
+            first.bias.sub_(first.weight.new_tensor(centre) @ first.weight)
 
     def set_output(self, weight: Tensor, bias: Tensor) -> None:
         """Replace the last layer, to fold a linear map of the logits into the network."""

@@ -23,7 +23,7 @@ from .._kernels import adam_step, sgd_step, transpose
 from .mlp import Layer
 from ..rows import SparseBatch
 
-# %% ../../nbs/api/learners/optimizers.ipynb #7d4c0d62
+# %% ../../nbs/api/learners/optimizers.ipynb #94878cca
 _SCHEDULES = {
     "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
     "constant": lambda done: 1.0,
@@ -31,7 +31,7 @@ _SCHEDULES = {
 }
 _SCALINGS = (None, "z-score", "robust")
 
-
+# %% ../../nbs/api/learners/optimizers.ipynb #52cdba77
 @dataclass(frozen=True)
 class Settings:
     """How a network is built and trained.
@@ -105,7 +105,7 @@ class Settings:
         """Return the learning rate of an epoch, counted from 0."""
         return self.lr * _SCHEDULES[self.schedule](epoch / self.epochs)
 
-# %% ../../nbs/api/learners/optimizers.ipynb #2243b3fd
+# %% ../../nbs/api/learners/optimizers.ipynb #95cd0cc3
 _BETA1, _BETA2, _EPS = 0.9, 0.999, 1e-8
 
 
@@ -131,6 +131,7 @@ class Optimizer:
         self.offset = torch.zeros(()) if centre is None else self._offset()
 
     def _offset(self) -> Tensor:
+        assert self.centre is not None
         return self.centre @ self.layers[0].weight.detach()
 
     def step(self, lr: float) -> None:
@@ -139,13 +140,13 @@ class Optimizer:
             if self.centre is None:
                 return self._step(lr)
             first = self.layers[0]
-            first.bias += self.offset
-            if dense := first.weight.grad is not None:
-                first.weight.grad.addr_(self.centre, first.bias.grad, alpha=-1)
+            first.bias.add_(self.offset)
+            if (gradient := first.weight.grad) is not None and first.bias.grad is not None:
+                gradient.addr_(self.centre, first.bias.grad, alpha=-1)
             self._step(lr)
-            if dense:
+            if gradient is not None:  # else the kernel has seen to both
                 self.offset = self._offset()
-            first.bias -= self.offset
+            first.bias.sub_(self.offset)
 
     def _step(self, lr: float) -> None:
         for layer in self.layers:
