@@ -54,6 +54,7 @@ website:
           - docs/data.md
           - docs/text.md
           - docs/images.md
+          - docs/classifier.md
           - docs/methods.md
           - docs/auto.md
           - docs/quality.md
