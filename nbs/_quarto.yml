@@ -79,6 +79,7 @@ website:
           - { section: Methods, contents: [nbs/api/methods/**/*.ipynb] }
           - { section: Quality, contents: [nbs/api/quality/**/*.ipynb] }
           - nbs/api/estimator.ipynb
+          - { section: The classifier's parts, contents: [nbs/api/classifier/**/*.ipynb] }
           - nbs/api/scorers.ipynb
           - nbs/api/cleaning.ipynb
           - { section: Theory, contents: [nbs/api/theory/**/*.ipynb] }

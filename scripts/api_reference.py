@@ -40,8 +40,8 @@ def _docstring(item: griffe.Object) -> Iterator[str]:
             yield f"**{section.title}**\n\n{section.value.description}"
         elif isinstance(section, griffe.DocstringSectionExamples):
             yield "**Examples**"
-            for kind, text in section.value:
-                yield text if kind.value == "text" else f"```python\n{text}\n```"
+            for form, text in section.value:
+                yield text if form.value == "text" else f"```python\n{text}\n```"
         else:
             yield f"**{section.kind.value.capitalize()}**"
             shared = defaultdict(list)  # "a, b : int" is parsed as two entries
@@ -84,7 +84,8 @@ def reference_pages(clone: Path) -> dict[str, str]:
     """Return a page for each part of the package, and an index, by file name."""
     package = griffe.load("comes_nb", search_paths=[clone], allow_inspection=False)
     assert isinstance(package, griffe.Module)
-    pages, lines = defaultdict(list), {}
+    pages: dict[str, list[str]] = defaultdict(list)
+    lines = {}
     for module in _modules(package):
         part = module.path.split(".")[1]
         if items := list(_public(module)):
