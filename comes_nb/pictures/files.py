@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['open_picture', 'Pictures']
 
-# %% ../../nbs/api/pictures/files.ipynb #2d0a2437
+# %% ../../nbs/api/pictures/files.ipynb #410a6f07
 import hashlib
 import os
 from collections.abc import Callable, Iterable
@@ -15,8 +15,6 @@ from typing import Any, Self
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
-
-from ..data._feature_cache import _cache_folder  # noqa: F401
 
 # %% ../../nbs/api/pictures/files.ipynb #9b3a7069
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
