@@ -153,11 +153,14 @@ def test_evaluate_says_what_it_scored_against(run, shop):
     shop.frame.join(exact.add_prefix("true_")).to_csv("both.csv")
     for arguments in (["exact.csv", "--exact"], ["both.csv"], ["both.csv", "--truth", "true_*"]):
         report = run("evaluate", shop.model, *arguments)
-        assert "ground truth" in report and figure(report, "hamming_loss") == [round(wrong, 4)]
+        metric, beside_its_interval = figure(report, "hamming_loss")
+        assert "ground truth" in report and metric == round(wrong, 4)
+        assert beside_its_interval == round(wrong, 3)
 
 
 def test_clean_puts_false_tags_first(run, shop):
-    run("clean", shop.file, "--false-tag-rate", "0.3", "--top", "50", "-o", "out.csv")
+    said = run("clean", shop.file, "--false-tag-rate", "0.3", "--top", "50", "-o", "out.csv")
+    assert "%|" in said, "no progress bar"
     out = predictions()
     rows = pd.Index(shop.frame.id).get_indexer(out.id.str.lstrip("'"))
     labels = pd.Index(NAMES).get_indexer(out.tag.str.lstrip("'"))
@@ -239,7 +242,8 @@ def test_bad_models_and_rows_leave_the_old_predictions(run, shop, tmp_path):
     for model, file, message in (
         ("cut", shop.file, "cut is truncated"),
         ("newer", shop.file, "newer model format 3"),
-        (shop.file, shop.model, "not a model file"),
+        (shop.file, shop.file, "not a model file"),
+        (shop.file, shop.model, "the model comes first"),
         (shop.model, "inf.csv", "inf.csv: line 3, column 'f'"),
         (shop.model, "absent.csv", "no such file"),
         (shop.model, "out.csv", "is an input"),

@@ -5,23 +5,25 @@
 # %% auto #0
 __all__ = ['run']
 
-# %% ../../nbs/api/cli/clean.ipynb #dc3a7efc
+# %% ../../nbs/api/cli/clean.ipynb #2e5d643e
 from argparse import Namespace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from ..cleaning import suspect_tags
 from ._classifier import parameters
-from ._inputs import as_truth, check_outputs, identifiers, introduce, read
+from ._inputs import as_truth, check_paths, identifiers, introduce, read
 from ._tables import DECIMALS, table_format, write_table
 from ._terminal import Notes, shortened, table
 from ..data.dataset import Dataset
 from ..data.hindrances import hindrances
 from ..quality.review import answer_columns, check_unanswered
 
-# %% ../../nbs/api/cli/clean.ipynb #58dca9fa
+# %% ../../nbs/api/cli/clean.ipynb #ff7b0415
 _ON_SCREEN = 20
+_READ_BACK = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl")  # what --truth takes answers from
 
 
 def _settled(data: Dataset, suspects: pd.DataFrame) -> np.ndarray:
@@ -46,7 +48,7 @@ def _listed(data: Dataset, suspects: pd.DataFrame, answers: bool) -> pd.DataFram
     ids = identifiers(data).iloc[suspects["row"]].reset_index(drop=True)
     return pd.concat([ids.rename(columns={name: f"{name}_" for name in own}), own], axis=1)
 
-# %% ../../nbs/api/cli/clean.ipynb #fd70100a
+# %% ../../nbs/api/cli/clean.ipynb #d0c529f6
 def _verdict(suspects: pd.DataFrame) -> str:
     likely = suspects["action"][suspects["probability_wrong"] > 0.5]
     counts = [
@@ -58,7 +60,7 @@ def _verdict(suspects: pd.DataFrame) -> str:
 
 def run(args: Namespace, notes: Notes) -> None:
     """List the tags of a file that are most likely to be wrong or missing."""
-    check_outputs(args)
+    check_paths(args)
     if args.output:
         table_format(args.output)
         check_unanswered(args.output)
@@ -77,9 +79,10 @@ def run(args: Namespace, notes: Notes) -> None:
     if args.output:
         write_table(args.output, [listed])
         notes.say(f"Wrote {len(listed)} tags to {args.output}, the most suspect first.")
-        notes.say(
-            f"Answer any of them with yes or no, and give the list to fit with {as_truth(args)}"
-        )
+        if Path(args.output).suffix.lower() in _READ_BACK:
+            notes.say(
+                f"Answer any of them with yes or no, and give the list to fit with {as_truth(args)}"
+            )
     else:
         listed["probability_wrong"] = listed["probability_wrong"].map("{:.3f}".format)
         rows = listed.map(shortened).to_numpy().tolist()

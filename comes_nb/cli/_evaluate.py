@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['run']
 
-# %% ../../nbs/api/cli/evaluate.ipynb #9db40134
+# %% ../../nbs/api/cli/evaluate.ipynb #e6358b55
 import json
 from argparse import Namespace
 from collections.abc import Mapping
 from contextlib import suppress
 
-from ._inputs import check_outputs, introduce, options_for, read
+from ._inputs import check_paths, introduce, options_for, read
 from ._terminal import Notes, table
 from ..data._cells import NoSuchColumn
 from ..data.dataset import Dataset
@@ -28,7 +28,7 @@ def _read_labelled(model: ComesClassifier, args: Namespace) -> Dataset:
             return read(args, **options | {"labels": columns})
     return read(args, **options)
 
-# %% ../../nbs/api/cli/evaluate.ipynb #07ccb176
+# %% ../../nbs/api/cli/evaluate.ipynb #b8d851c1
 def _figures(values: Mapping[str, float | None]) -> str:
     rows = [
         (name, "undefined" if value is None else f"{value:.4f}") for name, value in values.items()
@@ -38,7 +38,7 @@ def _figures(values: Mapping[str, float | None]) -> str:
 
 def run(args: Namespace, notes: Notes) -> None:
     """Print a model's metrics on a labelled file."""
-    check_outputs(args)
+    check_paths(args)
     model = load_model(args.model, embed=args.embed)
     data = _read_labelled(model, args)
     result = evaluate_model(model, data, exact=args.exact)

@@ -5,21 +5,21 @@
 # %% auto #0
 __all__ = ['run']
 
-# %% ../../nbs/api/cli/fit.ipynb #f467ab34
+# %% ../../nbs/api/cli/fit.ipynb #f88fd431
 from argparse import Namespace
 
 from ._classifier import parameters
-from ._inputs import check_outputs, introduce, read
+from ._inputs import check_paths, introduce, read
 from ._models import label_table, say_quality
 from ._terminal import Notes
 from ..data.hindrances import hindrances
 from ..estimator import ComesClassifier
 from ..methods.registry import get_method
 
-# %% ../../nbs/api/cli/fit.ipynb #2f4c2576
+# %% ../../nbs/api/cli/fit.ipynb #c478d6b1
 def run(args: Namespace, notes: Notes) -> None:
     """Train a model and save it."""
-    check_outputs(args)
+    check_paths(args)
     get_method(args.method)
     data = read(args)
     introduce(data, notes, hindrances(data, args.supervision))

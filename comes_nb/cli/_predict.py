@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['run']
 
-# %% ../../nbs/api/cli/predict.ipynb #f89692f9
+# %% ../../nbs/api/cli/predict.ipynb #b92f7b73
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from ._inputs import check_outputs, guarded, identifiers, options_for, size
+from ._inputs import check_paths, guarded, identifiers, options_for, size
 from ._tables import DECIMALS, table_format, write_table
 from ._terminal import Notes, is_warning
 from ..data._cells import listing
@@ -99,7 +99,7 @@ def _chunks(model: ComesClassifier, args: Namespace) -> Iterator[Dataset]:
         guarded(args, data)
         yield from (_part(data, slice(i, i + rows)) for i in range(0, len(data.labels), rows))
 
-# %% ../../nbs/api/cli/predict.ipynb #3416627f
+# %% ../../nbs/api/cli/predict.ipynb #d91d3bb9
 def _predictions(model: ComesClassifier, args: Namespace, tally: _Tally) -> Iterator[pd.DataFrame]:
     with tqdm(unit=" rows", delay=2, leave=False, disable=args.quiet or None) as bar:
         for data in _chunks(model, args):
@@ -119,7 +119,7 @@ def _predictions(model: ComesClassifier, args: Namespace, tally: _Tally) -> Iter
 
 def run(args: Namespace, notes: Notes) -> None:
     """Write a model's predictions for a file."""
-    check_outputs(args)
+    check_paths(args)
     table_format(args.output)
     tally = _Tally()
     write_table(args.output, _predictions(load_model(args.model, embed=args.embed), args, tally))

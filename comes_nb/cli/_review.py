@@ -5,17 +5,17 @@
 # %% auto #0
 __all__ = ['run']
 
-# %% ../../nbs/api/cli/review.ipynb #1fe111fe
+# %% ../../nbs/api/cli/review.ipynb #aa4e22a3
 from argparse import Namespace
 
-from ._inputs import as_truth, check_outputs, introduce, read
+from ._inputs import as_truth, check_paths, introduce, read
 from ._terminal import Notes
 from ..quality.review import review_sheet, write_sheet
 
-# %% ../../nbs/api/cli/review.ipynb #b7b7b95e
+# %% ../../nbs/api/cli/review.ipynb #b94029e0
 def run(args: Namespace, notes: Notes) -> None:
     """Write a review sheet, and say how to bring it back."""
-    check_outputs(args)
+    check_paths(args)
     data = read(args)
     introduce(data, notes)
     how_many = {} if args.rows is None else {"rows": args.rows}
