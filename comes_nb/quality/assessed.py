@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['identities', 'Assessed']
 
-# %% ../../nbs/api/quality/assessed.ipynb #e2688dc4
+# %% ../../nbs/api/quality/assessed.ipynb #e925f4f6
 import os
 from collections.abc import Callable
 from typing import Any
@@ -21,7 +21,7 @@ from ..data.digests import row_digests, text_digests
 from ..notes import warn_of
 from ..pictures.files import Pictures
 from . import alarms
-from .assessment import Scored, assess, unmeasured
+from .assessment import Scored, assess, some_rows, unmeasured
 from .excerpts import excerpts, text_columns
 from .from_tags import Tagging
 from .held_out import Refit, refitted, tagging_of, tags_of
@@ -43,33 +43,45 @@ def identities(data: Dataset, texts: list[str], features: Callable[[], Features]
         return np.sum([text_digests(column) for _, column in columns.items()], axis=0)
     return row_digests(features())
 
-# %% ../../nbs/api/quality/assessed.ipynb #131bcd90
+# %% ../../nbs/api/quality/assessed.ipynb #2da357a4
 _SUSPECTS, _PER_LABEL = 10, 3  # enough to show what kinds of mistakes there are
+_BLOCK = 2**22  # cells at a time, to bound temporary arrays
 
 
-def _suspects(
-    data: Dataset, tags: np.ndarray, beliefs: np.ndarray | None, supervision: str
-) -> list[dict[str, Any]]:
+def _most_doubted(
+    data: Dataset, supervision: str, beliefs: np.ndarray, rows: slice
+) -> pd.DataFrame:
+    tags = tags_of(data, supervision, rows)
+    wrong = np.nan_to_num(np.abs(tags - beliefs[rows]), copy=False)
+    if data.checked is not None:
+        wrong[~np.isnan(data.checked[rows])] = 0
+    label = wrong.argmax(axis=1)
+    cell = np.arange(len(label)), label
+    return pd.DataFrame({"label": label, "chance": wrong[cell], "tagged": tags[cell]})
+
+
+def _suspects(data: Dataset, supervision: str, beliefs: np.ndarray | None) -> list[dict[str, Any]]:
     if beliefs is None:
         return []
-    wrong = np.nan_to_num(np.abs(tags - beliefs), copy=False)
-    if data.checked is not None:
-        wrong[~np.isnan(data.checked)] = 0
-    worst = pd.DataFrame({"label": wrong.argmax(axis=1), "chance": wrong.max(axis=1)})
+    n, q = beliefs.shape
+    blocks = (slice(start, start + 1 + _BLOCK // q) for start in range(0, n, 1 + _BLOCK // q))
+    worst = pd.concat(
+        [_most_doubted(data, supervision, beliefs, b) for b in blocks], ignore_index=True
+    )
     worst = worst[worst.chance > 0].sort_values("chance", ascending=False, kind="stable")
-    worst = worst.groupby("label").head(max(_PER_LABEL, _SUSPECTS // tags.shape[1]))
+    worst = worst.groupby("label").head(max(_PER_LABEL, _SUSPECTS // q))
     remove = "rule out" if supervision == "complementary" else "remove"
     return [
         {
             "row": row,
             "label": data.label_names[label],
             "probability_wrong": chance,
-            "action": remove if tags[row, label] else "add",
+            "action": remove if tagged else "add",
         }
-        for row, label, chance in worst.head(_SUSPECTS).itertuples()
+        for row, label, chance, tagged in worst.head(_SUSPECTS).itertuples()
     ]
 
-# %% ../../nbs/api/quality/assessed.ipynb #7082a870
+# %% ../../nbs/api/quality/assessed.ipynb #46634a16
 _CROSS_FITTED = (
     "Measured on {} checked rows, each scored by a model that had not seen its true labels. "
     "The intervals hold if those rows were chosen at random."
@@ -91,16 +103,19 @@ def _held_out(
 
 
 def _findings(
-    data: Dataset, held: HeldOut | str, tags: np.ndarray, tagging: Tagging
+    data: Dataset, held: HeldOut | str, supervision: str, tagging: Tagging
 ) -> dict[str, Any]:
     if isinstance(held, str):
         return {"quality": unmeasured(held), "page": {}, "notes": []}
-    checked = np.flatnonzero(np.isin(held.rows, measuring_rows(data)))
-    truth = tags[:0] if data.checked is None else data.checked[held.rows[checked]]
-    scored = Scored(held.probabilities, held.predicted, tags[held.rows], checked, truth)
+    measuring = np.isin(held.rows, measuring_rows(data))
+    used = np.union1d(np.flatnonzero(measuring), some_rows(*held.predicted.shape, _BLOCK))
+    rows, checked = held.rows[used], np.flatnonzero(measuring[used])
+    tags = tags_of(data, supervision, rows)
+    truth = tags[:0] if data.checked is None else data.checked[rows[checked]]
+    scored = Scored(held.probabilities[used], held.predicted[used], tags, checked, truth)
     return assess(scored, data.label_names, tagging, _CROSS_FITTED.format(len(checked)))
 
-# %% ../../nbs/api/quality/assessed.ipynb #437dbe17
+# %% ../../nbs/api/quality/assessed.ipynb #b1cec77e
 class Assessed:
     """The part of a classifier that measures it and writes its report."""
 
@@ -112,21 +127,21 @@ class Assessed:
     false_tag_rate: object
     _excerpts: Excerpts = ()
 
-    def _tagging(self, tags: np.ndarray) -> Tagging:
+    def _tagging(self, data: Dataset) -> Tagging:
         given = self.false_tag_rate is not None or not isinstance(self.priors, str | None)
-        return tagging_of(self._fitted, self.supervision, tags, not given or callable(self.priors))
+        return tagging_of(self._fitted, self.supervision, data, not given or callable(self.priors))
 
     def _assess(
         self, data: Dataset, X: Features, refit: Refit, groups: ArrayLike | None = None
     ) -> None:
-        tags, texts = tags_of(data, self.supervision), text_columns(data)
+        (n, q), texts = data.labels.shape, text_columns(data)
         digests = identities(data, texts, lambda: X)
         groups = digests if groups is None else np.asarray(groups)
         held = _held_out(self._fitted, X, refit, groups, measuring_rows(data))
-        found = _findings(data, held, tags, self._tagging(tags))
-        suspects = _suspects(data, tags, self._fitted.soft_labels, self.supervision)
+        found = _findings(data, held, self.supervision, self._tagging(data))
+        suspects = _suspects(data, self.supervision, self._fitted.soft_labels)
         self._excerpts = excerpts(data, np.array([suspect["row"] for suspect in suspects], int))
-        title = f"A model of {data.name or 'the data'}: {len(tags)} rows, {tags.shape[1]} labels"
+        title = f"A model of {data.name or 'the data'}: {n} rows, {q} labels"
         self.report_ |= {
             "quality": found["quality"],
             "page": found["page"]
@@ -136,7 +151,7 @@ class Assessed:
         if "validation" in self.report_:
             losses = ("hamming_loss", "ranking_loss")
             self.report_["validation"] = {name: found["quality"][name]["value"] for name in losses}
-        notes = alarms.too_few_to_learn(len(tags)) + found["notes"]
+        notes = alarms.too_few_to_learn(n) + found["notes"]
         self.report_.setdefault("notes", []).extend(notes)
         warn_of(notes)
 

@@ -24,7 +24,7 @@ from .seen import trained_share
 from ..rows import Features
 from ..tasks.base import Fitted
 
-# %% ../../nbs/api/quality/evaluation.ipynb #d91b61b0
+# %% ../../nbs/api/quality/evaluation.ipynb #7ed47aee
 class Model(Protocol):
     """What is needed of a fitted `ComesClassifier`."""
 
@@ -35,7 +35,7 @@ class Model(Protocol):
 
     def _features(self, X: Dataset) -> Features: ...
 
-    def _tagging(self, tags: np.ndarray) -> Tagging: ...
+    def _tagging(self, data: Dataset) -> Tagging: ...
 
     def decision_function(self, X: Dataset) -> np.ndarray:
         """Return the scores."""
@@ -112,7 +112,7 @@ def _training_warning(share: float) -> str:
         "are too good. Evaluate on other rows, or quote those that fit gave, which are cross-fitted."
     )
 
-# %% ../../nbs/api/quality/evaluation.ipynb #2a20d219
+# %% ../../nbs/api/quality/evaluation.ipynb #890a0400
 def _plain_metrics(labels: np.ndarray, scores: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
     complete = ~np.isnan(labels).any(axis=1)
     if not complete.any():
@@ -160,7 +160,7 @@ def evaluate_model(model: Model, data: Dataset, *, exact: bool = False) -> dict[
         tags = np.full_like(tags, np.nan)
     basis = f"Measured against the true labels of {len(rows)} rows."
     scored = Scored(chances, predicted, tags, rows, truth)
-    found = assess(scored, model.label_names_, model._tagging(tags), basis)
+    found = assess(scored, model.label_names_, model._tagging(data), basis)
     if share := _trained_share(model, data, some):
         notes.append(_training_warning(share))
         found["quality"]["verdict"] = "These figures include training rows, and must not be quoted."

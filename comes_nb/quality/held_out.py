@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Refit', 'refitted', 'tags_of', 'tagging_of']
 
-# %% ../../nbs/api/quality/held_out.ipynb #c05800c3
+# %% ../../nbs/api/quality/held_out.ipynb #2cea6c46
 from collections.abc import Callable
 
 import numpy as np
@@ -13,6 +13,7 @@ import pandas as pd
 
 from ..data.dataset import Dataset
 from ..labels import as_candidates
+from ..noise.independent import ASSUMPTIONS
 from .from_tags import Tagging
 from .intervals import divide
 from ..rows import Features
@@ -42,26 +43,24 @@ def refitted(X: Features, refit: Refit, groups: np.ndarray, checked: np.ndarray)
         predicted.append(fitted.decide(scores))
     return HeldOut(np.concatenate(parts), np.vstack(chances), np.vstack(predicted))
 
-# %% ../../nbs/api/quality/held_out.ipynb #a63ba24a
+# %% ../../nbs/api/quality/held_out.ipynb #0a7a46d6
 _LEVEL = 0.05  # of the test for a pattern
 
 
-def tags_of(data: Dataset, supervision: str) -> np.ndarray:
-    """Return the labels as candidates, with NaN where nobody was asked."""
-    tags = as_candidates(data.labels, supervision).astype(np.float32)
-    return tags if data.unknown is None else np.where(data.unknown, np.nan, tags)
+def tags_of(data: Dataset, supervision: str, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+    """Return some rows' labels as candidates, with NaN where nobody was asked."""
+    tags = as_candidates(data.labels[rows], supervision).astype(np.float32)
+    return tags if data.unknown is None else np.where(data.unknown[rows], np.nan, tags)
 
 
-def tagging_of(fitted: Fitted, supervision: str, tags: np.ndarray, estimated: bool) -> Tagging:
-    """Return what a model assumes of these tags' errors."""
-    false_tags, misses = (
-        supervision != "single-positive",
-        supervision in ("single-positive", "noisy"),
-    )
+def tagging_of(fitted: Fitted, supervision: str, data: Dataset, estimated: bool) -> Tagging:
+    """Return what a model assumes of the errors of some data's tags."""
+    false_tags, misses = ASSUMPTIONS[supervision].adds, ASSUMPTIONS[supervision].drops
     if fitted.noise is not None:
         rates = fitted.noise.false_tag_rate, fitted.noise.miss_rate
     else:
-        tagged = divide(np.nansum(tags, axis=0, dtype=float), (~np.isnan(tags)).sum(axis=0))
+        asked = len(data.labels) if data.unknown is None else (~data.unknown).sum(axis=0)
+        tagged = as_candidates(divide(data.labels.sum(axis=0, dtype=int), asked), supervision)
         true = tagged if fitted.priors is None else fitted.priors
         rates = false_tags * divide(tagged - true, 1 - true), misses * divide(true - tagged, true)
     test = fitted.report.get("lemma_1")
