@@ -104,6 +104,20 @@ def test_no_estimate_rests_on_a_rejected_assumption(world, checked):
     assert all(quality[n]["value"] is None and holds(quality[n], true[n]["value"]) for n in NAMES)
 
 
+def test_clean_tags_are_not_corrected_for_errors_that_they_lack(world):
+    tags = rule_out(world.truth, 0.6, seed=0)
+    model, _ = fit(world.X[TRAIN], tags[TRAIN], false_tag_rate=0.4, learner="kernel")
+    true = metrics.hamming_loss(world.truth[TEST], model.predict(world.X[TEST]))
+    alike, clean = (
+        evaluate_model(model, cn.Dataset(world.X[TEST], labels[TEST].astype(np.uint8)))
+        for labels in (tags, world.truth)
+    )
+    assert alike["quality"]["source"] == "tags" and holds(alike["quality"]["hamming_loss"], true)
+    assert "no true tag is missing" in alike["quality"]["basis"]
+    assert clean["quality"]["source"] == "range" and "--exact" in clean["quality"]["basis"]
+    assert not clean["notes"]
+
+
 class Memory(nn.Module):
     """Knows the true labels that it was shown, and nothing else."""
 
@@ -221,6 +235,10 @@ def test_no_figure_is_impossible(seed, n, q, kind):
     for part in (quality, *quality["labels"].values()):
         for figure in (part[name] for name in (*NAMES, "f1") if name in part):
             assert 0 <= figure["low"] <= figure["value"] <= figure["high"] <= 1
+            assert figure["low"] < figure["high"]
+        precision, recall = part["precision"]["value"], part["recall"]["value"]
+        f1 = part.get("f1", quality["micro_f1"])["value"]
+        assert f1 * (precision + recall) == pytest.approx(2 * precision * recall, abs=1e-3)
     assert all(0 <= value <= 1 for value in quality["constant_guess"].values())
 
 

@@ -50,11 +50,11 @@ STYLE = """
 }
 """
 
-# %% ../../nbs/api/quality/templates.ipynb #8c0b5754
+# %% ../../nbs/api/quality/templates.ipynb #a7cd1a5f
 SUMMARY = """
 <p class="verdict">{{ quality.verdict }}</p>
 {% for note in warnings %}<p class="warning">{{ note }}</p>{% endfor %}
-{% if quality.source != "none" %}
+{% if not overall.empty %}
 <table>
 <thead><tr><th></th>{% for column in overall %}<th>{{ column | capitalize }}</th>{% endfor %}
 <th aria-hidden="true">Scale of 0 to 1</th></tr></thead>

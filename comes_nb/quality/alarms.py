@@ -26,7 +26,7 @@ def has_signal(labels: np.ndarray, scores: np.ndarray) -> bool:
     agreement = (centred * (scores - scores.mean(axis=0))).sum(axis=1)
     return bool(agreement.sum() > _Z * np.sqrt((agreement**2).sum()) > 1e-9)
 
-# %% ../../nbs/api/quality/alarms.ipynb #5bda723e
+# %% ../../nbs/api/quality/alarms.ipynb #d3596e4d
 def is_ahead(measured: Measured) -> bool:
     """Say whether the predictions beat a constant guess in Hamming loss or in F1."""
     loss, f1 = (measured.figures[name][0, -1] for name in ("hamming_loss", "micro_f1"))
@@ -40,7 +40,7 @@ def is_ahead(measured: Measured) -> bool:
 def constant_guess_warning(signal: bool) -> str:
     """Return the warning, with the advice that fits its cause."""
     advice = (
-        "Its scores do rank the rows, so another decision may help, such as f1 or a top k."
+        "Its scores do rank the rows, so --decision f1, or --top-k when predicting, may help."
         if signal
         else "It found nothing in the features that goes with the tags."
     )

@@ -99,8 +99,8 @@ def _from_checked(scored: Scored, names: Sequence[str], basis: str) -> _Found:
     quality = _with_labels(quality, measured, predicted, names)
     return _Found(quality, page, not alarms.is_ahead(measured))
 
-# %% ../../nbs/api/quality/assessment.ipynb #73f163db
-_MOST_CELLS = 1_000_000  # more would cost time, and narrow no interval that matters
+# %% ../../nbs/api/quality/assessment.ipynb #333f303c
+_MOST_CELLS = 500_000  # more would cost time, and narrow no interval that matters
 _FEWEST_ROWS = 100  # however many labels there are
 
 
@@ -117,7 +117,7 @@ def _from_tags(scored: Scored, names: Sequence[str], tagging: Tagging, signal: b
     basis = wording.basis_in_tags(len(tags), tagging, wrong)
     ranges = {n: {"low": float(limits[n][1, -1]), "high": float(limits[n][2, -1])} for n in NAMES}
     patterned = {"if_patterned": ranges | {"errors": wording.errors_of(tagging)}}
-    if tagging.rejected:
+    if tagging.rejected or tagging.unlike:
         return _Found(_plain(limits, len(tags), "range", basis) | patterned, {})
     measured = against_tags(tags, predicted, chances, tagging, limits)
     if tagging.estimated and not signal:

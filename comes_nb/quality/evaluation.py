@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Model', 'evaluate_model']
 
-# %% ../../nbs/api/quality/evaluation.ipynb #2f7a843d
+# %% ../../nbs/api/quality/evaluation.ipynb #4165e560
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -17,10 +17,11 @@ from ..data._tables.tags import positions
 from ..data.dataset import Dataset
 from .assessed import identities
 from .assessment import Scored, assess
-from .from_tags import Tagging
+from .from_tags import Tagging, stand_in
 from .held_out import tags_of
 from .review import measuring_rows
 from .seen import trained_share
+from .wording import TRUSTING
 from ..rows import Features
 from ..tasks.base import Fitted
 
@@ -97,6 +98,16 @@ def _truth(data: Dataset, exact: bool, supervision: str) -> tuple[np.ndarray, np
     against = f"the file's weak {supervision} labels (if they are correct, say --exact)"
     return every[:0], data.labels[:0], against
 
+# %% ../../nbs/api/quality/evaluation.ipynb #a3a79f5e
+_Z, _DRIFT = 3, 0.1  # the gap must be beyond chance, and more than a tenth of the true labels
+
+
+def _is_unlike(tags: np.ndarray, tagging: Tagging, priors: np.ndarray | None) -> bool:
+    if priors is None or tagging.wrong_share(tags) < TRUSTING:
+        return False
+    gaps = np.nansum(stand_in(tags, tagging.false_tag_rate, tagging.miss_rate) - priors, axis=1)
+    return bool(abs(gaps.mean()) > max(_Z * gaps.std() / len(gaps) ** 0.5, _DRIFT * priors.sum()))
+
 # %% ../../nbs/api/quality/evaluation.ipynb #da8ddb04
 def _trained_share(model: Model, data: Dataset, scored: np.ndarray) -> float:
     if (kept := model.report_.get("training_rows")) is None:
@@ -112,7 +123,7 @@ def _training_warning(share: float) -> str:
         "are too good. Evaluate on other rows, or quote those that fit gave, which are cross-fitted."
     )
 
-# %% ../../nbs/api/quality/evaluation.ipynb #890a0400
+# %% ../../nbs/api/quality/evaluation.ipynb #912180e3
 def _plain_metrics(labels: np.ndarray, scores: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
     complete = ~np.isnan(labels).any(axis=1)
     if not complete.any():
@@ -160,7 +171,9 @@ def evaluate_model(model: Model, data: Dataset, *, exact: bool = False) -> dict[
         tags = np.full_like(tags, np.nan)
     basis = f"Measured against the true labels of {len(rows)} rows."
     scored = Scored(chances, predicted, tags, rows, truth)
-    found = assess(scored, model.label_names_, model._tagging(data), basis)
+    tagging = model._tagging(data)
+    unlike = not len(rows) and _is_unlike(tags, tagging, model._fitted.priors)
+    found = assess(scored, model.label_names_, replace(tagging, unlike=unlike), basis)
     if share := _trained_share(model, data, some):
         notes.append(_training_warning(share))
         found["quality"]["verdict"] = "These figures include training rows, and must not be quoted."

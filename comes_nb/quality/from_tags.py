@@ -21,7 +21,7 @@ from comes_nb.quality.figures import (
 )
 from .intervals import divide, ratio, share
 
-# %% ../../nbs/api/quality/from_tags.ipynb #201ea133
+# %% ../../nbs/api/quality/from_tags.ipynb #c2d1ae4f
 @dataclass(frozen=True)
 class Tagging:
     """What is assumed about the errors of the tags.
@@ -36,6 +36,8 @@ class Tagging:
         Whether these rates were estimated, rather than fixed by the user's priors.
     rejected : bool
         Whether checked rows have shown that the tags do not err at random at such rates.
+    unlike : bool
+        Whether the tags at hand are too many or too few to have come about as training's did.
     """
 
     false_tags: bool
@@ -44,6 +46,7 @@ class Tagging:
     miss_rate: np.ndarray
     estimated: bool = True
     rejected: bool = False
+    unlike: bool = False
 
     def wrong_share(self, tags: np.ndarray) -> float:
         """Return the number of false and missing tags that the rates imply, per tag."""
@@ -103,7 +106,7 @@ def _other_rates(
         others += [(a, limit) for limit in _rate_limits(b, chances, 1, 1 - tagged)]
     return others
 
-# %% ../../nbs/api/quality/from_tags.ipynb #d30b7d04
+# %% ../../nbs/api/quality/from_tags.ipynb #c834a6b4
 def against_tags(
     tags: np.ndarray, predicted: np.ndarray, chances: np.ndarray, tagging: Tagging, limits: Figures
 ) -> Measured:
@@ -122,5 +125,9 @@ def against_tags(
                 np.maximum(own[2], figures[name][2]),
             )
     for name, own in measured.figures.items():
-        own.clip(*limits[name][1:], out=own)
+        outside = (own[0] < limits[name][1]) | (own[0] > limits[name][2])
+        own[:] = np.where(outside, [own[0], *limits[name][1:]], own).clip(*limits[name][1:])
+    precision, recall, f1 = (measured.figures[n] for n in ("precision", "recall", "micro_f1"))
+    f1[0] = divide(2 * precision[0] * recall[0], precision[0] + recall[0])
+    f1[1], f1[2] = f1.min(axis=0), f1.max(axis=0)
     return measured

@@ -16,7 +16,7 @@ from ..data._cells import tidy
 from .figures import NAMES
 from .from_tags import Tagging
 
-# %% ../../nbs/api/quality/wording.ipynb #a15ddfd7
+# %% ../../nbs/api/quality/wording.ipynb #9fae4d93
 Quality = dict[str, Any]
 REVIEW = "For figures to quote, check 100 rows: `comes-nb review`, or `review_sheet` in Python."
 TRUSTING = 0.03  # wrong tags per tag; below it, the correction hardly moves a figure
@@ -28,14 +28,26 @@ def errors_of(tagging: Tagging) -> str:
     return f"{' and '.join(kinds)} tags"
 
 
+def _certain(tagging: Tagging) -> str:
+    if tagging.false_tags and tagging.misses:
+        return "With errors both ways, no range holds if they follow a pattern."
+    taken = "no true tag is missing" if tagging.false_tags else "no tag is false"
+    return f"All figures assume that {taken}; if that is not so, fit with `--supervision noisy`."
+
+
 def basis_in_tags(rows: int, tagging: Tagging, wrong_share: float) -> str:
     """Say what an estimate from unchecked tags assumes."""
     errors = errors_of(tagging)
+    if tagging.unlike:
+        return (
+            "No estimate: these rows are tagged much more or less often than the training rows, "
+            "so the error rates of those do not apply. If these tags are correct, say `--exact`. "
+            f"{_certain(tagging)}"
+        )
     if tagging.rejected:
         return (
             "No estimate: the checked rows contradict what one from tags would assume, as they do "
-            f"when {errors} follow a pattern. Only the range that the tags of {rows} rows allow is "
-            f"given. {REVIEW}"
+            f"when {errors} follow a pattern. {_certain(tagging)} {REVIEW}"
         )
     assumption = (
         f"The model takes {'nearly ' * (wrong_share > 0.001)}every tag for true, so these figures "
@@ -46,15 +58,16 @@ def basis_in_tags(rows: int, tagging: Tagging, wrong_share: float) -> str:
         f"that {'the model estimated' if tagging.estimated else 'the priors imply'}. People's "
         "mistakes seldom do."
     )
-    return f"Estimated from the unchecked tags of {rows} rows. {assumption} {REVIEW}"
+    opening = f"Estimated from the unchecked tags of {rows} rows."
+    return f"{opening} {assumption} {_certain(tagging)} {REVIEW}"
 
-# %% ../../nbs/api/quality/wording.ipynb #5baf8f94
+# %% ../../nbs/api/quality/wording.ipynb #2fbcb6e4
 def verdict(quality: Quality, useless: bool, trusting: bool = False) -> str:
     """Sum up the figures in a sentence. A `trusting` model takes every tag for true."""
     if useless:
         return "The model's predictions are no better than a constant guess."
     if quality["source"] in ("range", "none"):
-        return "How good the model is cannot be told until some random rows are checked."
+        return "How good the model is cannot be told without some rows of true labels."
     recall, precision = (f"{quality[name]['value']:.0%}" for name in ("recall", "precision"))
     if trusting:
         return (
@@ -72,7 +85,7 @@ def verdict(quality: Quality, useless: bool, trusting: bool = False) -> str:
         f"right, which is {'clearly' if clear else 'not clearly'} better than a constant guess."
     )
 
-# %% ../../nbs/api/quality/wording.ipynb #f8ae2433
+# %% ../../nbs/api/quality/wording.ipynb #b8287570
 def value_text(figure: dict[str, Any], digits: int = 3) -> str:
     """Write a figure's value."""
     unknown = figure["value"] is None or (figure["value"], figure["low"], figure["high"]) == (
@@ -94,15 +107,16 @@ def overall_table(quality: Quality) -> pd.DataFrame:
         "value": [value_text(quality[name]) for name in NAMES],
         "95% interval": [range_text(quality[name]) for name in NAMES],
     }
-    if quality["source"] == "range":
+    if quality["source"] in ("range", "none"):
         columns = {}
     if constant := quality["constant_guess"]:
         columns["constant guess"] = [f"{constant[name]:.3f}" for name in NAMES]
-    if limits := quality["if_patterned"]:
+    limits = quality["if_patterned"]
+    if limits and any((limits[name]["low"], limits[name]["high"]) != (0, 1) for name in NAMES):
         columns[f"if {limits['errors']} follow a pattern"] = [range_text(limits[n]) for n in NAMES]
     return pd.DataFrame(columns, list(NAMES))
 
-# %% ../../nbs/api/quality/wording.ipynb #74ce7469
+# %% ../../nbs/api/quality/wording.ipynb #8ed1df15
 LABEL_NAMES = {"precision": "Precision", "recall": "Recall", "f1": "F1"} | {
     name: NAMES[name] for name in ("hamming_loss", "ranking_loss")
 }
@@ -118,8 +132,8 @@ def commonest(quality: Quality, most: int) -> list[str]:
 def as_text(quality: Quality, labels: bool = False, most: int = 30) -> str:
     """Lay out a `quality_` for a terminal, with the `most` commonest labels if asked."""
     parts = [textwrap.fill(quality[part], 100) for part in ("verdict", "basis")]
-    if quality["source"] != "none":
-        parts.insert(1, textwrap.indent(overall_table(quality).to_string(), "  "))
+    if not (overall := overall_table(quality)).empty:
+        parts.insert(1, textwrap.indent(overall.to_string(), "  "))
     if labels and quality["labels"]:
         shown = {name: quality["labels"][name] for name in commonest(quality, most)}
         rows = [
@@ -133,5 +147,9 @@ def as_text(quality: Quality, labels: bool = False, most: int = 30) -> str:
         names = ["".join(filter(str.isprintable, tidy(name))) for name in shown]
         table = pd.DataFrame(rows, names, ["true rows", "precision", "recall", "F1"])
         rest = len(quality["labels"]) - len(shown)
-        parts += [textwrap.indent(table.to_string(), "  "), *[f"  and {rest} more"] * (rest > 0)]
+        parts += [
+            "",
+            textwrap.indent(table.to_string(), "  "),
+            *[f"  and {rest} more"] * (rest > 0),
+        ]
     return "\n".join(parts)
