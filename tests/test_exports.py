@@ -358,3 +358,10 @@ def test_exports_of_annotation_and_survey_tools(write):
     assert is_right(load(write(json.dumps(studio), "studio.json")))
     boxes = pd.DataFrame(Y, columns=NAMES).replace({0: "Unchecked", 1: "Checked"})
     assert is_right(load(write(table(**boxes)), NAMES))
+
+
+def test_empty_tag_cells_warn_only_if_they_look_unlabelled(write):
+    assert not warnings(load(write(table(tags=["a", "", "b", "a"] * 10))))
+    assert "--missing-labels unknown" in warnings(
+        load(write(table(tags=["a", "b"] * 15 + [""] * 10)))
+    )

@@ -276,7 +276,19 @@ def _flag_matrix(frame: pd.DataFrame, minus_is_missing: bool = False) -> np.ndar
         )
     return np.ascontiguousarray(np.maximum(matrix, -1).T)
 
-# %% ../../../nbs/api/data/tables/tags.ipynb #35a1e50b
+# %% ../../../nbs/api/data/tables/tags.ipynb #977dcac5
+def _about_blanks(column: pd.Series, blank: np.ndarray) -> str:
+    """Rows without tags are normal. Most rows, or a run that chance would not give, may be unlabelled."""
+    edges = np.flatnonzero(np.diff(blank, prepend=False, append=False))
+    longest, share = (edges[1::2] - edges[::2]).max(), blank.mean()
+    is_odd = share > 0.5 or len(blank) * share**longest < 0.001  # the chance of such a run
+    return (
+        f"{'Warning: ' * bool(is_odd)}{blank.sum()} empty cells in column {column.name!r}, first in "
+        f"{column.index.name} {column.index[blank.argmax()]}, count as rows with no tag; if nobody "
+        "looked at them, say --missing-labels unknown."
+    )
+
+
 def read_labels(
     frame: pd.DataFrame, options: Options, notes: list[str]
 ) -> tuple[list[str], np.ndarray]:
@@ -293,10 +305,7 @@ def read_labels(
                 f"Warning: {min(said)!r} alone counts as missing; if it is a tag, say --literal-tags."
             )
         if blank.any() and options.missing_labels is None:
-            notes.append(
-                f"Warning: {blank.sum()} empty cells in column {column.name!r}, first in {column.index.name} "
-                f"{column.index[blank.argmax()]}, count as rows with no tag (see --missing-labels)."
-            )
+            notes.append(_about_blanks(column, blank))
         missing = missing | blank
     else:
         names, matrix = list(frame.columns), _flag_matrix(frame, options.missing_labels is not None)
