@@ -320,7 +320,7 @@ def test_chunks_add_up_to_the_whole(tickets, write):
         chunks = list(load_chunks(path, 5, encoder=whole.encoder))
         assert [chunk.X.shape[0] for chunk in chunks] == [5, 5, 2], path.name
         assert [text for chunk in chunks for text in chunk.ids.iloc[:, -1]] == TEXTS
-        assert (chunks[1].X != whole.X[5:10]).sum() == 0 and chunks[2].files == [path]
+        assert (whole.X[5:10] != chunks[1].X).sum() == 0 and chunks[2].files == [path]
 
 
 def test_weights_and_groups_are_not_features(write):
