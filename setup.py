@@ -32,7 +32,7 @@ setup(
     packages=[*find_packages(include=["comes_nb*"]), *shipped],
     package_dir=shipped,
     package_data={
-        "comes_nb.notebooks": ["*.ipynb", "*.csv", "*.toml"],
+        "comes_nb.notebooks": ["*.ipynb", "*.csv", "*.gz", "*.toml"],
         "comes_nb._book.nbs": ["**/*.ipynb", "**/*.csv", "**/*.json", "**/*.toml"],
         "comes_nb._book.docs": ["*.md", "*.png"],
         "comes_nb._book.figures": ["*.*", "runs/**/*.json"],
