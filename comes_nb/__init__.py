@@ -5,25 +5,43 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/api/package.ipynb #52c4163f
+# %% ../nbs/api/package.ipynb #635398af
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from comes_nb import _moved
 
 if TYPE_CHECKING:
+    from comes_nb.cleaning import suspect_tags
     from comes_nb.data.dataset import Dataset
     from comes_nb.estimator import ComesClassifier, load_model
     from comes_nb.loading import load
     from comes_nb.methods.registry import register
+    from comes_nb.notes import ComesWarning
+    from comes_nb.quality.evaluation import evaluate_model
+    from comes_nb.quality.review import review_sheet, with_answers, write_sheet
     from comes_nb.tasks.base import Method
 
-# %% ../nbs/api/package.ipynb #5fc228ef
+# %% ../nbs/api/package.ipynb #df3dea37
 __version__ = "0.1.0"
 __all__ = ["ComesClassifier", "Dataset", "Method", "load", "load_model", "register"]
+__all__ += [
+    "ComesWarning",
+    "evaluate_model",
+    "review_sheet",
+    "suspect_tags",
+    "with_answers",
+    "write_sheet",
+]
 
 _HOMES = {
     "ComesClassifier": "estimator",
+    "ComesWarning": "notes",
+    "evaluate_model": "quality.evaluation",
+    "review_sheet": "quality.review",
+    "suspect_tags": "cleaning",
+    "with_answers": "quality.review",
+    "write_sheet": "quality.review",
     "Dataset": "data.dataset",
     "Method": "tasks.base",
     "load": "loading",

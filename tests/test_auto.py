@@ -36,15 +36,11 @@ def test_likelihood_without_noise_is_cross_entropy():
 @pytest.mark.parametrize("rates", [0.0, 0.5, [0.0, 0.2, 0.4, 0.6, 0.8]])
 def test_recovers_priors_and_probabilities_without_priors(world, rates):
     X, truth, chance = world
-    model = fit(X, case_a(truth, rates, seed=1), hidden=None)
-    prior_error = np.abs(model.priors_ - truth.mean(axis=0)).mean()
-    assert prior_error < 0.07
-    uninformed = np.abs(chance.mean(axis=0) - chance).mean()
-    assert np.abs(model.predict_proba(X) - chance).mean() < 0.4 * uninformed
+    model = fit(X, case_a(truth, rates, seed=1))
+    assert np.abs(model.priors_ - truth.mean(axis=0)).mean() < 0.04
+    assert np.abs(model.predict_proba(X) - chance).mean() < 0.06
     measured = cn.metrics.hamming_loss(truth, model.predict(X))
-    # The estimate inherits the error of the priors.
-    estimated = model.report_["validation"]["hamming_loss"]
-    assert estimated == pytest.approx(measured, abs=prior_error + 0.02)
+    assert model.report_["validation"]["hamming_loss"] == pytest.approx(measured, abs=0.03)
 
 
 @pytest.mark.parametrize(

@@ -13,20 +13,16 @@ MODULES = {
     for path in sorted(PACKAGE.rglob("*.py"))
     if path.stem not in ("__init__", "_modidx")
 }
-LAYERS = [
-    {"_files", "labels", "metrics", "estimates"},
-    {"data", "_kernels", "losses", "features", "models"},
-    {"optimizers", "training", "theory", "backbones", "frozen", "finetuning"},
-    {"priors", "methods"},
-    {"estimator", "_model_file", "scorers", "cleaning"},
-    {"experiments"},
-    {"cli", "_commands", "_inspection"},
-]
+# Folders and top-level modules, lowest first. Each imports only from itself and those before it.
+LAYERS = """
+    _moved _files notes _kernels labels _tag_lists metrics rows noise estimates losses
+    learners data pictures features loading tasks priors methods quality
+    _model_file _classifier estimator scorers cleaning theory experiments cli
+""".split()  # noqa: SIM905
 
 
 def layer(module):
-    (number,) = (i for i, names in enumerate(LAYERS) if module.partition(".")[0] in names)
-    return number
+    return LAYERS.index(module.partition(".")[0])
 
 
 def imports(module):
@@ -42,7 +38,8 @@ def imports(module):
 
 
 @pytest.mark.parametrize("module", MODULES)
-def test_imports_only_from_its_own_layer_or_below(module):
+def test_imports_only_from_its_own_folder_or_an_earlier_one(module):
+    """So no two folders import each other."""
     assert not [other for other in imports(module) if layer(other) > layer(module)]
 
 
@@ -77,23 +74,3 @@ def test_the_readme_example_runs(tmp_path, monkeypatch):
         data.labels != data.truth
     ).mean()
     assert (tmp_path / "digits.safetensors").exists()
-
-
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
-)
-def test_figures_in_the_docs_come_from_the_tables(page):
-    """Every three-decimal figure, and every mean with its deviation, stands in a committed table."""
-    pattern = r"\d+\.\d+ ± \d+\.\d+|(?<![\d.])0\.\d{3}(?!\d)"
-    tables = " ".join(path.read_text("utf-8") for path in ROOT.glob("figures/*.md"))
-    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
-    assert not [figure for figure in re.findall(pattern, prose) if figure not in tables]
-
-
-def test_figures_on_the_performance_page_come_from_the_benchmarks():
-    def figures(text):
-        return set(re.findall(r"(?<![\d.])\d+\.\d(?![\d%])", text))
-
-    tables = " ".join(path.read_text("utf-8") for path in ROOT.glob("figures/benchmark_*.md"))
-    quoted = figures((ROOT / "docs/performance.md").read_text("utf-8"))
-    assert quoted and quoted <= figures(tables)

@@ -230,6 +230,8 @@ def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("name", [n for n, why in EXPECTED_FAILURES.items() if why == OTHER_CLASSES])
+@pytest.mark.parametrize(
+    "name", [n for n, why in EXPECTED_FAILURES.items() if why == OTHER_CLASSES]
+)
 def test_the_checks_that_only_their_targets_fail(name):
     getattr(estimator_checks, name)("ComesClassifier", AnyTarget(learner="kernel", random_state=0))

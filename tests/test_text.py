@@ -19,7 +19,12 @@ from comes_nb.notes import ComesWarning
 pytestmark = pytest.mark.filterwarnings("ignore::comes_nb.notes.ComesWarning")
 NAMES = np.array(["billing", "delivery", "login"])
 PHRASES = {
-    "english": ["I was charged twice", "the parcel is late", "my password fails", "hello there you"],
+    "english": [
+        "I was charged twice",
+        "the parcel is late",
+        "my password fails",
+        "hello there you",
+    ],
     "japanese": ["二重に請求されました", "荷物が届きません", "ログインできない", "こんにちは"],
     "hindi": ["पैसे दो बार कटे", "पार्सल नहीं आया", "पासवर्ड गलत है", "नमस्ते आप सब"],
 }
@@ -33,7 +38,9 @@ def texts(language="english"):
 
 
 def model(**parameters):
-    return cn.ComesClassifier("bce", optimizer="adam", lr=0.02, random_state=0, **{"epochs": 20} | parameters)
+    return cn.ComesClassifier(
+        "bce", optimizer="adam", lr=0.02, random_state=0, **{"epochs": 20} | parameters
+    )
 
 
 @pytest.mark.parametrize("language", PHRASES)

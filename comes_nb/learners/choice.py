@@ -20,7 +20,7 @@ from .network import NetworkMaker, fit_network
 from .trees import fit_trees
 from ..rows import Rows
 
-# %% ../../nbs/api/learners/choice.ipynb #3ebe0361
+# %% ../../nbs/api/learners/choice.ipynb #1f0323b6
 LEARNERS: dict[str, Learner] = {"kernel": fit_kernel, "trees": fit_trees, "mlp": fit_network}
 Choice = str | BaseEstimator | NetworkMaker | None
 
@@ -39,7 +39,7 @@ def affordable_learners(problem: Problem) -> list[str]:
         "trees": d <= _TREE_COLUMNS and q <= _TREE_LABELS,
         "mlp": d <= _NETWORK_COLUMNS or n > MOST_KERNEL_ROWS or n * q > _MOST_VALUES,
     }
-    return [name for name in LEARNERS if fits[name]]
+    return [name for name in LEARNERS if fits.get(name, True)]
 
 
 def chosen_learners(choice: Choice, problem: Problem) -> dict[str, Learner]:

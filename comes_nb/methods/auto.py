@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['Estimate', 'AUTO']
 
-# %% ../../nbs/api/methods/auto.ipynb #2f5fce8c
+# %% ../../nbs/api/methods/auto.ipynb #4c392081
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
+from tqdm.auto import tqdm
 
 from ..estimates import weak_estimates
 from ..labels import ALL_SUPERVISIONS
@@ -30,7 +31,7 @@ from ..tasks.dependence import assumption_report
 from ..tasks.folds import combined, problem_of, without_copies
 from ..tasks.one_true import confidence
 
-# %% ../../nbs/api/methods/auto.ipynb #4b57a0c6
+# %% ../../nbs/api/methods/auto.ipynb #d643fbfd
 Estimate = tuple[TwoSided, np.ndarray]  # the noise, and the priors
 
 
@@ -43,7 +44,9 @@ def _estimate(task: Task, problem: Problem, learned: list[Learned]) -> Estimate:
 
 def _learn(task: Task, problem: Problem) -> tuple[dict[str, Learned], Estimate]:
     learners, estimate = chosen_learners(task.learner, problem), None
-    learned = {name: fit(problem) for name, fit in learners.items() if name != "mlp"}
+    quick = [name for name in learners if name != "mlp"]
+    bar = tqdm(quick, " and ".join(quick), unit="model", disable=not (task.progress and quick))
+    learned = {name: learners[name](problem) for name in bar}
     if "mlp" in learners:
         if learned or not is_pooled(task):
             estimate = _estimate(task, problem, list(learned.values()))
