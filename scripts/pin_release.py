@@ -48,7 +48,7 @@ def signature(function: Any) -> list[dict[str, Any]]:
     described = []
     for parameter in inspect.signature(function).parameters.values():
         default = parameter.default
-        entry = {"name": parameter.name, "kind": parameter.kind.name}
+        entry: dict[str, Any] = {"name": parameter.name, "kind": parameter.kind.name}
         if default is not parameter.empty:
             plain = isinstance(default, None | bool | int | float | str | tuple)
             entry["default"] = repr(default) if plain else None
@@ -163,7 +163,7 @@ def write_models() -> dict[str, Any]:
         model = f"{name}.safetensors"
         assert main(["fit", *reading, *training, *QUICK, "-o", model]) == 0
         assert main(["predict", model, *reading, "-o", f"{name}.predictions.csv"]) == 0
-        data = cn.load(reading[0], **({"pictures": "album"} if name == "pictures" else {}))
+        data = cn.load(reading[0], pictures="album" if name == "pictures" else None)
         expected[name] = outputs(cn.load_model(model), data) | {"reading": reading}
     return expected
 

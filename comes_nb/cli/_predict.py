@@ -99,7 +99,7 @@ def _chunks(model: ComesClassifier, args: Namespace) -> Iterator[Dataset]:
         guarded(args, data)
         yield from (_part(data, slice(i, i + rows)) for i in range(0, len(data.labels), rows))
 
-# %% ../../nbs/api/cli/predict.ipynb #d91d3bb9
+# %% ../../nbs/api/cli/predict.ipynb #4904f197
 def _predictions(model: ComesClassifier, args: Namespace, tally: _Tally) -> Iterator[pd.DataFrame]:
     with tqdm(unit=" rows", delay=2, leave=False, disable=args.quiet or None) as bar:
         for data in _chunks(model, args):
@@ -127,7 +127,7 @@ def run(args: Namespace, notes: Notes) -> None:
     notes.tell(tally.notes(), indent="  ")
     notes.say(
         f"Wrote {tally.rows} rows to {args.output}, with {tally.tags / tally.rows:.2f} tags per row"
-        + f"; {tally.untagged} rows have none" * bool(tally.untagged)
+        + f" and none in {tally.untagged} of them" * bool(tally.untagged)
         + "."
     )
     if not tally.tags:
