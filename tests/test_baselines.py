@@ -7,6 +7,10 @@ import pytest
 import torch
 from scipy.special import expit
 
+from comes_nb.data.digits import digit_features
+from comes_nb.experiments.protocols import UNTRAINED, inferred_grid
+from comes_nb.experiments.trials import Trial
+from comes_nb.learners.mlp import MLP
 from comes_nb.methods.ccmn import CCMN, PairwiseCCMN
 from comes_nb.methods.gdf_ctl import ctl_loss, gdf_loss
 from comes_nb.methods.mlcl import MLCLLoss
@@ -75,3 +79,18 @@ def test_mixture_estimators_equal_the_authors(oracle):
         assert estimate == pytest.approx(
             expected["value"][f"KM{version}"], abs=expected["abs_tolerance"]
         )
+
+
+def test_the_untrained_row_keeps_its_initial_weights():
+    (run,) = inferred_grid(["digits"], [UNTRAINED], 1)
+    trial = Trial(run, digit_features())
+    initial = MLP(trial.X.shape[1], run.settings["hidden"], 10, seed=run.seeds["model"])
+    for before, after in zip(initial.parameters(), trial.fit().network.parameters(), strict=True):
+        torch.testing.assert_close(after, before, atol=1e-10, rtol=0)
+
+
+def test_the_inferred_set_up_yields_to_a_row_and_spares_other_methods():
+    rows = ["comes-rl", {"method": "comes-rl", "options": {"beta": 0.0}}, "auto"]
+    flooded, own, auto, elsewhere, *_ = inferred_grid(["mirflickr-5000", "YeastCC"], rows, 1)
+    assert [run.options["beta"] for run in (flooded, own, elsewhere)] == [9, 0, 0]
+    assert "label_power" not in auto.settings and auto.tags["rule"] == "own"

@@ -4,8 +4,9 @@
 
 # %% auto #0
 __all__ = ['REAL_SETS', 'OPTIONAL_SETS', 'PAPER_METHODS', 'PAPER_SETTINGS', 'QUICK_SETTINGS', 'STAND_INS', 'CLEAN_LABELS', 'Row',
-           'INFERRED_SETTINGS', 'LABEL_POWERS', 'FLOODING', 'COMPARED', 'UNTRAINED', 'SETUP_NOTE', 'stand_in_notes',
-           'grid', 'both_rules', 'inferred_grid', 'few_folds', 'by_inferred_rule', 'with_flat_lines']
+           'INFERRED_SETTINGS', 'LABEL_POWERS', 'FLOODING', 'COMPARED', 'UNTRAINED', 'SETUP_NOTE', 'RECORDED_FOLDS',
+           'FULLY_RECORDED_SETS', 'stand_in_notes', 'grid', 'both_rules', 'inferred_grid', 'by_inferred_rule',
+           'with_flat_lines']
 
 # %% ../../nbs/api/experiments/protocols.ipynb #c37fb6b1
 from collections.abc import Iterable, Mapping
@@ -134,12 +135,7 @@ def inferred_grid(
         runs += grid([data], own, folds_run, settings=settings, measure=both_rules)
     return runs
 
-# %% ../../nbs/api/experiments/protocols.ipynb #dda6f5f2
-def few_folds(data: str) -> int:
-    """Return how many folds the rows outside `COMPARED` get; a Yeast run is the costliest by far."""
-    return 1 if data.startswith("Yeast") else 3
-
-
+# %% ../../nbs/api/experiments/protocols.ipynb #589ddb49
 def by_inferred_rule(results: pd.DataFrame) -> pd.DataFrame:
     """Return the results of an `inferred_grid` with each `hamming_loss` by its row's `rule`.
 
@@ -155,6 +151,10 @@ SETUP_NOTE = (
     "columns, Eq. 8 times the root of q, Eq. 14 over q, and β = 9 on mirflickr. The paper's methods "
     "predict where a row's stretched probability exceeds a half; COMES-RL uses its own threshold."
 )
+
+# %% ../../nbs/api/experiments/protocols.ipynb #95dd8908
+RECORDED_FOLDS = 4
+FULLY_RECORDED_SETS = ("mirflickr-5000", "YeastCC")
 
 # %% ../../nbs/api/experiments/protocols.ipynb #fb5873a2
 def with_flat_lines(results: pd.DataFrame, tag: str) -> pd.DataFrame:
