@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['STYLE', 'SUMMARY', 'LABELS', 'CHARTS', 'SUSPECTS', 'PAGE', 'NOTEBOOK']
 
-# %% ../../nbs/api/quality/templates.ipynb #ad11dfa0
+# %% ../../nbs/api/quality/templates.ipynb #54719eb4
 STYLE = """
 .comes { --accent: #0072b2; --alarm: #d55e00; --rule: #8884; font: 15px/1.45 system-ui, sans-serif;
   max-width: 860px; overflow-wrap: anywhere; print-color-adjust: exact }
@@ -29,6 +29,7 @@ STYLE = """
 .comes .bar { display: block; width: 100%; min-width: 90px; height: 16px; overflow: visible }
 .comes .charts { display: flex; flex-wrap: wrap; gap: 0 2.5em }
 .comes .charts section { flex: 1 1 280px; break-inside: avoid }
+.comes .charts .hint { break-after: auto }
 .comes .charts svg { width: 100%; max-width: 360px }
 .comes text { font-size: 11px; fill: currentColor }
 .comes polyline { fill: none }
