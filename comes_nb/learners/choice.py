@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['LEARNERS', 'Choice', 'affordable_learners', 'chosen_learners', 'weigh']
 
-# %% ../../nbs/api/learners/choice.ipynb #4fc72d0c
+# %% ../../nbs/api/learners/choice.ipynb #7d262117
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import nnls
 from sklearn.base import BaseEstimator
 from torch import nn
@@ -17,15 +18,16 @@ from .base import Learned, Learner, Problem
 from .foreign import fit_foreign
 from .kernel import MOST_KERNEL_ROWS, fit_kernel
 from .network import NetworkMaker, fit_network
-from .trees import fit_trees
+from .trees import MOST_TREE_ROWS, fit_trees
 from ..rows import Rows
 
-# %% ../../nbs/api/learners/choice.ipynb #1f0323b6
+# %% ../../nbs/api/learners/choice.ipynb #e841f818
 LEARNERS: dict[str, Learner] = {"kernel": fit_kernel, "trees": fit_trees, "mlp": fit_network}
 Choice = str | BaseEstimator | NetworkMaker | None
 
 _MOST_VALUES = 50_000_000  # in the ridge models' targets or weights: 200 MB
 _TREE_COLUMNS, _TREE_LABELS = 2500, 64  # a split's cost grows with both, a leaf's size with labels
+_TREE_VALUES = 300_000  # in the sparse rows that a tree sees; ten times as many take minutes
 _NETWORK_COLUMNS = 8000  # wider, as text is, it costs ten times the kernel and adds nothing to it
 
 
@@ -34,9 +36,10 @@ def affordable_learners(problem: Problem) -> list[str]:
     if isinstance(problem.X, Rows):
         return ["mlp"]
     (n, d), q = problem.X.shape, problem.tags.shape[1]
+    stored = problem.matrix.size * min(1, MOST_TREE_ROWS / n) if sparse.issparse(problem.X) else 0
     fits = {
         "kernel": q * (n if n <= MOST_KERNEL_ROWS else max(n, d)) <= _MOST_VALUES,
-        "trees": d <= _TREE_COLUMNS and q <= _TREE_LABELS,
+        "trees": d <= _TREE_COLUMNS and q <= _TREE_LABELS and stored <= _TREE_VALUES,
         "mlp": d <= _NETWORK_COLUMNS or n > MOST_KERNEL_ROWS or n * q > _MOST_VALUES,
     }
     return [name for name in LEARNERS if fits.get(name, True)]
