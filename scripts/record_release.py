@@ -18,7 +18,7 @@ from comes_nb.experiments.protocols import grid
 from comes_nb.experiments.runner import run_grid
 from comes_nb.experiments.trials import Source
 
-# As in nbs/api/experiments/practice.ipynb, which that release lacks.
+# As in nbs/experiments/beyond.ipynb, which that release lacks.
 WHOLE = ["yeast", "scene", "emotions", "medical", "CAL500", "flags"]
 SAMPLED, ROWS = ["rcv1-s1", "tmc2007", "corel5k"], 2000
 CONDITIONS = [("case-a", 0.0), ("case-a", 0.1), ("case-a", 0.5), ("unequal", 0.9)]
@@ -33,7 +33,10 @@ def sample(name: str) -> cn.Dataset:
 
 def main() -> None:
     """Train what the folder lacks, and write the table."""
-    sets = [*WHOLE, *(Source(f"{name}-{ROWS}", partial(sample, name)) for name in SAMPLED)]
+    sets: list[str | Source] = [
+        *WHOLE,
+        *(Source(f"{name}-{ROWS}", partial(sample, name)) for name in SAMPLED),
+    ]
     rows = [
         {"method": "auto", "labels": kind, "rate": rate, "tags": {"labels": kind, "rate": rate}}
         for kind, rate in CONDITIONS

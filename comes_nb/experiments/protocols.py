@@ -102,12 +102,12 @@ def both_rules(trial: Trial) -> dict[str, Any]:
         "K": (false * (false - 1) / 2).mean(),
     }
 
-# %% ../../nbs/api/experiments/protocols.ipynb #71a69e74
+# %% ../../nbs/api/experiments/protocols.ipynb #88ef5189
 _STRETCHED = ("bce", "ccmn", "gdf", "ctl", "mlcl", "comes-hl")
 
 
 def _inferred_row(row: Row, data: str) -> dict[str, Any]:
-    own = dict(row) if isinstance(row, Mapping) else {"method": row}
+    own: dict[str, Any] = dict(row) if isinstance(row, Mapping) else {"method": row}
     name = get_method(own["method"]).name
     inferred: dict[str, dict[str, Any]] = {
         "settings": {"label_power": LABEL_POWERS[name]} if name in LABEL_POWERS else {},

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['LEARNERS', 'Choice', 'affordable_learners', 'chosen_learners', 'weigh']
 
-# %% ../../nbs/api/learners/choice.ipynb #7d262117
+# %% ../../nbs/api/learners/choice.ipynb #e88d3b99
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -21,9 +22,9 @@ from .network import NetworkMaker, fit_network
 from .trees import MOST_TREE_ROWS, fit_trees
 from ..rows import Rows
 
-# %% ../../nbs/api/learners/choice.ipynb #e841f818
+# %% ../../nbs/api/learners/choice.ipynb #deb057ab
 LEARNERS: dict[str, Learner] = {"kernel": fit_kernel, "trees": fit_trees, "mlp": fit_network}
-Choice = str | BaseEstimator | NetworkMaker | None
+Choice: TypeAlias = str | BaseEstimator | NetworkMaker | None
 
 _MOST_VALUES = 50_000_000  # in the ridge models' targets or weights: 200 MB
 _TREE_COLUMNS, _TREE_LABELS = 2500, 64  # a split's cost grows with both, a leaf's size with labels

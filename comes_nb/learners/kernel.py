@@ -19,17 +19,17 @@ from .base import Learned, Problem, Regressor, as_matrix, deviations, halved
 from .linear import fit_linear
 from ..rows import Matrix
 
-# %% ../../nbs/api/learners/kernel.ipynb #01f27552
+# %% ../../nbs/api/learners/kernel.ipynb #e5e9ac61
 _COMMON = 0.03  # the share of rows from which a column is quicker to multiply dense
 
 
 def _distances(A: Matrix, B: Matrix) -> Tensor:
-    if sparse.issparse(B):
-        A, common = sparse.csr_matrix(A), B.getnnz(axis=0) > _COMMON * B.shape[0]
-        inner = A[:, common].toarray() @ B[:, common].toarray().T
-        inner += (A[:, ~common] @ B[:, ~common].T).toarray()
-    else:
+    if isinstance(B, np.ndarray):
         inner = A @ B.T
+    else:
+        rows, common = sparse.csr_matrix(A), B.getnnz(axis=0) > _COMMON * B.shape[0]
+        inner = rows[:, common].toarray() @ B[:, common].toarray().T
+        inner += (rows[:, ~common] @ B[:, ~common].T).toarray()
     inner *= -2
     inner += row_norms(A, squared=True)[:, None]
     inner += row_norms(B, squared=True)
@@ -62,7 +62,7 @@ def _solve(
         errors[own] = torch.linalg.solve(inverse[own][:, own], alpha[own])
     return alpha, errors
 
-# %% ../../nbs/api/learners/kernel.ipynb #2cc53038
+# %% ../../nbs/api/learners/kernel.ipynb #b1d78f91
 MOST_KERNEL_ROWS = 6000  # the inverse then takes seconds, and 150 MB
 _TUNING_ROWS, _TUNING_LABELS = 800, 200  # at this size the search costs less than the fit
 _GAMMAS = (0.5, 1.5, 4.0)  # over the mean squared distance: from nearly linear to local
@@ -74,7 +74,7 @@ def fit_kernel(problem: Problem) -> Learned:
     if len(problem.tags) > MOST_KERNEL_ROWS:
         return fit_linear(problem)
     X = problem.matrix.copy()
-    values = X.data if sparse.issparse(X) else X
+    values = X if isinstance(X, np.ndarray) else X.data
     values[...] = halved(values)
     (targets, means), distances = deviations(problem), _distances(X, X)
     T, spread = torch.from_numpy(targets), distances.mean().item() or 1.0

@@ -5,17 +5,16 @@
 # %% auto #0
 __all__ = ['MOST_TREE_ROWS', 'Forest', 'fit_trees']
 
-# %% ../../nbs/api/learners/trees.ipynb #1c8eb042
+# %% ../../nbs/api/learners/trees.ipynb #c8a01077
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 from sklearn.ensemble import ExtraTreesRegressor
 from torch import Tensor
 
 from .base import Learned, Problem, Regressor, as_matrix, deviations, halved
 
-# %% ../../nbs/api/learners/trees.ipynb #8c044350
+# %% ../../nbs/api/learners/trees.ipynb #4c112ed0
 @dataclass(eq=False)
 class Forest(Regressor):
     """Trees as one table of nodes; node ~k is row k of `leaves`."""
@@ -29,7 +28,7 @@ class Forest(Regressor):
 
     def __call__(self, batch: Tensor) -> np.ndarray:
         X, trees = as_matrix(batch), len(self.roots)
-        X = X.toarray() if sparse.issparse(X) else X
+        X = X if isinstance(X, np.ndarray) else X.toarray()
         node = np.tile(self.roots, len(X))
         moving = np.flatnonzero(node >= 0)
         while len(moving):

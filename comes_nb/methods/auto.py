@@ -5,9 +5,8 @@
 # %% auto #0
 __all__ = ['Estimate', 'AUTO']
 
-# %% ../../nbs/api/methods/auto.ipynb #4c392081
+# %% ../../nbs/api/methods/auto.ipynb #a219b115
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -55,15 +54,15 @@ def _learn(task: Task, problem: Problem) -> tuple[dict[str, Learned], Estimate]:
         estimate = _estimate(task, problem, list(learned.values()))
     return learned, estimate
 
-# %% ../../nbs/api/methods/auto.ipynb #fcc73e9f
+# %% ../../nbs/api/methods/auto.ipynb #eab2a1a0
 def _problem(task: Task) -> Problem:
     members = task.options["members"]
-    if members is not None and not (isinstance(members, Integral) and int(members) > 0):
+    if members is not None and not (isinstance(members, int | np.integer) and members > 0):
         raise ValueError(f"members must be a positive integer, got {members!r}")
     if isinstance(task.X, Rows) and (members or 1) > 1:
         raise ValueError("fine-tuned networks cannot be merged into one; use members=1")
     own = {name: task.options[name] for name in ("ranking", "sparse_dropout")}
-    return replace(problem_of(task, members), **own)
+    return replace(problem_of(task, task.options["members"]), **own)
 
 # %% ../../nbs/api/methods/auto.ipynb #ece200c1
 def _calibrated(
@@ -80,14 +79,14 @@ def _calibrated(
     link.confidence = confidence(task, *estimate, options["one_true"])
     return Blend([one.regressor for one in learned], link), link(chances)
 
-# %% ../../nbs/api/methods/auto.ipynb #fa2485e6
+# %% ../../nbs/api/methods/auto.ipynb #9993e1a4
 _BLOCK = 2**22  # rows x labels at a time
 
 
 def _beliefs(verdict: Verdict, model: Blend, held: np.ndarray, logits: np.ndarray) -> np.ndarray:
     task = verdict.task
     beliefs = np.empty(task.labels.shape, np.float32)
-    rest, step = np.delete(np.arange(len(beliefs)), held), 1 + _BLOCK // beliefs.shape[1]
+    rest, step = np.delete(np.arange(len(beliefs)), held), 1 + _BLOCK // logits.shape[1]
     for part in (slice(start, start + step) for start in range(0, len(held), step)):
         beliefs[held[part]] = verdict.beliefs(held[part], logits[part])
     for rows in (rest[start : start + step] for start in range(0, len(rest), step)):

@@ -117,7 +117,7 @@ def prior_estimator(name: str) -> PriorEstimator:
         )
     return PRIOR_ESTIMATORS[name.lower()]
 
-# %% ../../nbs/api/priors/estimation.ipynb #5662d0d3
+# %% ../../nbs/api/priors/estimation.ipynb #5294fb97
 @dataclass
 class _FromFalseTagRate:
     rate: ArrayLike
@@ -130,11 +130,11 @@ class _FromFalseTagRate:
             )
         if rates.shape not in ((), (q,)) or not ((rates >= 0) & (rates < 1)).all():
             raise ValueError(
-                f"false_tag_rate must be one number in [0, 1), or one per label; got {self.rate}"
+                f"false_tag_rate must be one number in [0, 1), or one per label; got {rates}"
             )
         if (task.tagged < rates).all():
             raise ValueError(
-                f"a false_tag_rate of {self.rate} is above every label's share of candidates"
+                f"a false_tag_rate of {rates} is above every label's share of candidates"
             )
         return np.broadcast_to(rates, q)
 

@@ -46,14 +46,14 @@ def constant_guess_warning(signal: bool) -> str:
     )
     return f"Warning: the model is no better than a constant guess. {advice}"
 
-# %% ../../nbs/api/quality/alarms.ipynb #48931974
+# %% ../../nbs/api/quality/alarms.ipynb #53fe3152
 FEW_TO_MEASURE = 30  # rows; with fewer, a share of a half is known only to within 0.2
 _FEW_TO_LEARN = 100  # rows; with fewer, a label on a tenth of them has under ten examples
 
 
 def never_predicted(predicted: np.ndarray, names: Sequence[str]) -> list[str]:
     """Return a warning about the labels that no row gets, if there are any."""
-    never = [names[j] for j in np.flatnonzero(~predicted.any(axis=0))]
+    never = [names[j] for j in np.flatnonzero(~predicted.any(axis=0)).tolist()]
     if not never:
         return []
     return [f"Warning: labels that are never predicted in {len(predicted)} rows: {listing(never)}."]

@@ -39,7 +39,7 @@ class Scored:
     checked: np.ndarray
     truth: np.ndarray
 
-# %% ../../nbs/api/quality/assessment.ipynb #1c23dc5c
+# %% ../../nbs/api/quality/assessment.ipynb #be04f51d
 _LABEL_DIGITS = 4  # thousands of labels make the digits a model file's largest text
 
 
@@ -50,7 +50,7 @@ def _figure(column: np.ndarray) -> dict[str, float | None]:
 
 def _plain(figures: Figures, rows: int, source: str, basis: str) -> Quality:
     overall = {name: _figure(figures[name][:, -1]) for name in NAMES}
-    rest = {"constant_guess": None, "if_patterned": None, "labels": {}}
+    rest: dict[str, Any] = {"constant_guess": None, "if_patterned": None, "labels": {}}
     return overall | {"basis": basis, "source": source, "rows": rows} | rest
 
 

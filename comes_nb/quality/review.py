@@ -6,11 +6,12 @@
 __all__ = ['Sheet', 'measuring_rows', 'review_sheet', 'check_unanswered', 'write_sheet', 'holds_answers', 'with_answers',
            'answer_columns']
 
-# %% ../../nbs/api/quality/review.ipynb #3ac6c6d7
+# %% ../../nbs/api/quality/review.ipynb #7a321a76
 import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -142,8 +143,8 @@ def write_sheet(sheet: pd.DataFrame, path: _Path, data: Dataset) -> None:
             pictures = [thumbnail(data.X, row, PICTURE_SIDE) for row in rows]
             write_workbook(temporary, table, words + known.names, f"Please {how}.", pictures)
 
-# %% ../../nbs/api/quality/review.ipynb #f469634b
-Sheet = pd.DataFrame | _Path
+# %% ../../nbs/api/quality/review.ipynb #bfec87ce
+Sheet: TypeAlias = pd.DataFrame | _Path
 
 
 def holds_answers(truth: object) -> bool:

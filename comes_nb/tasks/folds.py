@@ -17,7 +17,7 @@ from ..learners.choice import weigh
 from ..rows import Features, Rows
 from .base import TagScores, Task
 
-# %% ../../nbs/api/tasks/folds.ipynb #ca42f4d3
+# %% ../../nbs/api/tasks/folds.ipynb #ee8817a4
 _FEW_PATTERNS, _FEW_CATEGORIES = 30, 2  # with fewer, a fold could not be predicted from the others
 
 
@@ -53,8 +53,8 @@ def without_copies(task: Task) -> tuple[Task, np.ndarray]:
     if (kept := weights > 0).all():
         return task, first
     truth = task.truth
-    if truth is not None:
-        np.fmax.at(truth := truth.copy(), first, task.truth)
+    if task.truth is not None:
+        np.fmax.at(truth := task.truth.copy(), first, task.truth)
     merged = replace(task, weights=weights / weights[kept].mean(), truth=truth)
     return merged.subset(np.flatnonzero(kept)), np.where(kept, kept.cumsum() - 1, -1)[first]
 

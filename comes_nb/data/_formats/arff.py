@@ -219,7 +219,7 @@ def _date(text: str, java: str) -> str | None:
         ).isoformat()
     return None
 
-# %% ../../../nbs/api/data/formats/arff.ipynb #affe9e58
+# %% ../../../nbs/api/data/formats/arff.ipynb #3792eaa4
 def _declared(column: pd.Series, attribute: _Attribute) -> pd.Series:
     """A column of text as its attribute declares it, with None for the missing values."""
     codes, texts = cells.distinct(column)
@@ -232,8 +232,10 @@ def _declared(column: pd.Series, attribute: _Attribute) -> pd.Series:
         values = [_date(t, attribute.values[0]) if attribute.kind == "date" else t for t in texts]
     gaps = np.array([text == _GAP or (not text and text not in meant) for text in texts])
     problem = "a declared value" if attribute.kind == "nominal" else "a date in the declared format"
-    cells.refuse(column, (np.equal(values, None) & ~gaps)[codes], f"is not {problem}")
-    column = pd.Series(np.where(gaps, None, np.array(values, object))[codes], column.index, object)
+    cells.refuse(column, (pd.isna(np.array(values, object)) & ~gaps)[codes], f"is not {problem}")
+    column = pd.Series(
+        np.where(gaps, np.array(None), np.array(values, object))[codes], column.index, object
+    )
     keys = set(map(cells.key, attribute.values))
     is_flag = keys <= set(cells.FLAGS) and len(keys) == len(attribute.values) <= 2
     return column.astype("category") if attribute.kind == "nominal" and not is_flag else column

@@ -240,13 +240,14 @@ def _by_arrow(
         ],
     )
 
-# %% ../../../nbs/api/data/formats/csv.ipynb #358f3c04
+# %% ../../../nbs/api/data/formats/csv.ipynb #0e76307d
 def _blocks(lines: Lines, separator: str, types: _Types, converter: Converter) -> Iterator[Block]:
     size = min(
         max(_BLOCK, len(converter.layout.names) * _PER_COLUMN), LIMITS["characters in a line"]
     )
     while (first := lines.number + 1) and (data := lines.block(size)):
-        more, quotes = [], np.count_nonzero(np.frombuffer(data, np.uint8) == ord('"'))
+        more: list[bytes] = []
+        quotes = np.count_nonzero(np.frombuffer(data, np.uint8) == ord('"'))
         while quotes % 2 and len(more) < 1000 and (line := next(lines, "")):  # or it is a stray one
             more.append(line)
             quotes += line.count('"')

@@ -106,12 +106,12 @@ def _records(lines: Lines, path: Path, by_line: bool) -> Iterator[tuple[int, Any
     values = [value for _, value in _values(lines.file.read(), 1)]
     return enumerate(_unwrapped(values[0]) if len(values) == 1 else values, 1)
 
-# %% ../../../nbs/api/data/formats/json.ipynb #e4391a6c
+# %% ../../../nbs/api/data/formats/json.ipynb #3781e112
 _SURROGATE = re.compile("[\ud800-\udfff]")  # half an emoji, left by a program that cut a text
 
 
 def _flat(record: _Record, options: Options, prefix: str = "") -> _Record:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, dict) and not _holds_tags(prefix + key, options):
             flat |= _flat(value, options, f"{prefix}{key}.")

@@ -54,7 +54,7 @@ def _read_v5(path: Path, is_needed: Callable[[str], bool]) -> dict[str, Any]:
                     arrays[name] = _plain(value)
     return arrays
 
-# %% ../../../nbs/api/data/formats/mat.ipynb #ca213ca4
+# %% ../../../nbs/api/data/formats/mat.ipynb #ab28b1b9
 def _node(node: Any) -> Any:
     if "MATLAB_sparse" in node.attrs:
         shape = (int(node.attrs["MATLAB_sparse"]), node["jc"].size - 1)
@@ -85,7 +85,7 @@ def read_mat(path: Path, options: Options) -> dict[str, Any]:
 
     if not h5py.is_hdf5(path):
         return _read_v5(path, is_needed)
-    nodes = {}
+    nodes: dict[str, Any] = {}
     with h5py.File(path) as file:
         for name, node in file.items():
             if not name.startswith("#"):

@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['Column', 'TOTAL', 'decimal_of', 'Block', 'Converter', 'with_data', 'to_frame', 'tables']
 
-# %% ../../../nbs/api/data/tables/columns.ipynb #9494b73d
+# %% ../../../nbs/api/data/tables/columns.ipynb #25a0edff
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, islice
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -36,10 +36,10 @@ def decimal_of(
 def _as_text(values: Sequence[Any]) -> pa.Array:
     return pa.array([v if isinstance(v, str) else str(v) for v in values], pa.large_string())
 
-# %% ../../../nbs/api/data/tables/columns.ipynb #d0583e7d
+# %% ../../../nbs/api/data/tables/columns.ipynb #7c7a224c
 _BLOCK_CELLS = 1_000_000  # about 60 MB of Python strings
 _CODE = r"^\s*(0\d+|\d{16,})\s*$"  # a float would lose the zeros, or the last digits
-Column = np.ndarray | pa.Array
+Column: TypeAlias = np.ndarray | pa.Array
 
 
 class Block(NamedTuple):

@@ -108,7 +108,7 @@ def _doubts(names: list[str], matrix: np.ndarray) -> list[str]:
             )
     return doubts
 
-# %% ../../../nbs/api/data/tables/tags.ipynb #35cda7c9
+# %% ../../../nbs/api/data/tables/tags.ipynb #e906fdc2
 def _spelling(counts: Counter[str]) -> str:
     return max(counts, key=lambda s: (2 * counts[s] > counts.total(), s.islower(), counts[s], s))
 
@@ -199,7 +199,7 @@ def _spread(frame: pd.DataFrame) -> pd.DataFrame:
         return frame
     width = max(map(len, rows))
     values = np.array(
-        [[cells.FLAGS[mark] for mark in row] or [np.nan] * width for row in rows], np.float32
+        [[float(cells.FLAGS[mark]) for mark in row] or [np.nan] * width for row in rows], np.float32
     )
     return pd.DataFrame(
         values[codes], frame.index, [f"{frame.columns[0]}[{j}]" for j in range(width)]
