@@ -344,10 +344,14 @@ def test_users_text_stays_text_in_tables(tmp_path):
 @pytest.mark.parametrize("name", ["mirflickr-5000", "YeastCC"])
 def test_the_engine_still_gives_the_recorded_results(data_folder, pytestconfig, tmp_path, name):
     """If this fails, raise the revisions of the methods that changed, and rerun their grids."""
-    runs = grid([name], ["comes-hl"], 1)
-    recorded = run_grid(runs, Store(tmp_path, [pytestconfig.rootpath / "figures/runs"]))
-    assert not records(tmp_path), "no committed record has this run's key"
-    again = run_grid(runs, tmp_path)
+    paths = sorted(pytestconfig.rootpath.glob(f"figures/runs/{name}/comes-hl/*.json"))
+    for record in (json.loads(path.read_text()) for path in paths):
+        run = Run(name, "comes-hl", settings=record["run"]["settings"])
+        if describe(run) == record["run"]:
+            break
+    else:
+        pytest.fail("no committed record is of a plain run on fold 0")
+    recorded, again = record["results"], run_grid([run], tmp_path)
     for metric in ("average_precision", "ranking_loss", "hamming_loss"):
         # Another processor rounds differently, and 200 epochs magnify that.
-        assert again[metric][0] == pytest.approx(recorded[metric][0], abs=0.01)
+        assert again[metric][0] == pytest.approx(recorded[metric], abs=0.01)

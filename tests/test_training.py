@@ -193,6 +193,11 @@ def test_an_apple_gpu_gets_no_double_precision(monkeypatch):
         training.choose_device("mps")
 
 
+def test_the_bar_of_a_run_that_stops_early_ends_full(capsys):
+    train(MLP(300, [], 4), LOSS, WORDS, TAGS, progress=True, after_epoch=lambda network: True)
+    assert "1/1 " in capsys.readouterr().err
+
+
 def test_the_bar_tells_of_compiling(capsys):
     kernel = numba.njit(lambda: 1)
 

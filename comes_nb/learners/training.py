@@ -210,7 +210,7 @@ def _backward(
     value.backward(torch.full_like(value, scale))
     return value.detach()
 
-# %% ../../nbs/api/learners/training.ipynb #8d489dff
+# %% ../../nbs/api/learners/training.ipynb #676467e0
 def train(
     network: nn.Module,
     loss: Loss,
@@ -307,6 +307,7 @@ def train(
             bar.set_postfix(loss=f"{history[-1]:.4g}", refresh=False)
             bar.update()
             if after_epoch is not None and after_epoch(network):
+                bar.total = bar.n  # finished, not broken off
                 break
             if checkpoint is not None:
                 _store(file, parts, history)
