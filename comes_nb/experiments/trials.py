@@ -156,7 +156,7 @@ def _split(run: Run, data: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     held_out = round(run.validation * len(rest))
     return np.sort(rest[held_out:]), np.sort(rest[:held_out]), np.sort(test)
 
-# %% ../../nbs/api/experiments/trials.ipynb #9a49e068
+# %% ../../nbs/api/experiments/trials.ipynb #77098efd
 class Trial:
     """A run with its data: row numbers `train`, `validation` and `test`, and its `labels`.
 
@@ -189,6 +189,7 @@ class Trial:
             return -metrics.ranking_loss(self.truth[self.validation], scores)
         if self.run.priors != "true" or self.supervision != "candidate":
             raise ValueError("a search on weak labels needs candidates and priors='true'")
+        assert isinstance(self.priors, np.ndarray)
         return -ranking_risk(self.labels[self.validation], scores, self.priors)
 
     def _fit(self, changes: Mapping[str, Any]) -> Fitted:
