@@ -26,7 +26,7 @@ from comes_nb.methods import (
 )
 from ..tasks.base import Method
 
-# %% ../../nbs/api/methods/registry.ipynb #60a177b5
+# %% ../../nbs/api/methods/registry.ipynb #e568a901
 _RESERVED = [
     auto.AUTO,
     comes.COMES_HL,
@@ -63,7 +63,16 @@ METHODS: dict[str, Method] = {method.name: method for method in _BUILT_IN}
 
 
 def register(method: Method) -> Method:
-    """Make a method available by name, replacing an earlier one unless the name is reserved."""
+    """Make a method available by name, replacing an earlier one unless the name is reserved.
+
+    Examples
+    --------
+    >>> from torch import nn
+    >>> method = register(Method("margin", loss=lambda task: nn.MultiLabelSoftMarginLoss()))
+    >>> get_method("Margin") is method
+    True
+    >>> del METHODS["margin"]
+    """
     name = method.name.lower()
     if any(name == built_in.name for built_in in _RESERVED):
         raise ValueError(f"{name!r} is a built-in method; choose another name")
