@@ -5,14 +5,13 @@
 # %% auto #0
 __all__ = ['WIDEST', 'COLUMNS', 'narrowed', 'benchmark_source']
 
-# %% ../../nbs/api/experiments/benchmark_sets.ipynb #55dc0251
+# %% ../../nbs/api/experiments/benchmark_sets.ipynb #b4a2ce3e
 import hashlib
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
-from scipy import sparse
 from scipy.stats import ortho_group
 from sklearn.decomposition import TruncatedSVD
 
@@ -23,7 +22,7 @@ from ..loading import load
 from ..noise.dependent import STRENGTH, DependentTags, look_alike_rates
 from ..rows import Matrix
 
-# %% ../../nbs/api/experiments/benchmark_sets.ipynb #92577b02
+# %% ../../nbs/api/experiments/benchmark_sets.ipynb #c4127534
 WIDEST, COLUMNS = 300, 256  # a set with more columns than the first is cut to the second
 
 
@@ -32,7 +31,7 @@ def narrowed(X: Matrix) -> np.ndarray:
     if X.shape[1] > WIDEST:
         X = TruncatedSVD(COLUMNS, n_iter=2, random_state=0).fit_transform(X)
         X = X @ ortho_group.rvs(X.shape[1], random_state=0)
-    return np.asarray(X.toarray() if sparse.issparse(X) else X, np.float32)
+    return np.asarray(X if isinstance(X, np.ndarray) else X.toarray(), np.float32)
 
 # %% ../../nbs/api/experiments/benchmark_sets.ipynb #82fac750
 @lru_cache(maxsize=4)  # the sets that get several kinds of false tags

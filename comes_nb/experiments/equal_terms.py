@@ -70,19 +70,20 @@ class _Priors:
         self.answer = _ESTIMATES[key].copy()
         return self.answer
 
-# %% ../../nbs/api/experiments/equal_terms.ipynb #0279e0cc
+# %% ../../nbs/api/experiments/equal_terms.ipynb #23e5037f
 class _TunedTrial(Trial):
     """A trial that is rated on held-out tags, and has no true labels to leak."""
 
     def __init__(self, trial: Trial) -> None:
         vars(self).update({name: part for name, part in vars(trial).items() if name != "truth"})
-        self.priors = _Priors(trial.run.priors) if trial.run.priors else None
+        self.estimator = _Priors(trial.run.priors) if trial.run.priors else None
+        vars(self).update(priors=self.estimator)
 
     def _rating(self, scores: np.ndarray) -> float:
         tags = self.labels[self.validation]
         if self.supervision == "single-positive":
             return -metrics.ranking_loss(tags, break_ties(scores))
-        believed = self.priors.answer if self.priors else None
+        believed = self.estimator.answer if self.estimator else None
         return -ranking_risk(tags, scores, class_priors(tags) if believed is None else believed)
 
 

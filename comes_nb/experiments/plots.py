@@ -107,14 +107,14 @@ def looks(names: Iterable[str]) -> dict[str, dict[str, Any]]:
             found[name] |= {"linestyle": next(dashes[method]), "markerfacecolor": "white"}
     return found
 
-# %% ../../nbs/api/experiments/plots.ipynb #708419fb
+# %% ../../nbs/api/experiments/plots.ipynb #dcfe8c99
 def bands(ax: Axes, frame: pd.DataFrame, x: str, y: str, by: str = "method") -> None:
     """Draw the mean of `y` against `x` for each value of `by`, within one standard deviation."""
     look = looks(frame[by])
     for name, rows in frame.groupby(by, sort=False):
         summary = rows.groupby(x)[y].agg(["mean", "std"]).fillna({"std": 0})
         mean, spread, colour = summary["mean"], summary["std"], look[name]["color"]
-        crowded = {"marker": None} if len(summary) >= 20 else {}
+        crowded: dict[str, Any] = {"marker": None} if len(summary) >= 20 else {}
         ax.plot(summary.index, mean, markersize=4, label=name, **look[name] | crowded)
         ax.fill_between(summary.index, mean - spread, mean + spread, color=colour, alpha=0.18, lw=0)
 
