@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['tag_lists', 'tag_names', 'tag_matrix']
 
-# %% ../nbs/api/tag_lists.ipynb #5607cb15
+# %% ../nbs/api/tag_lists.ipynb #5bc2e950
 from collections.abc import Collection, Sequence
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 
-# %% ../nbs/api/tag_lists.ipynb #a9ec52ed
+# %% ../nbs/api/tag_lists.ipynb #2cc3fbcd
 _Row = Collection[str | int] | None
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 
@@ -34,8 +35,8 @@ def tag_lists(labels: object, q: int | None = None) -> list[_Row] | None:
         labels, shape = labels.tolist(), None
     if not (isinstance(labels, list | tuple) if shape is None else len(shape) == 1):
         return None
-    rows = labels.to_pylist() if hasattr(labels, "to_pylist") else labels
-    rows = list(rows.to_list() if hasattr(rows, "to_list") else rows)  # type: ignore[call-overload]
+    rows: Any = labels.to_pylist() if hasattr(labels, "to_pylist") else labels
+    rows = list(rows.to_list() if hasattr(rows, "to_list") else rows)
     lists = [row for row in rows if not _is_gap(row)]
     if not lists or not all(isinstance(row, _LISTS) for row in lists):
         return None

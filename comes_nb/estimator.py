@@ -165,7 +165,7 @@ class _Arguments(_Parameters):
             )
         return int.from_bytes((self.random_state or np.random.default_rng()).bytes(4))
 
-# %% ../nbs/api/estimator.ipynb #c4e31089
+# %% ../nbs/api/estimator.ipynb #e465b5be
 class _Learned(Assessed, _Arguments):
     def _adopt(self, model: Model) -> Self:
         self._fitted, self.featurizer_, self.label_names_, self.metadata_ = model
@@ -175,20 +175,20 @@ class _Learned(Assessed, _Arguments):
         self.history_, self.report_ = fitted.history, fitted.report
         self.classes_ = np.arange(len(model.label_names))
         self.n_features_in_ = len(featurizer.columns or range(featurizer.width))
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if featurizer.columns:
             self.feature_names_in_ = np.array(featurizer.columns, object)
         return self
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(vars(_Parameters()) | state)  # a released pickle lacks some
-        if (width := vars(self).pop("_width", None)) is not None:
-            tuned = self.backbone_ in self._fitted.network.modules()
+        if (width := self.__dict__.pop("_width", None)) is not None:
+            tuned = any(part is self.backbone_ for part in self._fitted.network.modules())
             parts = width, self.encoder_, self.backbone_, tuned, self.metadata_
             featurizer = _released_featurizer(*parts)
             self._adopt(Model(self._fitted, featurizer, self.label_names_, self.metadata_))
 
-# %% ../nbs/api/estimator.ipynb #47f788c7
+# %% ../nbs/api/estimator.ipynb #8c7db79d
 def _per_row(values: ArrayLike | None, n: int, name: str) -> np.ndarray | None:
     if values is not None and (shape := np.asarray(values).shape) != (n,):
         raise ValueError(f"{name} must hold one value for each of the {n} rows; got shape {shape}")
@@ -200,15 +200,21 @@ class _Training(_Learned):
         self, data: Dataset, X: Features, arguments: dict[str, Any]
     ) -> Callable[..., Fitted]:
         labels, method = with_gaps(data), get_method(self.method)
-        by_row = {"truth": data.checked, "sample_weight": data.weights, "groups": data.groups}
+        by_row: dict[str, Any] = {
+            "truth": data.checked,
+            "sample_weight": data.weights,
+            "groups": data.groups,
+        }
         settings, _ = method.configure(arguments["settings"], arguments["options"])
         check_memory(X, labels.shape[1], settings, self.learner in (None, "mlp"))
 
         def train(rows: np.ndarray | None = None) -> Fitted:
             if rows is None:
-                whole = {"progress": self.verbose, "checkpoint": self.checkpoint}
+                whole: dict[str, Any] = {"progress": self.verbose, "checkpoint": self.checkpoint}
                 return fit_method(method, X, labels, **arguments, **by_row, **whole)
-            some = {name: None if x is None else x[rows] for name, x in by_row.items()}
+            some: dict[str, Any] = {
+                name: None if x is None else x[rows] for name, x in by_row.items()
+            }
             return fit_method(method, X[rows], labels[rows], **arguments, **some)
 
         return train

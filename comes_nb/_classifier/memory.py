@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['check_memory']
 
-# %% ../../nbs/api/classifier/memory.ipynb #474933c2
+# %% ../../nbs/api/classifier/memory.ipynb #8eea1be7
 import math
 from contextlib import suppress
 from itertools import pairwise
@@ -13,15 +13,18 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from scipy import sparse
 
 from ..learners.optimizers import Settings
-from ..rows import Features
+from ..rows import Features, Rows
 
-# %% ../../nbs/api/classifier/memory.ipynb #289e8ace
+# %% ../../nbs/api/classifier/memory.ipynb #77b265e4
 def _needed(X: Features, q: int, settings: Settings, has_network: bool) -> dict[str, int]:
     n, d = X.shape
-    if settings.standardize and settings.scaling == "robust" and sparse.issparse(X):
+    if (
+        settings.standardize
+        and settings.scaling == "robust"
+        and not isinstance(X, np.ndarray | Rows)
+    ):
         d = len(np.unique(X.indices)) if d > n else d  # unused columns get no weights
     hidden = np.atleast_1d(settings.hidden).astype(int).tolist()
     weights = sum(map(math.prod, pairwise([d, *hidden, q]))) * has_network

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['Labels', 'with_gaps', 'in_order', 'per_label', 'training_set']
 
-# %% ../../nbs/api/classifier/targets.ipynb #155d4b53
+# %% ../../nbs/api/classifier/targets.ipynb #bcfbe951
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -26,8 +26,8 @@ from ..notes import warn_of
 from ..pictures.files import Pictures
 from ..quality.review import holds_answers, with_answers
 
-# %% ../../nbs/api/classifier/targets.ipynb #3cd57ab7
-Labels = (
+# %% ../../nbs/api/classifier/targets.ipynb #d7e9dd07
+Labels: TypeAlias = (
     ArrayLike | sparse.spmatrix | pd.DataFrame | Dataset | Sequence[Collection[str | int] | None]
 )
 
@@ -59,7 +59,7 @@ def _holds_cells(y: Any) -> bool:
     is_column = isinstance(y, list | tuple) or getattr(y, "ndim", 0) == 1
     return is_column and any(isinstance(cell, str) for cell in y)
 
-# %% ../../nbs/api/classifier/targets.ipynb #26135ec3
+# %% ../../nbs/api/classifier/targets.ipynb #832df474
 def _read(y: Any, what: str, names: list[str] | None = None) -> _Labels:
     if isinstance(y, Dataset):
         are_tags = len(y.label_columns) > 0 and y.label_columns != y.label_names
@@ -78,8 +78,8 @@ def _read(y: Any, what: str, names: list[str] | None = None) -> _Labels:
         column = pd.DataFrame({"row": 0.0, "tags": list(y)})
         read = load(column, labels="tags", encode=False)
         return _Labels(read.labels, read.label_names, True, tuple(_warnings(read.notes)))
-    own = [str(name) for name in y.columns] if isinstance(y, pd.DataFrame) else None
-    return _Labels(_matrix(y, what), own)
+    columns = [str(name) for name in y.columns] if isinstance(y, pd.DataFrame) else None
+    return _Labels(_matrix(y, what), columns)
 
 
 def _unknown_tags(names: list[str]) -> str:

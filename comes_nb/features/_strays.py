@@ -5,9 +5,8 @@
 # %% auto #0
 __all__ = ['stray_notes']
 
-# %% ../../nbs/api/features/strays.ipynb #6eee873c
+# %% ../../nbs/api/features/strays.ipynb #06f71be9
 import numpy as np
-from scipy import sparse
 
 from ..data import _cells as cells
 from ..data.dataset import Dataset
@@ -29,11 +28,11 @@ def _strays(values: np.ndarray) -> np.ndarray:
         return np.zeros(0, int)
     return np.flatnonzero(far)
 
-# %% ../../nbs/api/features/strays.ipynb #6bab443c
+# %% ../../nbs/api/features/strays.ipynb #700ef109
 def stray_notes(X: Matrix, data: Dataset) -> list[str]:
     """Warn of the rows of `X`, the features of `data`, that hold a value far from all others."""
     n, columns = X.shape[0], np.arange(X.shape[1] if isinstance(X, np.ndarray) else 0)
-    if sparse.issparse(X):
+    if not isinstance(X, np.ndarray):
         columns = np.flatnonzero(X.getnnz(axis=0) > n / 2)
         X = X[:, columns].toarray()
     found = {j: _strays(X[:, j].astype(float)) for j in range(len(columns) * (n >= _FEWEST))}

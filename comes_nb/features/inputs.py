@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['Input', 'as_pandas', 'as_dataset']
 
-# %% ../../nbs/api/features/inputs.ipynb #a5d58ba5
+# %% ../../nbs/api/features/inputs.ipynb #aaa7e9e4
 import os
 from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import narwhals.stable.v1 as nw
 import numpy as np
@@ -24,8 +25,8 @@ from ._columns import _name_pictures
 from ..pictures.files import Pictures
 from ..rows import Features, Rows, as_features
 
-# %% ../../nbs/api/features/inputs.ipynb #09d2bc52
-Input = (
+# %% ../../nbs/api/features/inputs.ipynb #d6cab1e6
+Input: TypeAlias = (
     ArrayLike
     | Features
     | IntoFrame
@@ -40,7 +41,7 @@ def as_pandas(values: object) -> object:
     """Return another library's data frame or series as pandas', and anything else as it is."""
     if isinstance(values, pd.DataFrame | pd.Series | np.ndarray | list):
         return values
-    wrapped = nw.from_native(values, pass_through=True, allow_series=True)  # type: ignore[call-overload]
+    wrapped = nw.from_native(values, pass_through=True, allow_series=True)
     if isinstance(wrapped, nw.LazyFrame):
         wrapped = wrapped.collect()
     return wrapped.to_pandas() if isinstance(wrapped, nw.DataFrame | nw.Series) else values

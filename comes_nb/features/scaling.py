@@ -14,7 +14,7 @@ from scipy import sparse
 
 from ..rows import _CHUNK, _SPARSE_BELOW, _SPARSE_FROM, Matrix, _chunks
 
-# %% ../../nbs/api/features/scaling.ipynb #ec78eff4
+# %% ../../nbs/api/features/scaling.ipynb #4fe741a3
 def _row_lengths(X: sparse.csr_matrix) -> np.ndarray:
     return np.sqrt(np.asarray(X.multiply(X).sum(axis=1))).ravel()
 
@@ -32,8 +32,9 @@ class Scaler:
         """Measure features that `as_features` returned."""
         n, d = X.shape
         if sparse.issparse(X):
-            counts = np.bincount(X.indices, X.data != 0, d).clip(min=1)
-            scale = np.sqrt(np.bincount(X.indices, X.data.astype(float) ** 2, d) / counts)
+            csr = sparse.csr_matrix(X)
+            counts = np.bincount(csr.indices, csr.data != 0, d).clip(min=1)
+            scale = np.sqrt(np.bincount(csr.indices, csr.data.astype(float) ** 2, d) / counts)
             scale[scale == 0] = 1
             return cls(
                 np.zeros(d), scale, _row_lengths(X @ sparse.diags(1 / scale)).mean(keepdims=True)
@@ -51,7 +52,7 @@ class Scaler:
             return X.astype(np.float32)
         scaled = np.empty(X.shape, np.float32)
         for rows in _chunks(scaled):
-            block = X[rows].toarray() if sparse.issparse(X) else X[rows]
+            block = sparse.csr_matrix(X[rows]).toarray() if sparse.issparse(X) else X[rows]
             scaled[rows] = (block - self.shift) / self.scale
         return scaled
 

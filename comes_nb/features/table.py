@@ -159,7 +159,7 @@ def _copy_plain(frame: pd.DataFrame, places: dict[str, int], X: np.ndarray) -> s
         fine &= (values.min(axis=0) >= -_LARGEST) & (values.max(axis=0) <= _LARGEST)
     return set(numbers.columns[fine])
 
-# %% ../../nbs/api/features/table.ipynb #e3861a38
+# %% ../../nbs/api/features/table.ipynb #87468bdf
 @dataclass(repr=False)
 class TableEncoder:
     """Turns the columns of a table into a matrix of features. Make one with `fit`.
@@ -275,7 +275,9 @@ class TableEncoder:
             if self._is_sparse:
                 blocks.append(sparse.csr_matrix(block))
             else:
-                X[:, at : at + plan.width] = block.toarray() if sparse.issparse(block) else block
+                X[:, at : at + plan.width] = (
+                    block if isinstance(block, np.ndarray) else block.toarray()
+                )
             if plan.kind in _MADE_UP and blind.any():
                 made_up[_MADE_UP[plan.kind]].append(f"{name} ({blind.sum()})")
         return (sparse.hstack(blocks, format="csr") if blocks else X), _sentences(made_up)

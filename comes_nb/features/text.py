@@ -51,7 +51,7 @@ def _vocabulary(kind: str, texts: Sequence[str], most: int) -> tuple[list[str], 
     kept = np.sort(kept[holders[kept] >= (1 if len(texts) < _FEW else 2)])
     return counter.get_feature_names_out()[kept].tolist(), holders[kept].tolist()
 
-# %% ../../nbs/api/features/text.ipynb #b88e1bc1
+# %% ../../nbs/api/features/text.ipynb #1b8321c0
 @dataclass(repr=False)
 class NGrams:
     """Turns texts into unit-length rows of tf-idf weights. Make one with `fit`.
@@ -84,7 +84,8 @@ class NGrams:
         distinct = sorted(set(texts))
         sample = distinct[:: sum(min(len(text), _LONGEST) for text in distinct) // _SAMPLE + 1]
         found = {kind: _vocabulary(kind, sample, most) for kind in _RECIPES}
-        vocabulary, holders = ({kind: found[kind][i] for kind in found} for i in (0, 1))
+        vocabulary = {kind: ngrams for kind, (ngrams, _) in found.items()}
+        holders = {kind: counts for kind, (_, counts) in found.items()}
         return cls(vocabulary, holders, len(sample))
 
     @property

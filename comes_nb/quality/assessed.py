@@ -81,7 +81,7 @@ def _suspects(data: Dataset, supervision: str, beliefs: np.ndarray | None) -> li
         for row, label, chance, tagged in worst.head(_SUSPECTS).itertuples()
     ]
 
-# %% ../../nbs/api/quality/assessed.ipynb #46634a16
+# %% ../../nbs/api/quality/assessed.ipynb #a64fca75
 _CROSS_FITTED = (
     "Measured on {} checked rows, each scored by a model that had not seen its true labels. "
     "The intervals hold if those rows were chosen at random."
@@ -107,15 +107,15 @@ def _findings(
 ) -> dict[str, Any]:
     if isinstance(held, str):
         return {"quality": unmeasured(held), "page": {}, "notes": []}
-    measuring = np.isin(held.rows, measuring_rows(data))
-    used = np.union1d(np.flatnonzero(measuring), some_rows(*held.predicted.shape, _BLOCK))
+    measuring, (n, q) = np.isin(held.rows, measuring_rows(data)), held.predicted.shape
+    used = np.union1d(np.flatnonzero(measuring), some_rows(n, q, _BLOCK))
     rows, checked = held.rows[used], np.flatnonzero(measuring[used])
     tags = tags_of(data, supervision, rows)
     truth = tags[:0] if data.checked is None else data.checked[rows[checked]]
     scored = Scored(held.probabilities[used], held.predicted[used], tags, checked, truth)
     return assess(scored, data.label_names, tagging, _CROSS_FITTED.format(len(checked)))
 
-# %% ../../nbs/api/quality/assessed.ipynb #b1cec77e
+# %% ../../nbs/api/quality/assessed.ipynb #b8dbdbb2
 class Assessed:
     """The part of a classifier that measures it and writes its report."""
 
@@ -123,8 +123,8 @@ class Assessed:
     report_: dict[str, Any]
     label_names_: list[str]
     supervision: str
-    priors: object
-    false_tag_rate: object
+    priors: Any
+    false_tag_rate: Any
     _excerpts: Excerpts = ()
 
     def _tagging(self, data: Dataset) -> Tagging:
