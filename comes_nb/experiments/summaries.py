@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-# %% ../../nbs/api/experiments/summaries.ipynb #811cb6d0
+# %% ../../nbs/api/experiments/summaries.ipynb #3c9f44ab
 METRICS = ("ranking_loss", "one_error", "hamming_loss", "coverage", "average_precision")
-HIGHER_IS_BETTER = {"average_precision", "mean_average_precision", "auroc", "precision"}
+HIGHER_IS_BETTER = {"average_precision", "mean_average_precision", "auroc", "precision", "micro_f1"}
 REFERENCES = ("Priors only", "Clean labels", "Untrained")
 
 
