@@ -440,6 +440,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                        'comes_nb.data.answers._below_header': ( 'api/data/answers.html#_below_header',
                                                                                 'comes_nb/data/answers.py'),
                                        'comes_nb.data.answers._judged': ('api/data/answers.html#_judged', 'comes_nb/data/answers.py'),
+                                       'comes_nb.data.answers._records': ('api/data/answers.html#_records', 'comes_nb/data/answers.py'),
                                        'comes_nb.data.answers._reviewed': ('api/data/answers.html#_reviewed', 'comes_nb/data/answers.py'),
                                        'comes_nb.data.answers._rows': ('api/data/answers.html#_rows', 'comes_nb/data/answers.py'),
                                        'comes_nb.data.answers._tables': ('api/data/answers.html#_tables', 'comes_nb/data/answers.py'),

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-# %% ../nbs/api/tag_lists.ipynb #2cc3fbcd
+# %% ../nbs/api/tag_lists.ipynb #0986a46d
 _Row = Collection[str | int] | None
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 
@@ -28,7 +28,7 @@ def _is_mark(value: object) -> bool:
 def tag_lists(labels: object, q: int | None = None) -> list[_Row] | None:
     """Return each row's tags, None where it has no list; or None if `labels` is not such lists.
 
-    `q` is the number of labels, if it is known: rows of another length are no matrix.
+    `q` is the number of labels, if it is known: with several, rows of one number are indices.
     """
     shape = getattr(labels, "shape", None)
     if isinstance(labels, np.ndarray) and labels.ndim == 2 and labels.dtype.kind == "U":
@@ -44,9 +44,9 @@ def tag_lists(labels: object, q: int | None = None) -> list[_Row] | None:
     ordered = not any(isinstance(row, set | frozenset) for row in lists)
     if ordered and len(widths) == 1 and widths != {0}:
         values = {value for row in lists for value in row}
-        repeats = any(len(set(row)) < len(row) for row in lists)
-        fits = q is None or widths == {q}
-        if values <= {"0", "1"} or (all(map(_is_mark, values)) and (fits or repeats)):
+        fits = q in (None, 1) or widths != {1}
+        fractions = any(isinstance(value, float) and value % 1 > 0 for value in values)
+        if fractions or values <= {"0", "1"} or (all(map(_is_mark, values)) and fits):
             return None
     return [None if _is_gap(row) else row for row in rows]
 

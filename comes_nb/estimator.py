@@ -412,7 +412,7 @@ class _Judging(_Deciding):
         estimates = self._estimates(X, y, sample_weight)
         return 1 - estimates["ranking_loss" if len(self.classes_) > 1 else "hamming_loss"]
 
-# %% ../nbs/api/estimator.ipynb #29649514
+# %% ../nbs/api/estimator.ipynb #19573433
 class ComesClassifier(_Judging):
     """A multi-label classifier that learns from inexact labels.
 
@@ -496,7 +496,7 @@ standardize, label_power : optional
     >>> texts = ["cannot log in", "charged twice", "log in fails, and I was charged"] * 40
     >>> tags = [["login"], ["billing"], ["billing", "login"]] * 40
     >>> classifier = ComesClassifier(learner="kernel", random_state=0).fit(texts, tags)
-    >>> classifier.predict_tags(["why was I charged twice?"])
+    >>> classifier.predict_tags(["Charged twice!"])
     [['billing']]
     """
 

@@ -280,11 +280,12 @@ def _files(path: Path, beside: Path) -> list[Path]:
     found = [path, beside, *(parquet_parts(path) if path.is_dir() else ())]
     return [file for file in dict.fromkeys(found) if file.is_file()]
 
-# %% ../nbs/api/loading.ipynb #9d551043
+# %% ../nbs/api/loading.ipynb #b3ec4b3c
 def _from_catalog(entry: Entry, options: Options) -> Dataset:
     paths = _fetch(entry)
     if entry.layout:
-        data = LAYOUTS[entry.layout](paths)
+        read = LAYOUTS[entry.layout]
+        data = read(paths)
         if options.truth is not None:
             raise ValueError(f"{entry.name}: --truth does not apply to a text set of the catalog")
         _encode(data, options, ["text"])

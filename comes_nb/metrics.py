@@ -6,9 +6,9 @@
 __all__ = ['ranking_loss', 'one_error', 'coverage', 'average_precision', 'mean_average_precision', 'hamming_loss', 'micro_f1',
            'evaluate', 'skipped']
 
-# %% ../nbs/api/metrics.ipynb #5d574985
+# %% ../nbs/api/metrics.ipynb #d9f33671
 from collections.abc import Collection, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -161,7 +161,7 @@ def mean_average_precision(
     labels = _summarise(y.T, values.T)
     return _mean_ratio(labels.precisions, labels.positives)
 
-# %% ../nbs/api/metrics.ipynb #b48e166b
+# %% ../nbs/api/metrics.ipynb #6fd76426
 def _decisions(y_true: _Labels, y_pred: _Labels, names: _Names) -> tuple[np.ndarray, np.ndarray]:
     names = _columns(y_pred) or _columns(y_true) if names is None else list(names)
     q = None if names is None else len(names)
@@ -169,7 +169,8 @@ def _decisions(y_true: _Labels, y_pred: _Labels, names: _Names) -> tuple[np.ndar
     if names is None and true is not None and predicted is not None:
         names = tag_names(true + predicted)
     if q is None:
-        q = len(names) if names else np.shape(y_pred if predicted is None else y_true)[-1]
+        matrix: Any = y_pred if predicted is None else y_true
+        q = len(names) if names else np.shape(matrix)[-1]
     return _checked(y_true, _matrix(y_pred, "y_pred", names, q), names, "y_pred")
 
 

@@ -9,9 +9,15 @@ __all__ = ['ComesWarning', 'warn_of']
 import warnings
 from collections.abc import Iterable
 
-# %% ../nbs/api/notes.ipynb #cc8f1c5d
+# %% ../nbs/api/notes.ipynb #02ac297a
 class ComesWarning(UserWarning):
-    """The work was done, but something in the data deserves a look."""
+    """The work was done, but something in the data deserves a look.
+
+    Examples
+    --------
+    >>> with warnings.catch_warnings(action="ignore", category=ComesWarning):
+    ...     warn_of(["Warning: too few rows."])
+    """
 
 
 def warn_of(notes: Iterable[str]) -> None:

@@ -208,11 +208,12 @@ def test_an_interrupted_grid_resumes(tmp_path, cache):
     rows = PictureRows(Pictures(X), Backbone("tiny"))
     source = Source("few", lambda: cn.Dataset(rows, Y), digest=lambda: "0")
     runs = [Run(source, "bce", folds=3, settings=FINETUNE_SETTINGS | {"epochs": 4})]
-    unbroken = run_grid(runs, tmp_path / "unbroken").drop(columns="seconds")
+    times = ["seconds", "cpu_seconds"]
+    unbroken = run_grid(runs, tmp_path / "unbroken").drop(columns=times)
     with interrupted_after(3), pytest.raises(KeyboardInterrupt):
         run_grid(runs, tmp_path / "runs")
     with patch.object(training, "_store", wraps=training._store) as store:
-        assert run_grid(runs, tmp_path / "runs").drop(columns="seconds").equals(unbroken)
+        assert run_grid(runs, tmp_path / "runs").drop(columns=times).equals(unbroken)
     assert store.call_count == 1 and not list(cache.rglob("*.pt"))
 
 
@@ -250,7 +251,7 @@ def test_bad_parameters(changes, message):
 
 def test_tables_and_pictures_are_not_confused():
     table = X.reshape(60, -1)
-    with pytest.raises(ValueError, match="fitted on a table"):
+    with pytest.raises(ValueError, match="trained on a table"):
         model(backbone=None).fit(table, Y).predict(Pictures(X))
     with pytest.raises(ValueError, match="pictures must be"):
         model().fit(X, Y).predict(table)

@@ -6,11 +6,12 @@
 __all__ = ['ROW', 'KEY', 'PRESENT', 'TRUE', 'TAG', 'IS_TRUE', 'RESERVED', 'SAME', 'NONE', 'column_name', 'is_sheet', 'read_sheet',
            'add_checked', 'add_answers']
 
-# %% ../../nbs/api/data/answers.ipynb #cefdd7ea
+# %% ../../nbs/api/data/answers.ipynb #330919d1
 import csv
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 from zipfile import BadZipFile, is_zipfile
 
@@ -42,13 +43,22 @@ def is_sheet(headers: Iterable[object]) -> bool:
     names = set(map(column_name, headers))
     return bool(names & {KEY, IS_TRUE}) or {ROW, PRESENT} <= names
 
-# %% ../../nbs/api/data/answers.ipynb #bbbe65f4
+# %% ../../nbs/api/data/answers.ipynb #a2348576
 _TOP = 10  # lines in which the header is looked for
 _UNREADABLE = ValueError, KeyError, OSError, BadZipFile, csv.Error
 
 
 class _Damaged(Exception):
     """A file that begins as a sheet, but cannot be read to its end."""
+
+
+def _records(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    end = "the end of the file"  # swallowed by a quote that is never closed
+    for record in csv.reader(chain(lines, [end]), delimiter=separator):
+        if record == [end]:
+            return
+        yield record
+    raise csv.Error("a quote is never closed")
 
 
 def _below_header(lines: Iterable[Sequence[object]]) -> pd.DataFrame | None:
@@ -80,7 +90,7 @@ def _tables(path: Path) -> Iterator[pd.DataFrame | None]:
     else:
         for separator in ",;\t":
             with text_lines(path) as lines:
-                yield _below_header(csv.reader(lines, delimiter=separator))
+                yield _below_header(_records(lines, separator))
 
 
 def read_sheet(path: Path) -> pd.DataFrame | None:

@@ -77,7 +77,7 @@ def _as_texts(X: object) -> pd.DataFrame | None:
     frame.attrs["bare_text"] = True
     return frame
 
-# %% ../../nbs/api/features/inputs.ipynb #dfb9230d
+# %% ../../nbs/api/features/inputs.ipynb #a68ea3e5
 def as_dataset(X: object, *, pictures: bool = False) -> Dataset:
     """Return any input as a `Dataset`: a table in its `frame`, and anything else in its `X`.
 
@@ -93,6 +93,10 @@ def as_dataset(X: object, *, pictures: bool = False) -> Dataset:
             if not len(frame):
                 raise ValueError("X has no rows")
             return _unlabelled(None, frame)
+    if isinstance(X, np.ndarray) and X.ndim > 2:
+        raise ValueError(
+            "arrays of more than two dimensions are for pictures; pass Pictures, or name a backbone"
+        )
     if not isinstance(X, Rows):  # scikit-learn's users know its messages for a wrong shape
         X = check_array(X, accept_sparse=True, dtype=None, ensure_all_finite=False)
     return _unlabelled(as_features(X), None)

@@ -93,7 +93,7 @@ def review_sheet(
     sheet[KEY] = row_keys(data, drawn)
     return sheet
 
-# %% ../../nbs/api/quality/review.ipynb #07864194
+# %% ../../nbs/api/quality/review.ipynb #cb7f62b8
 _Path = str | os.PathLike[str]
 _LONGEST = 32_000  # characters; a spreadsheet's cell holds no more
 
@@ -126,7 +126,15 @@ def check_unanswered(path: _Path) -> None:
 
 
 def write_sheet(sheet: pd.DataFrame, path: _Path, data: Dataset) -> None:
-    """Write a `review_sheet` of `data` as a workbook (.xlsx), with any pictures, or as CSV."""
+    """Write a `review_sheet` of `data` as a workbook (.xlsx), with any pictures, or as CSV.
+
+    Examples
+    --------
+    >>> data = Dataset(np.eye(3), np.ones((3, 2), np.uint8), label_names=["sea", "sun"])
+    >>> write_sheet(review_sheet(data, 2, seed=0), "sheet.csv", data)
+    >>> len(pd.read_csv("sheet.csv"))
+    2
+    """
     kind, known = Path(path).suffix.lower(), Vocabulary(data.label_names)
     if kind not in (".xlsx", ".csv"):
         raise ValueError(f"{path}: a review sheet is written as .xlsx or .csv")
@@ -143,7 +151,7 @@ def write_sheet(sheet: pd.DataFrame, path: _Path, data: Dataset) -> None:
             pictures = [thumbnail(data.X, row, PICTURE_SIDE) for row in rows]
             write_workbook(temporary, table, words + known.names, f"Please {how}.", pictures)
 
-# %% ../../nbs/api/quality/review.ipynb #bfec87ce
+# %% ../../nbs/api/quality/review.ipynb #483dcf68
 Sheet: TypeAlias = pd.DataFrame | _Path
 
 
@@ -183,6 +191,12 @@ def with_answers(data: Dataset, *sheets: Sheet | Sequence[Sheet]) -> Dataset:
     ValueError
         For an answer that cannot be understood, naming its line; for a sheet with no answer;
         and for one that was made from other data.
+
+    Examples
+    --------
+    >>> data = Dataset(np.eye(3), np.ones((3, 2), np.uint8), label_names=["sea", "sun"])
+    >>> with_answers(data, review_sheet(data, 3).assign(true_tags="sun")).checked.tolist()
+    [[0.0, 1.0], [0.0, 1.0], [0.0, 1.0]]
     """
     data = replace(data, notes=list(data.notes), files=list(data.files))
     for given in sheets:

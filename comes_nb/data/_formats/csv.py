@@ -240,13 +240,13 @@ def _by_arrow(
         ],
     )
 
-# %% ../../../nbs/api/data/formats/csv.ipynb #0e76307d
+# %% ../../../nbs/api/data/formats/csv.ipynb #c3bca709
 def _blocks(lines: Lines, separator: str, types: _Types, converter: Converter) -> Iterator[Block]:
     size = min(
         max(_BLOCK, len(converter.layout.names) * _PER_COLUMN), LIMITS["characters in a line"]
     )
     while (first := lines.number + 1) and (data := lines.block(size)):
-        more: list[bytes] = []
+        more: list[str] = []
         quotes = np.count_nonzero(np.frombuffer(data, np.uint8) == ord('"'))
         while quotes % 2 and len(more) < 1000 and (line := next(lines, "")):  # or it is a stray one
             more.append(line)
