@@ -33,27 +33,11 @@ def test_likelihood_without_noise_is_cross_entropy():
     torch.testing.assert_close(TagLikelihood(np.full(2, 0.3))(logits, labels), mirrored)
 
 
-BENT = "with rows that have no true label, 'one candidate is true' inflates the noisiest labels"
-RATES = [0.0, 0.5, (0.0, 0.2, 0.4, 0.6, 0.8)]
-models = {}
-
-
-def with_false_tags(world, rates):
-    if rates not in models:
-        models[rates] = fit(world[0], case_a(world[1], rates, seed=1))
-    return models[rates]
-
-
-@pytest.mark.parametrize("rates", RATES)
-def test_recovers_priors_without_priors(world, rates):
-    assert np.abs(with_false_tags(world, rates).priors_ - world[1].mean(axis=0)).mean() < 0.04
-
-
-@pytest.mark.parametrize(
-    "rates", [*RATES[:2], pytest.param(RATES[2], marks=pytest.mark.xfail(reason=BENT, strict=True))]
-)
+@pytest.mark.parametrize("rates", [0.0, 0.5, (0.0, 0.2, 0.4, 0.6, 0.8)])
 def test_recovers_priors_and_probabilities_without_priors(world, rates):
-    (X, truth, chance), model = world, with_false_tags(world, rates)
+    X, truth, chance = world
+    model = fit(X, case_a(truth, rates, seed=1))
+    assert np.abs(model.priors_ - truth.mean(axis=0)).mean() < 0.04
     assert np.abs(model.predict_proba(X) - chance).mean() < 0.06
     measured = cn.metrics.hamming_loss(truth, model.predict(X))
     assert model.report_["validation"]["hamming_loss"] == pytest.approx(measured, abs=0.03)

@@ -21,30 +21,31 @@ from ..noise.independent import TwoSided
 from .base import Task
 
 # %% ../../nbs/api/tasks/calibration.ipynb #64b662e1
-_RATE_DOUBT = 0.1  # added to each rate: about its error on a few hundred rows
+_LEAST_RATE = 0.1  # smaller rates count as equal: their ratios are mostly errors of estimation
 
 
-def one_true_loss(logits: Tensor, tags: Tensor, false_tag_rate: Tensor) -> Tensor:
-    """Return each row's negative log-likelihood that one of its tags is true; 0 without tags."""
-    explained = (logits.softmax(1) * tags / (false_tag_rate + _RATE_DOUBT)).sum(1)
-    return -(explained + 1e-9).log() * tags.any(1)
+def one_true_loss(logits: Tensor, tags: Tensor, false_tag_rate: Tensor, none: Tensor) -> Tensor:
+    """Return each row's negative log-likelihood that one of its tags is true, or none is."""
+    drawn = torch.cat([none.expand(len(logits), 1), logits], dim=1).softmax(1)
+    explained = (drawn[:, 1:] * tags / false_tag_rate.clamp(min=_LEAST_RATE)).sum(1)
+    return -(drawn[:, 0] + explained + 1e-9).log()
 
 # %% ../../nbs/api/tasks/calibration.ipynb #68196319
 _MOST_ENTRIES, _FEWEST_ROWS = 600_000, 200  # enough for a few numbers per label
 _SPREADS = 0.5, 0.15, 0.3  # of the priors on w, u and v: a label may differ, but only a little
+_NONE_SPREAD = 3.0  # of that on g_0: wide enough for any share of rows without a label
 _STEPS = 40  # of L-BFGS
 
 
-def _minimise(loss: Callable[[Tensor], Tensor], size: int) -> Tensor:
+def _minimise(loss: Callable[[Tensor], Tensor], size: int, positive: range = range(0)) -> Tensor:
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
         with torch.enable_grad():
             value = loss(at := torch.tensor(point, dtype=torch.float32, requires_grad=True))
             return value.item(), torch.autograd.grad(value, at)[0].double().numpy()
 
-    found = minimize(
-        objective, np.zeros(size), jac=True, method="L-BFGS-B", options={"maxiter": _STEPS}
-    )
-    return torch.tensor(found.x, dtype=torch.float32)
+    bounds = [(0 if place in positive else None, None) for place in range(size)]
+    how = {"jac": True, "method": "L-BFGS-B", "options": {"maxiter": _STEPS}}
+    return torch.tensor(minimize(objective, np.zeros(size), bounds=bounds, **how).x).float()
 
 # %% ../../nbs/api/tasks/calibration.ipynb #d199165d
 def fit_link(
@@ -58,7 +59,7 @@ def fit_link(
 ) -> Link:
     """Fit a plain link to the regressors' out-of-fold chances for some rows.
 
-    `ranking` weighs the terms about order, and `one_true` allows the second.
+    `ranking` weighs the first term about order, and `one_true` adds the second.
     """
     q, m, rates = len(link.priors), len(link.shared), rates_of(noise)
     some = np.random.default_rng(task.seed).permutation(len(rows))
@@ -69,20 +70,22 @@ def fit_link(
     weights = (
         torch.ones(len(rows)) if task.weights is None else torch.tensor(task.weights[rows]).float()
     )
-    spreads = torch.tensor(np.repeat(_SPREADS, [m, q, q]), dtype=torch.float32)
-    pace = torch.cat([torch.full((m,), q**-0.5), torch.ones(2 * q)])  # w has q times the data
+    spreads = torch.tensor(np.repeat([*_SPREADS, _NONE_SPREAD], [m, q, q, 1]), dtype=torch.float32)
+    pace = torch.cat([torch.full((m,), q**-0.5), torch.ones(2 * q + 1)])  # w has q times the data
+    pivots = torch.tensor(logit(link.priors), dtype=torch.float32)
 
     def numbers(point: Tensor) -> tuple[Tensor, Tensor]:
-        return (pace * point)[:m] + torch.eye(m)[0], point[m:].view(2, q)
+        u, v = point[m:-1].view(2, q)
+        return (pace * point)[:m] + torch.eye(m)[0], torch.stack([u, v - u * pivots])
 
     def loss(point: Tensor) -> Tensor:
         logits = link.combine(terms, *numbers(point))
         losses = tag_loss(logits, tags, rates, known, ranking)
         if one_true:
-            losses = losses + ranking * one_true_loss(logits, tags, rates[0])
+            losses = losses + one_true_loss(logits, tags, rates[0], point[-1])
         return (weights @ losses + (pace * point / spreads).square().sum() / 2) / len(rows)
 
-    shared, own = numbers(_minimise(loss, len(spreads)))
+    shared, own = numbers(_minimise(loss, len(spreads), range(m - len(chances), m)))
     bent = link.combine(terms, shared, own)
     slope, shift = _minimise(
         lambda at: (
