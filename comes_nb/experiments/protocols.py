@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['REAL_SETS', 'OPTIONAL_SETS', 'PAPER_METHODS', 'PAPER_SETTINGS', 'QUICK_SETTINGS', 'STAND_INS', 'CLEAN_LABELS', 'Row',
            'INFERRED_SETTINGS', 'LABEL_POWERS', 'FLOODING', 'COMPARED', 'UNTRAINED', 'SETUP_NOTE', 'RECORDED_FOLDS',
-           'FULLY_RECORDED_SETS', 'stand_in_notes', 'grid', 'both_rules', 'inferred_grid', 'by_inferred_rule',
-           'with_flat_lines']
+           'FEW_FOLDS', 'stand_in_notes', 'grid', 'both_rules', 'inferred_grid', 'by_inferred_rule', 'with_flat_lines']
 
 # %% ../../nbs/api/experiments/protocols.ipynb #c37fb6b1
 from collections.abc import Iterable, Mapping
@@ -153,8 +152,8 @@ SETUP_NOTE = (
 )
 
 # %% ../../nbs/api/experiments/protocols.ipynb #95dd8908
-RECORDED_FOLDS = 4
-FULLY_RECORDED_SETS = ("mirflickr-5000", "YeastCC")
+RECORDED_FOLDS = 10
+FEW_FOLDS = 3
 
 # %% ../../nbs/api/experiments/protocols.ipynb #fb5873a2
 def with_flat_lines(results: pd.DataFrame, tag: str) -> pd.DataFrame:
