@@ -16,10 +16,12 @@ from ..data.dataset import Dataset
 # %% ../../nbs/api/classifier/remarks.ipynb #46f3e485
 def label_notes(data: Dataset, supervision: str) -> list[str]:
     """Warn of the labels that the tags say nothing about."""
-    telling = data.labels == (0 if supervision == "candidate" else 1)
-    if data.unknown is not None:
-        telling &= ~data.unknown
-    if not len(never := np.flatnonzero(~telling.any(axis=0))):
+    known = True if data.unknown is None else ~data.unknown
+    if supervision == "candidate":
+        silent = data.labels.min(axis=0, where=known, initial=1) == 1
+    else:
+        silent = data.labels.max(axis=0, where=known, initial=0) == 0
+    if not len(never := np.flatnonzero(silent)):
         return []
     state = "ruled out" if supervision in ("candidate", "complementary") else "observed"
     names = listing([data.label_names[j] for j in never], 10)
