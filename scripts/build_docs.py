@@ -22,8 +22,8 @@ from api_reference import reference_pages
 from nbformat import NotebookNode, v4
 
 CLONE = Path(__file__).resolve().parents[1]
-# A relative link has a dot or a slash; `table[name](argument)` in a code cell has neither.
-LINK = re.compile(r"(?<=\]\()(?!\w+:)[\w-]*[./][\w./-]*(?=[#)])")
+# A relative link has a dot or a slash, or is the licence; `table[name](argument)` in code is none.
+LINK = re.compile(r"(?<=\]\()(?!\w+:)(?:[\w-]*[./][\w./-]*|LICENSE)(?=[#)])")
 RESULTS_FIRST = ("theory", "experiments", "benchmarks")  # elsewhere, the code is the lesson
 STILL = "[In JupyterLab this picture has controls: run `make lab`.]{.still}"
 
