@@ -19,6 +19,8 @@ figures: .venv/.runtime
 # The real protocols: redraws figures/ from figures/runs/, and trains only what is missing.
 paper: .venv/.runtime
 	$(BIN)/comes-nb reproduce --profile paper --jobs $(JOBS)
+	$(BIN)/python scripts/fill_figures.py
+	$(BIN)/python scripts/index_figures.py
 
 test: .venv/.dev
 	$(BIN)/ruff check .
