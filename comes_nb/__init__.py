@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     from comes_nb.cleaning import suspect_tags
     from comes_nb.data.dataset import Dataset
     from comes_nb.estimator import ComesClassifier, load_model
+    from comes_nb.fitting.task import Method
     from comes_nb.loading import load
     from comes_nb.methods.registry import register
     from comes_nb.notes import ComesWarning
     from comes_nb.quality.evaluation import evaluate_model
-    from comes_nb.quality.review import review_sheet, with_answers, write_sheet
-    from comes_nb.tasks.base import Method
+    from comes_nb.review.sheets import review_sheet, with_answers, write_sheet
 
 # %% ../nbs/api/package.ipynb #df3dea37
 __version__ = "0.1.0"
@@ -38,12 +38,12 @@ _HOMES = {
     "ComesClassifier": "estimator",
     "ComesWarning": "notes",
     "evaluate_model": "quality.evaluation",
-    "review_sheet": "quality.review",
+    "review_sheet": "review.sheets",
     "suspect_tags": "cleaning",
-    "with_answers": "quality.review",
-    "write_sheet": "quality.review",
+    "with_answers": "review.sheets",
+    "write_sheet": "review.sheets",
     "Dataset": "data.dataset",
-    "Method": "tasks.base",
+    "Method": "fitting.task",
     "load": "loading",
     "load_model": "estimator",
     "register": "methods.registry",

@@ -15,7 +15,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
-# %% ../nbs/api/moved.ipynb #a29d2a2a
+# %% ../nbs/api/moved.ipynb #54d1bc9b
 MOVED: dict[str, dict[str, str]] = {
     "backbones": {"*": "pictures.backbones"},
     "cli": {"main": "cli.arguments"},
@@ -32,9 +32,9 @@ MOVED: dict[str, dict[str, str]] = {
     "finetuning": {"*": "pictures.finetuning"},
     "frozen": {"*": "pictures.frozen"},
     "methods.auto": {"TagLikelihood": "learners.network"},
-    "methods.base": {"*": "tasks.base"},
-    "methods.checked": {"*": "tasks.checked", "dependence": "tasks.dependence"},
-    "methods.crossfit": {"*": "tasks.crossfit", "affordable": "tasks.folds"},
+    "methods.base": {"*": "fitting.task", "Fitted": "fitting.fitted"},
+    "methods.checked": {"*": "auto.checked", "dependence": "auto.dependence"},
+    "methods.crossfit": {"*": "fitting.crossfit", "affordable": "fitting.folds"},
     "models": {"*": "learners.mlp"},
     "optimizers": {"*": "learners.optimizers"},
     "training": {"*": "learners.training"},

@@ -13,8 +13,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .estimator import ComesClassifier
+from .fitting.folds import FOLDS
 from .noise.independent import ASSUMPTIONS
-from .tasks.folds import FOLDS
 
 # %% ../nbs/api/cleaning.ipynb #120b8967
 _MOST_ADDITIONS = 1_000_000  # about what a spreadsheet holds

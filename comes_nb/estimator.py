@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ComesClassifier', 'load_model']
 
-# %% ../nbs/api/estimator.ipynb #d7c5089a
+# %% ../nbs/api/estimator.ipynb #1bd976ad
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
@@ -18,28 +18,29 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ._classifier.memory import check_memory
-from ._classifier.remarks import checked_notes, label_notes
-from ._classifier.targets import Labels, in_order, per_label, training_set, with_gaps
-from ._model_file import Model, damaged, read_model, write_model
+from .classifier.assessed import Assessed
+from .classifier.memory import check_memory
+from .classifier.model_file import Model, damaged, read_model, write_model
+from .classifier.targets import Labels, in_order, per_label, training_set, with_gaps
+from .classifier.warnings import checked_notes, label_notes
 from .data.dataset import Dataset
 from .estimates import weak_estimates
 from .features.embedding import locate
 from .features.featurizer import Choices, _released_featurizer, fit_featurizer
 from .features.inputs import Input, as_dataset
+from .fitting.fitted import Fitted
+from .fitting.task import Method
 from .labels import as_candidates, class_priors
 from .learners.choice import Choice
 from .learners.optimizers import Settings
 from .learners.training import choose_device
 from .methods.fitting import fit_method
 from .methods.registry import get_method
-from .notes import warn_of
+from .notes import Caution, warn_of
 from .pictures.backbones import Backbone
 from .pictures.finetuning import FINETUNE_SETTINGS
 from .priors.estimation import PriorEstimator, known_priors
-from .quality.assessed import Assessed
 from .rows import Features
-from .tasks.base import Fitted, Method
 
 # %% ../nbs/api/estimator.ipynb #7a22f227
 _PerLabel = ArrayLike | Mapping[str, float]
@@ -246,7 +247,7 @@ def _about_file(data: Dataset) -> dict[str, Any]:
         "notes": list(data.notes),
     }
 
-# %% ../nbs/api/estimator.ipynb #61044395
+# %% ../nbs/api/estimator.ipynb #06878dad
 class _Fitting(_Training):
     def fit(
         self,
@@ -277,7 +278,7 @@ class _Fitting(_Training):
             data.weights = _per_row(sample_weight, n, "sample_weight")
         elif data.weights is not None and not get_method(self.method).general:
             data.weights = None
-            data.notes.append("Warning: only 'auto' uses the weights of the file's rows.")
+            data.notes.append(Caution("only 'auto' uses the weights of the file's rows."))
         data.groups = _per_row(data.groups if groups is None else groups, n, "groups")
         arguments = self._arguments(data.label_names)
         featurizer, rows = fit_featurizer(data, self._choices())

@@ -20,7 +20,6 @@ import pyarrow as pa
 from scipy import sparse
 
 from .data import _cells as cells
-from .data import answers
 from .data._corpora import LAYOUTS
 from .data._formats.arrays import checked_variable, from_arrays, role_of
 from .data._formats.parquet import from_frame
@@ -37,6 +36,7 @@ from .features.table import TableEncoder
 from .labels import as_binary
 from .pictures._folders import attach_pictures, read_folder
 from .pictures.files import _SUFFIXES
+from .review import answers
 
 # %% ../nbs/api/loading.ipynb #ca6f2b18
 def _variable_names(given: Any) -> list[str] | None:

@@ -6,7 +6,7 @@
 __all__ = ['ranking_loss', 'one_error', 'coverage', 'average_precision', 'mean_average_precision', 'hamming_loss', 'micro_f1',
            'evaluate', 'skipped']
 
-# %% ../nbs/api/metrics.ipynb #d9f33671
+# %% ../nbs/api/metrics.ipynb #71dc6834
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -16,9 +16,9 @@ from scipy import sparse
 
 from ._tag_lists import tag_lists, tag_matrix, tag_names
 from .labels import as_binary
-from .notes import warn_of
+from .notes import Caution, warn_of
 
-# %% ../nbs/api/metrics.ipynb #5f803ce2
+# %% ../nbs/api/metrics.ipynb #5898474b
 _Labels: TypeAlias = ArrayLike | sparse.spmatrix | Sequence[Collection[str | int]]
 _Names = Sequence[str] | None
 
@@ -42,12 +42,12 @@ def _matrix(labels: _Labels, name: str, names: _Names, q: int | None) -> np.ndar
             raise ValueError(f"{name} names {len(names)} of {q} labels; give label_names=")
         if named and q:
             warn_of(
-                ["Warning: the columns are taken for the tags in sorted order; give label_names=."]
+                [Caution("the columns are taken for the tags in sorted order; give label_names=.")]
             )
     matrix, others = tag_matrix(rows, names)
     if others and not named:
         raise ValueError(f"{name} has the index {others[0]}, but there are {len(names)} labels")
-    warn_of([f"Warning: not scored, as no column has their name: {others[:8]}."] * bool(others))
+    warn_of([Caution(f"not scored, as no column has their name: {others[:8]}.")] * bool(others))
     return as_binary(matrix, name)
 
 # %% ../nbs/api/metrics.ipynb #71b2f2d1

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from ._classifier.targets import Labels, in_order, per_label
+from .classifier.targets import Labels, in_order, per_label
 from .estimates import weak_estimates
 from .features.inputs import Input
 

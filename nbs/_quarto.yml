@@ -74,7 +74,10 @@ website:
           - { section: Reading data, contents: [nbs/api/loading.ipynb, nbs/api/data/**/*.ipynb] }
           - { section: Pictures, contents: [nbs/api/pictures/**/*.ipynb] }
           - { section: Features, contents: [nbs/api/features/**/*.ipynb] }
-          - { section: Tasks, contents: [nbs/api/tasks/**/*.ipynb] }
+          - { section: Fitting, contents: [nbs/api/fitting/**/*.ipynb] }
+          - { section: Auto, contents: [nbs/api/auto/**/*.ipynb] }
+          - { section: Review, contents: [nbs/api/review/**/*.ipynb] }
+          - { section: Report, contents: [nbs/api/report/**/*.ipynb] }
           - { section: Priors, contents: [nbs/api/priors/**/*.ipynb] }
           - { section: Methods, contents: [nbs/api/methods/**/*.ipynb] }
           - { section: Quality, contents: [nbs/api/quality/**/*.ipynb] }

@@ -5,10 +5,10 @@ from scipy import sparse
 from scipy.special import expit
 
 import comes_nb as cn
+from comes_nb.auto.method import TagLikelihood
+from comes_nb.fitting.task import Task
 from comes_nb.labels import case_a, single_positive, uniform_complementary
-from comes_nb.methods.auto import TagLikelihood
 from comes_nb.priors.estimation import PRIOR_ESTIMATORS
-from comes_nb.tasks.base import Task
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

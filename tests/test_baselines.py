@@ -10,12 +10,12 @@ from scipy.special import expit
 from comes_nb.data.digits import digit_features
 from comes_nb.experiments.protocols import UNTRAINED, inferred_grid
 from comes_nb.experiments.trials import Trial
+from comes_nb.fitting.fitted import Fitted
 from comes_nb.learners.mlp import MLP
 from comes_nb.methods.ccmn import CCMN, PairwiseCCMN
 from comes_nb.methods.gdf_ctl import ctl_loss, gdf_loss
 from comes_nb.methods.mlcl import MLCLLoss
 from comes_nb.priors.mixture import bbe, km
-from comes_nb.tasks.base import Fitted
 
 LOSSES = {
     "gdf_single": lambda inputs: gdf_loss,

@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 import comes_nb as cn
-from comes_nb._classifier import memory
+from comes_nb.classifier import memory
 from comes_nb.features.scaling import RobustScaler
 from comes_nb.features.table import TableEncoder
 from comes_nb.notes import ComesWarning

@@ -8,14 +8,14 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import comes_nb as cn
+from comes_nb.fitting.folds import assign_folds, originals
+from comes_nb.fitting.task import Task
 from comes_nb.labels import case_a
 from comes_nb.learners import kernel
 from comes_nb.learners.linear import Linear
 from comes_nb.methods.fitting import fit_method
 from comes_nb.noise.independent import TwoSided
 from comes_nb.priors.pooled import false_tag_rates, rank_counts
-from comes_nb.tasks.base import Task
-from comes_nb.tasks.folds import assign_folds, originals
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 N = 900  # the rest of the rows are for testing

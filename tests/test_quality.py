@@ -15,16 +15,16 @@ from torch import nn
 
 import comes_nb as cn
 from comes_nb import metrics
+from comes_nb.fitting.fitted import Fitted
 from comes_nb.labels import rule_out
 from comes_nb.notes import ComesWarning
 from comes_nb.quality.assessment import Scored, assess
 from comes_nb.quality.evaluation import evaluate_model
 from comes_nb.quality.figures import NAMES
 from comes_nb.quality.from_tags import Tagging
-from comes_nb.quality.page import write_report
-from comes_nb.quality.review import review_sheet, with_answers
 from comes_nb.quality.wording import as_text
-from comes_nb.tasks.base import Fitted
+from comes_nb.report.page import write_report
+from comes_nb.review.sheets import review_sheet, with_answers
 
 LABELS = ["sea", "sun", "sky"]
 TRAIN, TEST = slice(400), slice(400, None)

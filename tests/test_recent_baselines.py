@@ -12,6 +12,8 @@ from scipy.special import expit
 from sklearn.preprocessing import MinMaxScaler, minmax_scale
 
 from comes_nb import ComesClassifier, Method, metrics, register
+from comes_nb.fitting.fitted import min_max
+from comes_nb.fitting.task import Task
 from comes_nb.labels import case_a
 from comes_nb.methods import _linear, registry
 from comes_nb.methods._linear import with_constant
@@ -21,7 +23,6 @@ from comes_nb.methods.plain import label_graph, propagate, row_graph
 from comes_nb.methods.pml_ni import clean_weights, cut_weights
 from comes_nb.methods.registry import get_method
 from comes_nb.methods.unknown_labels import entropy_loss, large_loss
-from comes_nb.tasks.base import Task, min_max
 
 ORACLE = json.loads((Path(__file__).parent / "fixtures/oracle_recent.json").read_text())
 GIVEN = {name: np.array(values) for name, values in ORACLE["inputs"].items()}

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import comes_nb as cn
-from comes_nb.quality.review import (
+from comes_nb.review.sheets import (
     answer_columns,
     measuring_rows,
     review_sheet,

@@ -7,7 +7,7 @@ import pytest
 
 from comes_nb import losses
 from comes_nb.experiments import revisions
-from comes_nb.experiments.definitions import fingerprint
+from comes_nb.experiments.fingerprint import fingerprint
 from comes_nb.experiments.store import describe
 from comes_nb.experiments.trials import Run
 from comes_nb.learners import training

@@ -14,7 +14,7 @@ import pytest
 
 import comes_nb as cn
 from comes_nb.experiments import notebook, workers
-from comes_nb.experiments.definitions import fingerprint
+from comes_nb.experiments.fingerprint import fingerprint
 from comes_nb.experiments.protocols import grid
 from comes_nb.experiments.reports import comparison_table
 from comes_nb.experiments.runner import run_grid

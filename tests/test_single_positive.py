@@ -10,6 +10,7 @@ from scipy import linalg, sparse
 from scipy.spatial.distance import cdist
 
 from comes_nb import ComesClassifier, load_model, metrics
+from comes_nb.fitting.task import Task
 from comes_nb.labels import single_positive
 from comes_nb.methods import _graph
 from comes_nb.methods._label_enhancement import LabelEnhancer
@@ -18,7 +19,6 @@ from comes_nb.methods.glocal import _Glocal
 from comes_nb.methods.registry import get_method
 from comes_nb.methods.role import RoleLoss
 from comes_nb.methods.smile import _SmileLoss
-from comes_nb.tasks.base import Task
 
 NAMES = ["smile", "smile-si", "an", "an-ls", "wan", "role", "glocal", "mlml", "d2ml"]
 NAMES += ["em", "ll-r", "ll-ct", "gr"]

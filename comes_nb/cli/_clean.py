@@ -18,8 +18,8 @@ from ._inputs import as_truth, check_paths, identifiers, introduce, read
 from ._tables import DECIMALS, table_format, write_table
 from ._terminal import Notes, shortened, table
 from ..data.dataset import Dataset
-from ..data.hindrances import hindrances
-from ..quality.review import answer_columns, check_unanswered
+from ..data.warnings import hindrances
+from ..review.sheets import answer_columns, check_unanswered
 
 # %% ../../nbs/api/cli/clean.ipynb #ff7b0415
 _ON_SCREEN = 20

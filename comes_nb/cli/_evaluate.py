@@ -17,8 +17,8 @@ from ..data._cells import NoSuchColumn
 from ..data.dataset import Dataset
 from ..estimator import ComesClassifier, load_model
 from ..quality.evaluation import evaluate_model
-from ..quality.page import write_report
 from ..quality.wording import as_text
+from ..report.page import write_report
 
 # %% ../../nbs/api/cli/evaluate.ipynb #badf6678
 def _read_labelled(model: ComesClassifier, args: Namespace) -> Dataset:

@@ -12,7 +12,7 @@ from ._classifier import parameters
 from ._inputs import check_paths, introduce, read
 from ._models import label_table, say_quality
 from ._terminal import Notes
-from ..data.hindrances import hindrances
+from ..data.warnings import hindrances
 from ..estimator import ComesClassifier
 from ..methods.registry import get_method
 

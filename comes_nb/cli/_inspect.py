@@ -13,7 +13,7 @@ import numpy as np
 from ._inputs import introduce, is_model, read
 from ._terminal import Notes, table
 from ..data.dataset import Dataset
-from ..data.hindrances import hindrances, unlearnable
+from ..data.warnings import hindrances, unlearnable
 
 # %% ../../nbs/api/cli/inspect.ipynb #ff4e543f
 def _describe_labels(data: Dataset) -> str:

@@ -10,7 +10,7 @@ from argparse import Namespace
 
 from ._inputs import as_truth, check_paths, introduce, read
 from ._terminal import Notes
-from ..quality.review import review_sheet, write_sheet
+from ..review.sheets import review_sheet, write_sheet
 
 # %% ../../nbs/api/cli/review.ipynb #b94029e0
 def run(args: Namespace, notes: Notes) -> None:

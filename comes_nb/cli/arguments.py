@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../../nbs/api/cli/arguments.ipynb #0a8d88bc
+# %% ../../nbs/api/cli/arguments.ipynb #c743a6e2
 import io
 import os
 import sys
@@ -19,6 +19,7 @@ from .. import __version__
 from . import _options as options
 from ._options import add, count, probability, switch, value
 from ._terminal import Notes
+from ..notes import Caution
 
 # %% ../../nbs/api/cli/arguments.ipynb #0d5c79a0
 _FILE = "a CSV, xlsx, JSON, Parquet, fastText, ARFF, MAT, libsvm or npz file, or a catalog name"
@@ -158,14 +159,14 @@ def _parser() -> ArgumentParser:
         describe(command)
     return parser
 
-# %% ../../nbs/api/cli/arguments.ipynb #b2014e86
+# %% ../../nbs/api/cli/arguments.ipynb #17f3332a
 def _run(args: Namespace) -> None:
     command = import_module(f"comes_nb.cli._{args.command}")
     aside = args.command == "predict" or getattr(args, "json", False)  # the output may be piped
     notes = Notes(quiet=getattr(args, "quiet", False), aside=aside)
     with warnings.catch_warnings(record=True) as raised:
         command.run(args, notes)
-    notes.tell(f"Warning: {warning.message}" for warning in raised)
+    notes.tell(Caution(f"{warning.message}") for warning in raised)
     notes.finish()
     sys.stdout.flush()
 

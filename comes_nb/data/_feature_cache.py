@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['cached_features']
 
-# %% ../../nbs/api/data/feature_cache.ipynb #f05ca2c4
+# %% ../../nbs/api/data/feature_cache.ipynb #cbadb43c
 import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,9 +16,9 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from .catalog import _cache
-from ..notes import warn_of
+from ..notes import Caution, warn_of
 
-# %% ../../nbs/api/data/feature_cache.ipynb #2c5f0a5d
+# %% ../../nbs/api/data/feature_cache.ipynb #9540d873
 def _cache_folder() -> Path:
     return Path(os.environ.get("COMES_NB_CACHE") or _cache()).expanduser()
 
@@ -39,7 +39,7 @@ class _Cache:
                 return [found for value in values for found in database.execute(statement, value)]
         except (OSError, sqlite3.Error) as error:
             problem = f"features are not cached, as {self.path} cannot be used ({error})"
-            warn_of([f"Warning: {problem}; delete it, or set COMES_NB_CACHE to another folder"])
+            warn_of([Caution(f"{problem}; delete it, or set COMES_NB_CACHE to another folder")])
             self.path = None
             return []
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FOLDS', 'HELD_OUT', 'NETWORK', 'LEARNING_RATES', 'PENALTIES', 'break_ties', 'on_equal_terms', 'fair_grid']
 
-# %% ../../nbs/api/experiments/equal_terms.ipynb #21b35b33
+# %% ../../nbs/api/experiments/equal_terms.ipynb #b95f56d3
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -18,10 +18,11 @@ from .. import metrics
 from ..estimates import ranking_risk
 from .protocols import grid
 from .trials import Run, Source, Trial
+from ..fitting.fitted import Fitted
+from ..fitting.task import Method, Task
 from ..labels import class_priors
 from ..methods.registry import get_method
 from ..priors.estimation import prior_estimator
-from ..tasks.base import Fitted, Method, Task
 
 # %% ../../nbs/api/experiments/equal_terms.ipynb #08c4b8d5
 _JITTER = 1e-5  # of the scores' spread; a hundred times the rounding of single precision

@@ -25,8 +25,8 @@ from .reports import Table
 from .runner import run_grid
 from .store import Store
 from .trials import Run
+from ..fitting.task import Method
 from ..methods.registry import get_method, register
-from ..tasks.base import Method
 
 # %% ../../nbs/api/experiments/notebook.ipynb #a66396d8
 def as_flag(value: Any, name: str) -> bool:

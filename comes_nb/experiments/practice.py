@@ -6,7 +6,7 @@
 __all__ = ['sample_of', 'mistagged', 'finding_wrong_tags', 'measure_auto', 'measure_peer', 'measure_cleanlab',
            'measure_variations']
 
-# %% ../../nbs/api/experiments/practice.ipynb #dca6f505
+# %% ../../nbs/api/experiments/practice.ipynb #e0fda8da
 from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import partial
@@ -23,13 +23,13 @@ from .. import metrics
 from ..data.dataset import Dataset
 from .peers import PEERS
 from .trials import Source, Trial
+from ..fitting.decisions import best_cut
+from ..fitting.fitted import Fitted
 from ..learners.base import Learned, Problem
 from ..learners.choice import LEARNERS
 from ..loading import load
 from ..methods.fitting import fit_method
 from ..noise.independent import TwoSided
-from ..tasks.base import Fitted
-from ..tasks.decisions import best_cut
 
 # %% ../../nbs/api/experiments/practice.ipynb #7c49786f
 def _sample(name: str, count: int) -> Dataset:

@@ -7,7 +7,7 @@ __all__ = ['REAL_SETS', 'OPTIONAL_SETS', 'PAPER_METHODS', 'PAPER_SETTINGS', 'QUI
            'INFERRED_SETTINGS', 'LABEL_POWERS', 'FLOODING', 'COMPARED', 'UNTRAINED', 'SETUP_NOTE', 'RECORDED_FOLDS',
            'FEW_FOLDS', 'stand_in_notes', 'grid', 'both_rules', 'inferred_grid', 'by_inferred_rule', 'with_flat_lines']
 
-# %% ../../nbs/api/experiments/protocols.ipynb #c37fb6b1
+# %% ../../nbs/api/experiments/protocols.ipynb #c28d1dd2
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
@@ -17,9 +17,10 @@ from scipy.special import expit
 
 from .. import metrics
 from .trials import Run, Source, Trial
+from ..fitting.fitted import min_max
+from ..fitting.task import Method
 from ..learners.optimizers import Settings
 from ..methods.registry import get_method
-from ..tasks.base import Method, min_max
 
 # %% ../../nbs/api/experiments/protocols.ipynb #1411a07b
 REAL_SETS = ("mirflickr-5000", "YeastBP", "YeastCC", "YeastMF")

@@ -16,11 +16,11 @@ import numpy as np
 
 from ..data.dataset import Dataset
 from ..data.digits import digit_features
-from .definitions import fingerprint
+from .fingerprint import fingerprint
 from .trials import Run, Trial
+from ..fitting.task import Method
 from ..methods.registry import _BUILT_IN, get_method
 from ..priors.estimation import prior_estimator
-from ..tasks.base import Method
 
 # %% ../../nbs/api/experiments/revisions.ipynb #ea31329c
 @cache

@@ -21,7 +21,7 @@ from scipy import sparse
 
 from .._files import write_text
 from ..data.dataset import Dataset
-from .definitions import fingerprint
+from .fingerprint import fingerprint
 from .revisions import definition, keyed_options
 from .trials import Run, Source
 from ..methods.registry import get_method

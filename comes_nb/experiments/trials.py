@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Source', 'Run', 'Trial']
 
-# %% ../../nbs/api/experiments/trials.ipynb #bd34e91a
+# %% ../../nbs/api/experiments/trials.ipynb #20133c8c
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,13 +16,14 @@ from .. import metrics
 from ..data._feature_cache import _cache_folder
 from ..data.dataset import Dataset
 from ..estimates import ranking_risk
-from .definitions import fingerprint
+from .fingerprint import fingerprint
+from ..fitting.fitted import Fitted
+from ..fitting.task import Method
 from ..labels import case_a, case_b, class_priors, single_positive, uniform_complementary
 from ..learners.training import DivergenceError
 from ..methods.fitting import fit_method
 from ..methods.registry import get_method
 from ..rows import Rows
-from ..tasks.base import Fitted, Method
 
 # %% ../../nbs/api/experiments/trials.ipynb #b813a8b0
 @dataclass(frozen=True)

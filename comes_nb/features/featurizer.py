@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['KINDS', 'Choices', 'Featurizer', 'MatrixFeaturizer', 'TableFeaturizer', 'PictureFeaturizer', 'fit_featurizer']
 
-# %% ../../nbs/api/features/featurizer.ipynb #f550e3f7
+# %% ../../nbs/api/features/featurizer.ipynb #9a95d034
 import os
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Self
@@ -19,9 +19,10 @@ from ..data import _cells as cells
 from ..data._tables.identifiers import _with_text_names
 from ..data.dataset import Dataset
 from ._columns import _texts
-from ._strays import stray_notes
+from ._outliers import stray_notes
 from .embedding import Embedder
 from .table import TableEncoder
+from ..notes import Caution
 from ..pictures.backbones import Backbone, load_backbone
 from ..pictures.files import Pictures
 from ..pictures.finetuning import PictureRows
@@ -89,14 +90,16 @@ class Featurizer:
         """The names of the input columns that it needs, if they have names."""
         return None
 
-# %% ../../nbs/api/features/featurizer.ipynb #27e39663
+# %% ../../nbs/api/features/featurizer.ipynb #76b623ae
 def _by_index(X: Matrix, start: int, width: int) -> tuple[sparse.csr_matrix, list[str]]:
     """`X` with its first column moved to `start`, cut or padded to `width`."""
     entries = sparse.coo_matrix(X)
     column = entries.col + start
     known = (column >= 0) & (column < width)
     moved = entries.data[known], (entries.row[known], column[known])
-    notes = [f"Warning: {(~known).sum()} values of features unknown to the model are ignored."]
+    notes: list[str] = [
+        Caution(f"{(~known).sum()} values of features unknown to the model are ignored.")
+    ]
     return sparse.csr_matrix(moved, (X.shape[0], width)), notes * (not known.all())
 
 
@@ -114,7 +117,7 @@ def _of_width(X: ArrayLike | Features, width: int, from_file: bool = False) -> F
 def _is_named(frame: pd.DataFrame) -> bool:
     return list(map(str, frame.columns)) != [str(j) for j in range(frame.shape[1])]
 
-# %% ../../nbs/api/features/featurizer.ipynb #aceec9f8
+# %% ../../nbs/api/features/featurizer.ipynb #dc5c4a5b
 @dataclass
 class MatrixFeaturizer(Featurizer):
     """For numbers: `names` are their columns' names, or `start` their first libsvm index."""
@@ -154,7 +157,7 @@ class MatrixFeaturizer(Featurizer):
                 problem = "it has gaps or categories, but the model was trained on plain numbers"
                 if self.from_file:
                     raise ValueError(problem)
-                data.notes.append(f"Warning: {problem}; fit it on the table itself.")
+                data.notes.append(Caution(f"{problem}; fit it on the table itself."))
         return data.X, data.feature_names
 
     def transform(self, data: Dataset, choices: Choices) -> Features:

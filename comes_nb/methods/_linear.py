@@ -15,9 +15,9 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.utils.extmath import safe_sparse_dot
 
+from ..fitting.task import Task
 from ..learners.mlp import MLP
 from ..rows import Rows
-from ..tasks.base import Task
 
 # %% ../../nbs/api/methods/linear.ipynb #3da4b2b7
 def matrix(task: Task) -> Any:

@@ -12,8 +12,8 @@ from typing import Any
 from torch import Tensor
 from torch.nn import functional
 
+from ..fitting.task import Method, Task
 from ..learners.training import Loss
-from ..tasks.base import Method, Task
 
 # %% ../../nbs/api/methods/assume_negative.ipynb #bf050f96
 def assume_negative_loss(

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PER_LABEL', 'PAIRWISE', 'CCMN', 'PairwiseCCMN', 'flip_rates']
 
-# %% ../../nbs/api/methods/ccmn.ipynb #86e707d7
+# %% ../../nbs/api/methods/ccmn.ipynb #050b248a
 from dataclasses import replace
 
 import numpy as np
@@ -14,9 +14,10 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 from torch import Tensor, nn
 
+from ..fitting.fitted import Fitted
+from ..fitting.task import Method, Task
 from ..learners.training import Loss
 from ..losses import Margin, margin_function, pairwise_risk
-from ..tasks.base import Fitted, Method, Task
 
 # %% ../../nbs/api/methods/ccmn.ipynb #4c0d4e0b
 class CCMN(nn.Module):

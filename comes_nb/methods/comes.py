@@ -5,15 +5,16 @@
 # %% auto #0
 __all__ = ['COMES_HL', 'COMES_RL']
 
-# %% ../../nbs/api/methods/comes.ipynb #037ade96
+# %% ../../nbs/api/methods/comes.ipynb #f8d73136
 import numpy as np
 from torch import Tensor, nn
 
 from ..estimates import best_threshold
+from ..fitting.fitted import Fitted
+from ..fitting.task import Method, Task
 from ..labels import SUPERVISIONS
 from ..learners.training import Loss, predict_logits
 from ..losses import ComesHL, ComesRL
-from ..tasks.base import Fitted, Method, Task
 
 # %% ../../nbs/api/methods/comes.ipynb #cba31510
 class _Mirrored(nn.Module):

@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['D2ML']
 
-# %% ../../nbs/api/methods/d2ml.ipynb #77120d7e
+# %% ../../nbs/api/methods/d2ml.ipynb #e9b0b889
 from typing import Any
 
 import numpy as np
 
+from ..fitting.fitted import Fitted
+from ..fitting.task import Method, Task
 from ._linear import linear_network, matrix, with_constant
 from .assume_negative import AN
-from ..tasks.base import Fitted, Method, Task
 
 # %% ../../nbs/api/methods/d2ml.ipynb #167f7e3f
 _SMALLEST_SINGULAR = 0.005

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['fit_method']
 
-# %% ../../nbs/api/methods/fitting.ipynb #083e241e
+# %% ../../nbs/api/methods/fitting.ipynb #b7fc840d
 import os
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -17,14 +17,15 @@ from scipy import sparse
 
 from ..features.scaling import RobustScaler, Scaler
 from ..features.zscore import SparseZScore
+from ..fitting.decisions import check_decision, decide_weakly
+from ..fitting.fitted import Fitted
+from ..fitting.task import Method, Task
 from ..labels import as_candidates, check_priors, check_supervision, split_unknown
 from ..learners.choice import Choice
 from .registry import get_method
 from ..noise.independent import ASSUMPTIONS
 from ..priors.estimation import PriorEstimator, impossible_priors, prior_estimator
 from ..rows import Matrix, Rows, as_features
-from ..tasks.base import Fitted, Method, Task
-from ..tasks.decisions import check_decision, decide_weakly
 
 # %% ../../nbs/api/methods/fitting.ipynb #305d0e24
 def _checked_truth(truth: Any, shape: tuple[int, ...]) -> np.ndarray | None:

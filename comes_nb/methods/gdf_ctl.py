@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['GDF', 'CTL', 'gdf_loss', 'ctl_loss']
 
-# %% ../../nbs/api/methods/gdf_ctl.ipynb #7d63b0fb
+# %% ../../nbs/api/methods/gdf_ctl.ipynb #07947c62
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..tasks.base import Fitted, Method, Task, min_max
+from ..fitting.fitted import Fitted, min_max
+from ..fitting.task import Method, Task
 
 # %% ../../nbs/api/methods/gdf_ctl.ipynb #36a793d4
 def gdf_loss(logits: Tensor, candidates: Tensor) -> Tensor:

@@ -5,16 +5,17 @@
 # %% auto #0
 __all__ = ['GLOCAL']
 
-# %% ../../nbs/api/methods/glocal.ipynb #56cd56df
+# %% ../../nbs/api/methods/glocal.ipynb #e54f5608
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.cluster import KMeans
 
+from ..fitting.fitted import Fitted
+from ..fitting.task import Method, Task
 from ._linear import linear_network, matrix, solve, with_constant
 from .assume_negative import AN
-from ..tasks.base import Fitted, Method, Task
 
 # %% ../../nbs/api/methods/glocal.ipynb #acc26fdc
 _STEPS = 10  # for one block in one round

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MLCL', 'MLCLLoss', 'transition_matrix']
 
-# %% ../../nbs/api/methods/mlcl.ipynb #4b668b7b
+# %% ../../nbs/api/methods/mlcl.ipynb #cb49055c
 from dataclasses import replace
 
 import numpy as np
@@ -15,8 +15,9 @@ from scipy.special import softmax
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..fitting.fitted import Fitted
+from ..fitting.task import Method, Task
 from ..labels import uniform_complementary
-from ..tasks.base import Fitted, Method, Task
 
 # %% ../../nbs/api/methods/mlcl.ipynb #5dcb7024
 class MLCLLoss(nn.Module):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MLML']
 
-# %% ../../nbs/api/methods/mlml.ipynb #43a292c7
+# %% ../../nbs/api/methods/mlml.ipynb #90471064
 from numbers import Integral
 from typing import Any
 
@@ -14,10 +14,11 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
+from ..fitting.fitted import Fitted
+from ..fitting.task import Method, Task
 from ._graph import edges, inverse_roots, nearest, normalised
 from ._linear import matrix, solve
 from .assume_negative import AN
-from ..tasks.base import Fitted, Method, Task
 
 # %% ../../nbs/api/methods/mlml.ipynb #4af01eab
 _SCALE_NEIGHBOUR = 7

@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['NLR', 'remove_noise']
 
-# %% ../../nbs/api/methods/nlr.ipynb #206a15e9
+# %% ../../nbs/api/methods/nlr.ipynb #f84a8b96
 import numpy as np
 
+from ..fitting.fitted import Fitted
+from ..fitting.task import Method, Task
 from ._linear import linear_network, narrow_matrix, spectrum, with_constant
 from ._options import require_non_negative
-from ..tasks.base import Fitted, Method, Task
 
 # %% ../../nbs/api/methods/nlr.ipynb #0b10d7fb
 def remove_noise(

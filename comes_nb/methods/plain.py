@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PLAIN', 'row_graph', 'label_graph', 'propagate']
 
-# %% ../../nbs/api/methods/plain.ipynb #f5695724
+# %% ../../nbs/api/methods/plain.ipynb #6695ad62
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral
@@ -19,11 +19,12 @@ from sklearn.utils.extmath import row_norms
 from torch import Tensor
 from torch.nn import functional
 
+from ..fitting.fitted import Fitted
+from ..fitting.task import Method, Task
 from ..learners.training import RowLoss, predict_logits
 from ._graph import nearest, normalised
 from ._linear import matrix
 from ._options import require_non_negative
-from ..tasks.base import Fitted, Method, Task
 
 # %% ../../nbs/api/methods/plain.ipynb #9b236d41
 def row_graph(X: np.ndarray | sparse.csr_matrix, neighbours: int) -> sparse.csr_matrix:

@@ -5,14 +5,16 @@
 # %% auto #0
 __all__ = ['PML_NI', 'clean_weights', 'cut_weights']
 
-# %% ../../nbs/api/methods/pml_ni.ipynb #84db3502
+# %% ../../nbs/api/methods/pml_ni.ipynb #b544eb46
 import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import MinMaxScaler
 
+from ..fitting.fitted import Fitted
+from ..fitting.task import Method, Task
 from ._linear import linear_network, narrow_matrix, spectrum, with_constant
 from ._options import require_non_negative
-from ..tasks.base import Fitted, Method, Task
+from ..notes import Caution
 
 # %% ../../nbs/api/methods/pml_ni.ipynb #769ad35c
 def _shrink(values: np.ndarray, by: float) -> np.ndarray:
@@ -64,9 +66,9 @@ def cut_weights(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     best = cuts[np.arange(len(cuts)), mistakes.argmin(axis=1)]
     return np.linalg.lstsq(with_constant(scores), best, rcond=_RANK_TOLERANCE)[0]
 
-# %% ../../nbs/api/methods/pml_ni.ipynb #31defb57
-_NOTHING_LEARNED = (
-    "Warning: all of PML-NI's weights are zero; give it more epochs, or a smaller rank_weight."
+# %% ../../nbs/api/methods/pml_ni.ipynb #988b6d5f
+_NOTHING_LEARNED = Caution(
+    "all of PML-NI's weights are zero; give it more epochs, or a smaller rank_weight."
 )
 
 

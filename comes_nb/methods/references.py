@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['BCE', 'PRIORS']
 
-# %% ../../nbs/api/methods/references.ipynb #6047e903
+# %% ../../nbs/api/methods/references.ipynb #9eb63151
 import torch
 from scipy.special import logit
 
+from ..fitting.fitted import Fitted
+from ..fitting.task import Method, Task
 from ..labels import SUPERVISIONS
 from ..learners.mlp import MLP
 from ..learners.training import Loss
-from ..tasks.base import Fitted, Method, Task
 
 # %% ../../nbs/api/methods/references.ipynb #853d2ea3
 def _cross_entropy(task: Task) -> Loss:

@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['METHODS', 'register', 'get_method']
 
-# %% ../../nbs/api/methods/registry.ipynb #7d411e18
+# %% ../../nbs/api/methods/registry.ipynb #1ff980a0
+from ..auto.method import AUTO
+from ..fitting.task import Method
 from comes_nb.methods import (
     assume_negative,
-    auto,
     ccmn,
     comes,
     d2ml,
@@ -24,11 +25,10 @@ from comes_nb.methods import (
     smile,
     unknown_labels,
 )
-from ..tasks.base import Method
 
-# %% ../../nbs/api/methods/registry.ipynb #e568a901
+# %% ../../nbs/api/methods/registry.ipynb #71c793d9
 _RESERVED = [
-    auto.AUTO,
+    AUTO,
     comes.COMES_HL,
     comes.COMES_RL,
     references.BCE,

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ROLE', 'RoleLoss']
 
-# %% ../../nbs/api/methods/role.ipynb #d9d26a78
+# %% ../../nbs/api/methods/role.ipynb #71f4335c
 import math
 from dataclasses import replace
 
@@ -14,9 +14,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..fitting.fitted import Fitted
+from ..fitting.task import Method, Task
 from ..learners.training import RowLoss
 from .assume_negative import AN
-from ..tasks.base import Fitted, Method, Task
 
 # %% ../../nbs/api/methods/role.ipynb #319a4c93
 class RoleLoss(RowLoss):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SMILE', 'SMILE_SI']
 
-# %% ../../nbs/api/methods/smile.ipynb #ba30b12d
+# %% ../../nbs/api/methods/smile.ipynb #277d6ddf
 import copy
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,6 +18,8 @@ from scipy.special import expit
 from torch import Tensor
 
 from ..features.scaling import Scaler
+from ..fitting.fitted import Fitted
+from ..fitting.task import Method, Task
 from ..learners.mlp import MLP
 from ..learners.training import RowLoss, predict_logits
 from ._label_enhancement import LabelEnhancer
@@ -25,7 +27,6 @@ from .assume_negative import AN, assume_negative_loss
 from .smile_terms import weighted_risk
 from ..metrics import ranking_loss
 from ..rows import Rows
-from ..tasks.base import Fitted, Method, Task
 
 # %% ../../nbs/api/methods/smile.ipynb #eba87a1f
 def _risk(logits: Tensor, positives: Tensor, soft_labels: Tensor, bound: float) -> Tensor:

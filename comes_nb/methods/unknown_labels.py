@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['EM', 'LL_R', 'LL_CT', 'GR', 'entropy_loss', 'large_loss', 'robust_loss']
 
-# %% ../../nbs/api/methods/unknown_labels.ipynb #fc51b38f
+# %% ../../nbs/api/methods/unknown_labels.ipynb #8c879b1a
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,10 +15,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from ..fitting.fitted import Fitted
+from ..fitting.task import Task
 from ..learners.training import Loss, RowLoss
 from ._options import require_non_negative
 from .assume_negative import AN
-from ..tasks.base import Fitted, Task
 
 # %% ../../nbs/api/methods/unknown_labels.ipynb #8d6b6161
 def entropy_loss(logits: Tensor, positives: Tensor, *, alpha: float) -> Tensor:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['attach_pictures', 'read_folder']
 
-# %% ../../nbs/api/pictures/folders.ipynb #d7d155e2
+# %% ../../nbs/api/pictures/folders.ipynb #358ef8f1
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -13,6 +13,7 @@ import pandas as pd
 
 from ..data import _cells as cells
 from ..data.dataset import Dataset
+from ..notes import Caution
 from ._lists import picture_set
 from .coco import read_coco
 from .cub import read_cub
@@ -78,7 +79,7 @@ def _file_column(frame: pd.DataFrame, folder: _Folder) -> str:
         raise ValueError(f"no column names a picture in {folder.root}{example}; check --pictures")
     return choices[0]
 
-# %% ../../nbs/api/pictures/folders.ipynb #1c48a36b
+# %% ../../nbs/api/pictures/folders.ipynb #4f98b286
 def _without_unreadable(data: Dataset) -> Dataset:
     problems = data.X.unreadable()
     if len(problems) == len(data.X):
@@ -87,7 +88,7 @@ def _without_unreadable(data: Dataset) -> Dataset:
         kept = np.delete(np.arange(len(data.X)), list(problems))
         names = cells.listing((data.X.paths[row].name for row in problems), 20)
         data.notes.append(
-            f"Warning: {len(problems)} missing or unreadable pictures are left out: {names}."
+            Caution(f"{len(problems)} missing or unreadable pictures are left out: {names}.")
         )
         for part in (
             "X",
@@ -105,7 +106,7 @@ def _without_unreadable(data: Dataset) -> Dataset:
                 setattr(data, part, values.iloc[kept] if part == "ids" else values[kept])
     return data
 
-# %% ../../nbs/api/pictures/folders.ipynb #14381f4b
+# %% ../../nbs/api/pictures/folders.ipynb #3a370675
 def attach_pictures(
     data: Dataset, root: Path, skip_unreadable: bool = False, chosen: bool = False
 ) -> None:
@@ -134,7 +135,7 @@ def attach_pictures(
         data.notes.append(f"{unlisted} pictures in the folder are not in the table.")
     if repeats := len(paths) - len(set(paths)):
         data.notes.append(
-            f"Warning: {repeats} rows repeat a picture; each is taken as an example of its own."
+            Caution(f"{repeats} rows repeat a picture; each is taken as an example of its own.")
         )
     data.ids = table[[name for name in table if name == column.name or name not in unused]]
     data.X, data.frame = Pictures(paths), None

@@ -6,7 +6,7 @@
 __all__ = ['PriorEstimator', 'PRIOR_ESTIMATORS', 'prior_estimator', 'known_priors', 'impossible_priors', 'is_pooled',
            'noise_and_priors']
 
-# %% ../../nbs/api/priors/estimation.ipynb #516dfd44
+# %% ../../nbs/api/priors/estimation.ipynb #992b9dac
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,14 +18,15 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 from torch import nn
 
+from ..fitting.crossfit import RECIPE, CrossFit, cross_fit
+from ..fitting.task import Task
 from ..labels import class_priors
 from ..learners.optimizers import Settings
 from ..noise.independent import TwoSided
+from ..notes import Caution
 from .mixture import bbe, km
 from .rates import feasible, feasible_range, pooled_noise
 from ..rows import Rows
-from ..tasks.base import Task
-from ..tasks.crossfit import RECIPE, CrossFit, cross_fit
 
 # %% ../../nbs/api/priors/estimation.ipynb #8974f039
 PriorEstimator = Callable[[Task], np.ndarray]
@@ -180,7 +181,7 @@ def known_priors(
         return partial(_from_mean_labels, mean_labels)
     return "pooled" if priors is None else priors
 
-# %% ../../nbs/api/priors/estimation.ipynb #3380b9ac
+# %% ../../nbs/api/priors/estimation.ipynb #ca4227fa
 _STANDARD_ERRORS = 4  # so that one sound prior in 30,000 is doubted
 
 
@@ -194,8 +195,10 @@ def impossible_priors(task: Task) -> list[str]:
         np.abs(priors - allowed) > _STANDARD_ERRORS * error + 1 / len(task.labels)
     )
     return [
-        f"Warning: the tags rule out the given priors of {len(wrong)} of {len(priors)} labels. "
-        f"That of label number {j + 1} is {priors[j]:.3g}, and the nearest possible is {allowed[j]:.3g}."
+        Caution(
+            f"the tags rule out the given priors of {len(wrong)} of {len(priors)} labels. "
+            f"That of label number {j + 1} is {priors[j]:.3g}, and the nearest possible is {allowed[j]:.3g}."
+        )
         for j in wrong[:1]
     ]
 

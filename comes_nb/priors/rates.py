@@ -10,6 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..fitting.crossfit import RECIPE
+from ..fitting.folds import combined, problem_of, without_copies
+from ..fitting.task import TagScores, Task
 from ..learners.base import tag_shares
 from ..learners.choice import LEARNERS, affordable_learners
 from ..learners.optimizers import Settings
@@ -22,9 +25,6 @@ from comes_nb.priors.pooled import (
     rank_counts,
 )
 from ..rows import Rows
-from ..tasks.base import TagScores, Task
-from ..tasks.crossfit import RECIPE
-from ..tasks.folds import combined, problem_of, without_copies
 
 # %% ../../nbs/api/priors/rates.ipynb #c7f9b9cb
 def feasible_range(task: Task) -> tuple[np.ndarray, np.ndarray]:

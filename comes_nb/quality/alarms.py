@@ -6,12 +6,13 @@
 __all__ = ['FEW_TO_MEASURE', 'has_signal', 'is_ahead', 'constant_guess_warning', 'never_predicted', 'too_few_to_learn',
            'too_few_to_measure']
 
-# %% ../../nbs/api/quality/alarms.ipynb #3f9e67d3
+# %% ../../nbs/api/quality/alarms.ipynb #fea311a2
 from collections.abc import Sequence
 
 import numpy as np
 
 from ..data._cells import listing
+from ..notes import Caution
 from .figures import Measured
 from .intervals import divide
 
@@ -26,7 +27,7 @@ def has_signal(labels: np.ndarray, scores: np.ndarray) -> bool:
     agreement = (centred * (scores - scores.mean(axis=0))).sum(axis=1)
     return bool(agreement.sum() > _Z * np.sqrt((agreement**2).sum()) > 1e-9)
 
-# %% ../../nbs/api/quality/alarms.ipynb #d3596e4d
+# %% ../../nbs/api/quality/alarms.ipynb #8f8630a8
 def is_ahead(measured: Measured) -> bool:
     """Say whether the predictions beat a constant guess in Hamming loss or in F1."""
     loss, f1 = (measured.figures[name][0, -1] for name in ("hamming_loss", "micro_f1"))
@@ -44,9 +45,9 @@ def constant_guess_warning(signal: bool) -> str:
         if signal
         else "It found nothing in the features that goes with the tags."
     )
-    return f"Warning: the model is no better than a constant guess. {advice}"
+    return Caution(f"the model is no better than a constant guess. {advice}")
 
-# %% ../../nbs/api/quality/alarms.ipynb #53fe3152
+# %% ../../nbs/api/quality/alarms.ipynb #c630ef9b
 FEW_TO_MEASURE = 30  # rows; with fewer, a share of a half is known only to within 0.2
 _FEW_TO_LEARN = 100  # rows; with fewer, a label on a tenth of them has under ten examples
 
@@ -56,16 +57,18 @@ def never_predicted(predicted: np.ndarray, names: Sequence[str]) -> list[str]:
     never = [names[j] for j in np.flatnonzero(~predicted.any(axis=0)).tolist()]
     if not never:
         return []
-    return [f"Warning: labels that are never predicted in {len(predicted)} rows: {listing(never)}."]
+    return [Caution(f"labels that are never predicted in {len(predicted)} rows: {listing(never)}.")]
 
 
 def too_few_to_learn(rows: int) -> list[str]:
     """Return a warning if a training set is too small."""
-    warning = f"Warning: {rows} rows are too few to learn from; {_FEW_TO_LEARN} is the least, and more help."
+    warning = Caution(
+        f"{rows} rows are too few to learn from; {_FEW_TO_LEARN} is the least, and more help."
+    )
     return [warning] * (rows < _FEW_TO_LEARN)
 
 
 def too_few_to_measure(rows: int) -> list[str]:
     """Return a warning if figures rest on too few rows."""
-    warning = f"Warning: {rows} rows are too few to measure the model on; aim for 100."
+    warning = Caution(f"{rows} rows are too few to measure the model on; aim for 100.")
     return [warning] * (rows < FEW_TO_MEASURE)

@@ -5,25 +5,26 @@
 # %% auto #0
 __all__ = ['Model', 'evaluate_model']
 
-# %% ../../nbs/api/quality/evaluation.ipynb #4165e560
+# %% ../../nbs/api/quality/evaluation.ipynb #50c54cb4
 from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
 
 from .. import metrics
+from ..classifier.assessed import identities
 from ..data._cells import listing
 from ..data._tables.tags import positions
 from ..data.dataset import Dataset
-from .assessed import identities
+from ..fitting.fitted import Fitted
+from ..notes import Caution
 from .assessment import Scored, assess
 from .from_tags import Tagging, stand_in
 from .held_out import tags_of
-from .review import measuring_rows
 from .seen import trained_share
 from .wording import TRUSTING
+from ..review.sheets import measuring_rows
 from ..rows import Features
-from ..tasks.base import Fitted
 
 # %% ../../nbs/api/quality/evaluation.ipynb #7ed47aee
 class Model(Protocol):
@@ -41,7 +42,7 @@ class Model(Protocol):
     def decision_function(self, X: Dataset) -> np.ndarray:
         """Return the scores."""
 
-# %% ../../nbs/api/quality/evaluation.ipynb #ce0a8449
+# %% ../../nbs/api/quality/evaluation.ipynb #d134870d
 def _columns(data: Dataset, names: list[str]) -> list[int | None]:
     found, numbered = positions(data.label_names, names), [str(j) for j in range(len(names))]
     if set(found) == {None} and len(found) == len(names) and numbered in (names, data.label_names):
@@ -71,7 +72,7 @@ def _in_model_order(data: Dataset, names: list[str]) -> tuple[Dataset, list[str]
         name: ordered(getattr(data, name)) for name in ("labels", "truth", "checked", "unknown")
     }
     others = [name for name, j in zip(data.label_names, found, strict=True) if j is None]
-    notes = [f"Warning: not scored, as the model does not know them: {listing(others)}."]
+    notes: list[str] = [Caution(f"not scored, as the model does not know them: {listing(others)}.")]
     return replace(data, label_names=names, **fields), notes * bool(others)
 
 # %% ../../nbs/api/quality/evaluation.ipynb #fcac7eb8
@@ -108,7 +109,7 @@ def _is_unlike(tags: np.ndarray, tagging: Tagging, priors: np.ndarray | None) ->
     gaps = np.nansum(stand_in(tags, tagging.false_tag_rate, tagging.miss_rate) - priors, axis=1)
     return bool(abs(gaps.mean()) > max(_Z * gaps.std() / len(gaps) ** 0.5, _DRIFT * priors.sum()))
 
-# %% ../../nbs/api/quality/evaluation.ipynb #da8ddb04
+# %% ../../nbs/api/quality/evaluation.ipynb #54bc7010
 def _trained_share(model: Model, data: Dataset, scored: np.ndarray) -> float:
     if (kept := model.report_.get("training_rows")) is None:
         return 0.0
@@ -118,8 +119,8 @@ def _trained_share(model: Model, data: Dataset, scored: np.ndarray) -> float:
 
 
 def _training_warning(share: float) -> str:
-    return (
-        f"Warning: {max(share, 0.01):.0%} of these rows are training rows of the model, so the figures "
+    return Caution(
+        f"{max(share, 0.01):.0%} of these rows are training rows of the model, so the figures "
         "are too good. Evaluate on other rows, or quote those that fit gave, which are cross-fitted."
     )
 

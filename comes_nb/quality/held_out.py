@@ -5,19 +5,19 @@
 # %% auto #0
 __all__ = ['Refit', 'refitted', 'tags_of', 'tagging_of']
 
-# %% ../../nbs/api/quality/held_out.ipynb #2cea6c46
+# %% ../../nbs/api/quality/held_out.ipynb #f1e5b9ab
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
 from ..data.dataset import Dataset
+from ..fitting.fitted import Fitted, HeldOut
 from ..labels import as_candidates
 from ..noise.independent import ASSUMPTIONS
 from .from_tags import Tagging
 from .intervals import divide
 from ..rows import Features
-from ..tasks.base import Fitted, HeldOut
 
 # %% ../../nbs/api/quality/held_out.ipynb #18203b3f
 _FOLDS, _ONE_IN = 3, 5

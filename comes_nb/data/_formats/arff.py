@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_arff']
 
-# %% ../../../nbs/api/data/formats/arff.ipynb #22ad3c42
+# %% ../../../nbs/api/data/formats/arff.ipynb #9d42ac63
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -28,6 +28,7 @@ from .._tables.roles import select
 from .._tables.tags import read_labels, set_labels
 from .._text import text_lines
 from ..dataset import Dataset, _check_limit
+from ...notes import Caution
 
 # %% ../../../nbs/api/data/formats/arff.ipynb #444be1ba
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -88,7 +89,7 @@ def _header(lines: Iterator[_Line]) -> tuple[str, list[_Attribute]]:
         attributes.append(_Attribute(cells.tidy(_unquote(found[1])), kind, values))
     raise ValueError("there is no @data line; is the file cut short?")
 
-# %% ../../../nbs/api/data/formats/arff.ipynb #2396f6c7
+# %% ../../../nbs/api/data/formats/arff.ipynb #b909b499
 def _xml_labels(path: Path, names: list[str]) -> list[str]:
     try:
         nodes = ElementTree.parse(path).iter()
@@ -143,7 +144,7 @@ def _label_names(
         )
     notes.append(f"The labels are named by {xml.name if xml else 'the -C in the relation'}.")
     if stale and not xml:
-        notes.append("Warning: the file went through Weka's filters, so its -C may be out of date.")
+        notes.append(Caution("the file went through Weka's filters, so its -C may be out of date."))
     return declared, declared
 
 # %% ../../../nbs/api/data/formats/arff.ipynb #416c08f8

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_xlsx']
 
-# %% ../../../nbs/api/data/formats/xlsx.ipynb #e86e74a9
+# %% ../../../nbs/api/data/formats/xlsx.ipynb #ceb96739
 import re
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
@@ -23,6 +23,7 @@ from .. import _cells as cells
 from .._tables.columns import Converter, tables, with_data
 from .._tables.grid import TAG_COLUMN, Options, Table
 from .._tables.header import Record, find_layout, first_records
+from ...notes import Caution
 
 # %% ../../../nbs/api/data/formats/xlsx.ipynb #0f7adf61
 def _value(cell: Any) -> Any:
@@ -94,7 +95,7 @@ def _filled(
             row[start:stop] = [value] * (stop - start)
         yield number, row
 
-# %% ../../../nbs/api/data/formats/xlsx.ipynb #ea653f10
+# %% ../../../nbs/api/data/formats/xlsx.ipynb #0963bebc
 def _choose(book: Any, options: Options) -> Any:
     if options.sheet is not None:
         for sheet in book.worksheets:
@@ -142,7 +143,9 @@ def _tables(book: Any, results: Callable[[], Any], options: Options) -> Iterator
         table.span = range(layout.top, last + 1)
         if unsaved:
             table.notes.append(
-                f"Warning: formulas without a saved result are read as text: {cells.listing(unsaved)}."
+                Caution(
+                    f"formulas without a saved result are read as text: {cells.listing(unsaved)}."
+                )
             )
         yield table
 

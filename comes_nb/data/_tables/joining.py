@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['add_labels', 'checked_from']
 
-# %% ../../../nbs/api/data/tables/joining.ipynb #23c04c60
+# %% ../../../nbs/api/data/tables/joining.ipynb #0ece33bd
 import numpy as np
 import pandas as pd
 
@@ -16,6 +16,7 @@ from .identifiers import _named_like_id, id_keys, rows_of
 from .long import gather
 from .roles import truth_columns
 from ..dataset import Dataset
+from ...notes import Caution
 
 # %% ../../../nbs/api/data/tables/joining.ipynb #fbe57337
 def _own_ids(data: Dataset, options: Options) -> dict[str, pd.Series]:
@@ -130,7 +131,7 @@ def _match_rows(
         rest, rows = rest.iloc[used], np.where(rows < 0, -1, np.searchsorted(used, rows))
     return rest, rows
 
-# %% ../../../nbs/api/data/tables/joining.ipynb #6067405c
+# %% ../../../nbs/api/data/tables/joining.ipynb #9a702355
 def add_labels(data: Dataset, table: Table, options: Options) -> None:
     """Set the labels from a second file."""
     frame, rows = _match_rows(data, table, options, complete=True)
@@ -143,7 +144,7 @@ def add_labels(data: Dataset, table: Table, options: Options) -> None:
         matrix[absent] = tags.UNKNOWN if meaning == "unknown" else meaning
         outside = f"{absent.sum()} examples are not in that file"
         if options.missing_labels is None:
-            notes.append(f"Warning: {outside}, and have no tag (see --missing-labels).")
+            notes.append(Caution(f"{outside}, and have no tag (see --missing-labels)."))
         else:
             notes.append(f"{outside}, and count as {meaning}.")
     if not table.has_header and not tags.is_tag_list(frame):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['gather', 'one_row_each']
 
-# %% ../../../nbs/api/data/tables/long.ipynb #bb23bfed
+# %% ../../../nbs/api/data/tables/long.ipynb #41a8f4a9
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +15,7 @@ from .. import _cells as cells
 from .grid import Options, Table
 from .identifiers import _named_like_id, id_keys
 from .tags import is_tag_list, tag_lists
+from ...notes import Caution
 
 # %% ../../../nbs/api/data/tables/long.ipynb #f05931ce
 _VERDICTS = {"value", "confidence", "present", "applies", "selected"}
@@ -45,7 +46,7 @@ def gather(frame: pd.DataFrame, keys: pd.Index, column: str, options: Options) -
         **{column: pd.Series(list(gathered.values()), frame.index[first], object)}
     )
 
-# %% ../../../nbs/api/data/tables/long.ipynb #6ab15819
+# %% ../../../nbs/api/data/tables/long.ipynb #f52d6744
 def _varying(frame: pd.DataFrame, keys: pd.Index) -> list[str]:
     """The columns that differ between rows with the same key."""
     groups = pd.factorize(keys)[0]
@@ -75,8 +76,10 @@ def _key_column(frame: pd.DataFrame, column: str, ids: list[str], notes: list[st
             doubt = doubt or name
     if doubt:
         notes.append(
-            f"Warning: values of {doubt!r} repeat with different tags, and each row is taken as an "
-            f"example; if the file has a row per tag, say --merge-by {doubt!r}."
+            Caution(
+                f"values of {doubt!r} repeat with different tags, and each row is taken as an "
+                f"example; if the file has a row per tag, say --merge-by {doubt!r}."
+            )
         )
     return None
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['select', 'named_labels', 'truth_columns', 'keep_labels_out', 'split', 'by_position']
 
-# %% ../../../nbs/api/data/tables/roles.ipynb #c226500a
+# %% ../../../nbs/api/data/tables/roles.ipynb #c311304d
 import fnmatch
 import math
 import re
@@ -26,6 +26,7 @@ from .identifiers import _is_identifier, _named_like_id, id_keys
 from .long import one_row_each
 from .tag_cells import split_tags
 from ..dataset import Dataset
+from ...notes import Caution
 
 # %% ../../../nbs/api/data/tables/roles.ipynb #d82065b6
 def select(wanted: Any, names: list[str]) -> list[str]:
@@ -67,7 +68,7 @@ def select(wanted: Any, names: list[str]) -> list[str]:
             found.append(item.strip())
     return list(dict.fromkeys(cells.find(found, names)))
 
-# %% ../../../nbs/api/data/tables/roles.ipynb #1dd570b2
+# %% ../../../nbs/api/data/tables/roles.ipynb #42ad4b0c
 _LABEL_WORD = re.compile("(?i)tag|label|candidate|truth|gt")
 
 
@@ -112,13 +113,15 @@ def _guess_labels(frame: pd.DataFrame, notes: list[str]) -> list[str]:
     names = [name for name in frame if name in flags or not _named_like_id(name)]
     if 1 < len(flags) < frame.shape[1] and flags in (names[: len(flags)], names[-len(flags) :]):
         notes.append(
-            "Warning: the yes/no columns were taken for the labels; name them with --labels to be sure."
+            Caution(
+                "the yes/no columns were taken for the labels; name them with --labels to be sure."
+            )
         )
         return flags
     lists = [name for name in frame if _holds_lists(frame[name])]
     if len(lists := [name for name in lists if name in _OF_TOOLS] or lists) == 1:
         notes.append(
-            f"Warning: {lists[0]!r} was taken for the labels; name it with --labels to be sure."
+            Caution(f"{lists[0]!r} was taken for the labels; name it with --labels to be sure.")
         )
         return lists
     choice = (
@@ -128,7 +131,7 @@ def _guess_labels(frame: pd.DataFrame, notes: list[str]) -> list[str]:
     )
     raise ValueError(f"say which columns or file hold the labels with --labels; {choice}")
 
-# %% ../../../nbs/api/data/tables/roles.ipynb #a158578f
+# %% ../../../nbs/api/data/tables/roles.ipynb #7f1795d6
 def _lists_labels(column: pd.Series, keys: set[str]) -> bool:
     texts = [
         text
@@ -225,8 +228,10 @@ def keep_labels_out(data: Dataset, table: Table, options: Options) -> None:
         ]
         if beside:
             data.notes.append(
-                "Warning: yes/no columns beside the labels are used as features; if they are labels, "
-                f"add them to --labels or --ignore: {cells.listing(dict.fromkeys(beside))}."
+                Caution(
+                    "yes/no columns beside the labels are used as features; if they are labels, "
+                    f"add them to --labels or --ignore: {cells.listing(dict.fromkeys(beside))}."
+                )
             )
 
 # %% ../../../nbs/api/data/tables/roles.ipynb #76977ef2

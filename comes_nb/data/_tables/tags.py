@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['UNKNOWN', 'TRUTH_WORDS', 'tag_lists', 'is_tag_list', 'read_labels', 'set_labels', 'stem', 'positions', 'read_checked']
 
-# %% ../../../nbs/api/data/tables/tags.ipynb #93249271
+# %% ../../../nbs/api/data/tables/tags.ipynb #036bb329
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
@@ -17,6 +17,7 @@ from .. import _cells as cells
 from .grid import Options, family
 from .tag_cells import Split, split_tags
 from ..dataset import Dataset, _check_limit, _check_memory
+from ...notes import Caution
 
 # %% ../../../nbs/api/data/tables/tags.ipynb #b6728ede
 _UNKNOWN = cells.MISSING - {"", "none"}
@@ -108,7 +109,7 @@ def _doubts(names: list[str], matrix: np.ndarray) -> list[str]:
             )
     return doubts
 
-# %% ../../../nbs/api/data/tables/tags.ipynb #e906fdc2
+# %% ../../../nbs/api/data/tables/tags.ipynb #1d387131
 def _spelling(counts: Counter[str]) -> str:
     return max(counts, key=lambda s: (2 * counts[s] > counts.total(), s.islower(), counts[s], s))
 
@@ -186,7 +187,7 @@ def _tag_matrix(
         doubts.append(
             f"{markers[0]!r} counts as no tag; say --no-tag to confirm it, or --literal-tags"
         )
-    notes += [f"Warning: {doubt}." for doubt in doubts]
+    notes += [Caution(f"{doubt}.") for doubt in doubts]
     return names, matrix, blank[codes].all(axis=1), unknown[codes].all(axis=1) & (not several)
 
 
@@ -276,7 +277,7 @@ def _flag_matrix(frame: pd.DataFrame, minus_is_missing: bool = False) -> np.ndar
         )
     return np.ascontiguousarray(np.maximum(matrix, -1).T)
 
-# %% ../../../nbs/api/data/tables/tags.ipynb #977dcac5
+# %% ../../../nbs/api/data/tables/tags.ipynb #db280fb3
 def _about_blanks(column: pd.Series, blank: np.ndarray) -> str:
     """Rows without tags are normal. Most rows, or a run that chance would not give, may be unlabelled."""
     edges = np.flatnonzero(np.diff(blank, prepend=False, append=False))
@@ -302,7 +303,9 @@ def read_labels(
             cells.refuse(column, missing, f"{_NO_VALUE}; if it is a tag, say --literal-tags")
         elif said := set(map(cells.tidy, column[missing])) & set(names):
             notes.append(
-                f"Warning: {min(said)!r} alone counts as missing; if it is a tag, say --literal-tags."
+                Caution(
+                    f"{min(said)!r} alone counts as missing; if it is a tag, say --literal-tags."
+                )
             )
         if blank.any() and options.missing_labels is None:
             notes.append(_about_blanks(column, blank))
