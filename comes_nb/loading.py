@@ -216,7 +216,29 @@ def _add_truth_file(data: Dataset, path: Path, options: Options, stack: ExitStac
     else:
         answers.add_checked(data, checked)
 
-# %% ../nbs/api/loading.ipynb #acd5110c
+# %% ../nbs/api/loading.ipynb #9c973d52
+def _supervision(names: Sequence[str]) -> str | None:
+    """What the names of the labels' file, variables or columns all say that they hold."""
+    kinds = {
+        "candidate": {"candidate", "candidates", "partial"},
+        "complementary": {"complementary"},
+    }
+    roles_ = {"candidate": "candidates", "complementary": "complementary"}
+    for kind, own in kinds.items():
+        said = [
+            "noisy" not in name.lower()
+            and (
+                role_of("".join(words[-2:]))[0] == roles_[kind]
+                or role_of(name)[0] == roles_[kind]
+                or (len(names) == 1 and bool(own & set(words)))
+            )
+            for name, words in zip(names, map(cells.words, names), strict=True)
+        ]
+        if said and all(said):
+            return kind
+    return None
+
+
 def _assemble(
     content: Content, beside: Path | None, name: str, options: Options, stack: ExitStack
 ) -> Dataset:
@@ -243,15 +265,11 @@ def _assemble(
     data.files += truth_files
     if data.checked is not None:
         data.notes.append(f"{(~np.isnan(data.checked)).any(axis=1).sum()} rows were checked.")
-    names = (
-        [label_file.name.split(".")[0]]
-        if label_file
-        else data.label_columns[:1] * isinstance(content, dict)
+    data.supervision = _supervision(
+        [label_file.name.split(".")[0]] if label_file else data.label_columns
     )
-    if any(role_of("".join(cells.words(name)[-2:]))[0] == "complementary" for name in names):
-        data.notes.append(
-            "By their name these are complementary labels: train with --supervision complementary."
-        )
+    if data.supervision:
+        data.notes.append(f"By their name these are {data.supervision} labels.")
     return data
 
 

@@ -5,18 +5,23 @@
 # %% auto #0
 __all__ = ['LIMITS', 'Dataset']
 
-# %% ../../nbs/api/data/dataset.ipynb #7b288904
-from dataclasses import dataclass, field
+# %% ../../nbs/api/data/dataset.ipynb #c5fb039c
+from dataclasses import dataclass, field, replace
 from html import escape
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import psutil
 
-# %% ../../nbs/api/data/dataset.ipynb #b36cd21e
+from ..noise.sources import Votes
+
+# %% ../../nbs/api/data/dataset.ipynb #757e3d91
 _SHOWN = 10  # tags in a notebook's summary: as many as fit across a page
+_BY_ROW = (
+    "X labels truth test_rows checked frame ids unknown at_random weights groups votes".split()
+)  # noqa: SIM905
 
 
 @dataclass(repr=False, eq=False)
@@ -61,6 +66,10 @@ class Dataset:
         Every file that was read, so that no output replaces one.
     groups : array of int, n, or None
         Numbers the groups of rows, such as authors, that validation must not split.
+    supervision : {"candidate", "complementary"} or None
+        What the file or the catalog says that `labels` are. None if it does not say.
+    votes : Votes or None
+        Each source's own tags, where there are several. `labels` is then their majority.
 
     Examples
     --------
@@ -86,9 +95,29 @@ class Dataset:
     weights: np.ndarray | None = None
     files: list[Path] = field(default_factory=list)
     groups: np.ndarray | None = None
+    supervision: str | None = None
+    votes: Votes | None = None
 
     def __post_init__(self) -> None:
         self.label_names = self.label_names or [str(j) for j in range(self.labels.shape[1])]
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Return the rows with these positions, or with True in this mask, in every field."""
+        rows = np.arange(len(self.labels))[rows]
+        taken: dict[str, Any] = {"notes": list(self.notes), "files": list(self.files)}
+        for name in _BY_ROW:
+            if (part := getattr(self, name)) is not None:
+                taken[name] = (
+                    part.take(rows) if isinstance(part, pd.DataFrame | Votes) else part[rows]
+                )
+        return replace(self, **taken)
+
+    def set_votes(self, votes: Votes) -> None:
+        """Keep each source's tags, with their majority as `labels`."""
+        majority = votes.majority(len(self.labels))
+        unknown = np.isnan(majority)
+        self.votes, self.labels = votes, (majority == 1).astype(np.uint8)
+        self.unknown = unknown if unknown.any() else None
 
     def __repr__(self) -> str:
         n, q = self.labels.shape

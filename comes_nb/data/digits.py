@@ -11,7 +11,7 @@ import numpy as np
 from .dataset import Dataset
 from ..labels import case_a
 
-# %% ../../nbs/api/data/digits.ipynb #2f5dc627
+# %% ../../nbs/api/data/digits.ipynb #607f294d
 _PICTURES, _FLIP_RATE = 2000, 0.4
 
 
@@ -32,6 +32,7 @@ def digit_pictures() -> Dataset:
         truth=truth,
         label_names=list("0123456789"),
         name="digits",
+        supervision="candidate",
     )
 
 
