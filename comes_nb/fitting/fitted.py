@@ -39,7 +39,7 @@ class HeldOut(NamedTuple):
     probabilities: np.ndarray
     predicted: np.ndarray
 
-# %% ../../nbs/api/fitting/fitted.ipynb #c3015245
+# %% ../../nbs/api/fitting/fitted.ipynb #d76f27c6
 @dataclass
 class Fitted:
     """A trained network with its decision rule.
@@ -67,6 +67,8 @@ class Fitted:
         Whether the logits are of probabilities, which the threshold then leaves as they are.
     tags : array, optional
         The candidates or positives behind `soft_labels`, with -1 for an unknown cell. Not saved.
+    groups : array, optional
+        A number for each training row, equal for rows that were held out together. Not saved.
     """
 
     network: nn.Module
@@ -81,6 +83,7 @@ class Fitted:
     held_out: HeldOut | None = None
     calibrated: bool = False
     tags: np.ndarray | None = None
+    groups: np.ndarray | None = None
 
     def scores(self, X: Any) -> np.ndarray:
         """Return n x q scores. Unless `min_max` is set, a positive one means a predicted label."""
