@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Estimate', 'AUTO']
 
-# %% ../../nbs/api/auto/method.ipynb #21ab857c
+# %% ../../nbs/api/auto/method.ipynb #a4164a9c
 from dataclasses import replace
 from typing import Any
 
@@ -18,9 +18,8 @@ from .calibration import fit_link, match_priors
 from .dependence import assumption_report
 from .one_true import confidence
 from ..estimates import weak_estimates
-from ..fitting.crossfit import RECIPE
+from ..fitting.crossfit import RECIPE, combined, problem_of, without_copies
 from ..fitting.fitted import Fitted, HeldOut
-from ..fitting.folds import combined, problem_of, without_copies
 from ..fitting.task import Method, Task
 from ..labels import ALL_SUPERVISIONS
 from ..learners.base import Learned, Problem

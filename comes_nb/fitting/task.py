@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TagScores', 'Task', 'Method']
 
-# %% ../../nbs/api/fitting/task.ipynb #84391632
+# %% ../../nbs/api/fitting/task.ipynb #f5b16131
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -16,10 +16,11 @@ import numpy as np
 from torch import nn
 
 from .fitted import Fitted
+from .folds import row_groups
 from ..learners.base import tag_shares
 from ..learners.choice import Choice
 from ..learners.mlp import MLP
-from ..learners.optimizers import Settings
+from ..learners.settings import Settings
 from ..learners.stack import Members
 from comes_nb.learners.training import (
     BestEpoch,
@@ -30,6 +31,7 @@ from comes_nb.learners.training import (
     train,
 )
 from ..noise.independent import FalseTags, MissingTags, TwoSided
+from ..noise.sources import Votes
 from ..rows import Rows
 
 # %% ../../nbs/api/fitting/task.ipynb #197e98e0
@@ -40,7 +42,7 @@ class TagScores(NamedTuple):
     fold: np.ndarray
     chances: np.ndarray
 
-# %% ../../nbs/api/fitting/task.ipynb #12fc3b13
+# %% ../../nbs/api/fitting/task.ipynb #5b085a82
 @dataclass
 class Task:
     """Training data and settings, as a method receives them.
@@ -69,6 +71,13 @@ class Task:
     known, weights, groups : arrays, optional
         False for a cell that nobody was asked about; the rows' weights; and numbers that are
         equal for rows that must share a fold.
+    find_copies : bool
+        Whether copies and near copies share a fold too. The papers' protocols take rows as
+        independent.
+    fold : array, optional
+        Each row's fold, if the user chose them.
+    votes : Votes, optional
+        What each of several sources said; `labels` is then their majority.
     learner, decision
         As in `ComesClassifier`.
     scores : TagScores, optional
@@ -94,6 +103,9 @@ class Task:
     known: np.ndarray | None = None
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None
+    find_copies: bool = True
+    fold: np.ndarray | None = None
+    votes: Votes | None = None
     learner: Choice = None
     decision: str | None = None
     scores: TagScores | None = None
@@ -108,6 +120,13 @@ class Task:
         return tag_shares(self.labels, self.known, self.weights)
 
     @cached_property
+    def together(self) -> np.ndarray:
+        """A number for each row, equal for rows that are held out together."""
+        if self.find_copies:
+            return row_groups(self.X, self.groups)
+        return np.arange(len(self.labels)) if self.groups is None else self.groups
+
+    @cached_property
     def priors(self) -> np.ndarray:
         """The class priors: those given, or else estimated on first use."""
         if self.given_priors is not None:
@@ -118,12 +137,10 @@ class Task:
 
     def subset(self, rows: np.ndarray) -> Self:
         """Return the task on some of its rows."""
-        by_row = {
-            n: getattr(self, n) for n in ("X", "labels", "truth", "known", "weights", "groups")
-        }
-        return replace(
-            self, scores=None, **{n: v[rows] for n, v in by_row.items() if v is not None}
-        )
+        names = "X", "labels", "truth", "known", "weights", "groups", "fold"
+        some = {n: getattr(self, n)[rows] for n in names if getattr(self, n) is not None}
+        votes = None if self.votes is None else self.votes.take(rows)
+        return replace(self, scores=None, votes=votes, **some)
 
     def network(self, outputs: int | None = None) -> MLP:
         """Return a new network, by default with one output per label."""

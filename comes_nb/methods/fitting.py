@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['fit_method']
 
-# %% ../../nbs/api/methods/fitting.ipynb #b7fc840d
+# %% ../../nbs/api/methods/fitting.ipynb #6a4cec9b
 import os
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -19,11 +19,13 @@ from ..features.scaling import RobustScaler, Scaler
 from ..features.zscore import SparseZScore
 from ..fitting.decisions import check_decision, decide_weakly
 from ..fitting.fitted import Fitted
+from ..fitting.folds import deal
 from ..fitting.task import Method, Task
 from ..labels import as_candidates, check_priors, check_supervision, split_unknown
 from ..learners.choice import Choice
 from .registry import get_method
 from ..noise.independent import ASSUMPTIONS
+from ..noise.sources import Votes
 from ..priors.estimation import PriorEstimator, impossible_priors, prior_estimator
 from ..rows import Matrix, Rows, as_features
 
@@ -78,7 +80,7 @@ def _fit_scaler(X: Matrix, scaling: str | None) -> Scaler | SparseZScore | Robus
         return SparseZScore.fit(X)
     return Scaler.fit(X)
 
-# %% ../../nbs/api/methods/fitting.ipynb #eaca01fc
+# %% ../../nbs/api/methods/fitting.ipynb #03a503b3
 def fit_method(
     method: str | Method,
     X: Any,
@@ -96,6 +98,9 @@ def fit_method(
     checkpoint: str | os.PathLike[str] | None = None,
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
+    cv: Any = None,
+    find_copies: bool = True,
+    votes: Votes | None = None,
     learner: Choice = None,
     decision: str | None = None,
 ) -> Fitted:
@@ -107,9 +112,9 @@ def fit_method(
         The class priors, or the estimator to use if the method asks for them.
     settings, options : dict, optional
         Changes to the method's own.
-    truth, validation
+    truth, validation, find_copies, votes
         As in `Task`.
-    sample_weight, groups, learner, decision
+    sample_weight, groups, cv, learner, decision
         As in `ComesClassifier`. A NaN in `labels` means that nobody was asked.
 
     Examples
@@ -162,10 +167,14 @@ def fit_method(
         known=known,
         weights=_checked_weights(sample_weight, n),
         groups=_checked_groups(groups, n),
+        find_copies=find_copies,
+        votes=votes,
         learner=learner,
         decision=decision,
     )
     _refuse_unused(method, task)
+    if cv is not None:
+        task.fold = deal(task.together, seed=seed, cv=cv)
     fitted = method.learn(task)
     if fitted.priors is None:
         fitted.priors = vars(task).get("priors", task.given_priors)  # never estimated just for this

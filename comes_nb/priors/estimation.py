@@ -6,39 +6,72 @@
 __all__ = ['PriorEstimator', 'PRIOR_ESTIMATORS', 'prior_estimator', 'known_priors', 'impossible_priors', 'is_pooled',
            'noise_and_priors']
 
-# %% ../../nbs/api/priors/estimation.ipynb #992b9dac
+# %% ../../nbs/api/priors/estimation.ipynb #3161a107
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 from scipy.special import expit, logit
-from torch import nn
+from torch.nn.functional import binary_cross_entropy_with_logits
 
-from ..fitting.crossfit import RECIPE, CrossFit, cross_fit
+from ..fitting.crossfit import RECIPE
+from ..fitting.folds import deal
 from ..fitting.task import Task
 from ..labels import class_priors
-from ..learners.optimizers import Settings
+from ..learners.settings import Settings
+from ..learners.training import predict_logits
 from ..noise.independent import TwoSided
 from ..notes import Caution
 from .mixture import bbe, km
 from .rates import feasible, feasible_range, pooled_noise
 from ..rows import Rows
 
-# %% ../../nbs/api/priors/estimation.ipynb #8974f039
+# %% ../../nbs/api/priors/estimation.ipynb #735e83e0
 PriorEstimator = Callable[[Task], np.ndarray]
-_MOST_ROWS, _FOLDS = 30_000, 3
+_MOST_ROWS, _FOLDS = 30_000, 3  # more rows would hardly move a prior
+_PATIENCE = 6  # epochs without a better score
+_STEPS, _SMALLEST_BATCH = 12, 16  # so that a small set still gets several steps in an epoch
 
 
-def _scored(task: Task) -> tuple[np.ndarray, CrossFit]:
-    rows = np.random.default_rng(task.seed).permutation(len(task.labels))[:_MOST_ROWS]
+def _held_out_logits(task: Task, own: np.ndarray) -> np.ndarray:
+    """Train a network without some rows, stop it by them, and return its logits for them."""
+    X, tags = task.X[own], torch.from_numpy(task.labels[own]).float()
+
+    def rating(logits: np.ndarray) -> float:
+        return -binary_cross_entropy_with_logits(torch.from_numpy(logits), tags).item()
+
+    rest = replace(task.subset(np.delete(np.arange(len(task.labels)), own)), validation=(X, rating))
+    network, start = rest.network(), torch.from_numpy(logit(class_priors(task.labels))).float()
+    network.set_output(network.affine[-1].weight, start)
+    rest.train(torch.nn.BCEWithLogitsLoss(), network, patience=_PATIENCE)
+    return predict_logits(network, X)
+
+
+def _scored(task: Task) -> tuple[np.ndarray, np.ndarray]:
+    """The tags of a sample of rows, and their out-of-fold logits."""
+    rng = np.random.default_rng
+    task = task.subset(rng(task.seed).permutation(len(task.labels))[:_MOST_ROWS])
+    if (n := len(task.labels)) < _FOLDS:
+        raise ValueError(f"there are only {n} rows, and at least {_FOLDS} are needed")
     settings = task.settings if isinstance(task.X, Rows) else Settings(**RECIPE)
-    naive = replace(task.subset(rows), settings=settings, loss_scale=1, checkpoint=None)
-    crossed = cross_fit(naive, nn.BCEWithLogitsLoss(), class_priors(naive.labels), _FOLDS)
-    return naive.labels[crossed.rows], crossed
+    size = min(settings.batch_size, max(_SMALLEST_BATCH, n // _STEPS))
+    plain = replace(
+        task, settings=replace(settings, batch_size=size), loss_scale=1, checkpoint=None
+    )
+    fold = deal(task.together, _FOLDS, task.seed) if task.fold is None else task.fold
+    order = rng(task.seed).permutation(n)
+    parts = [order[fold[order] == number] for number in range(fold.max() + 1)]
+    seeds = task.seed + 1009 * np.arange(len(parts))  # a prime, so that no two fits share one
+    logits = [
+        _held_out_logits(replace(plain, seed=int(s)), own)
+        for s, own in zip(seeds, parts, strict=True)
+    ]
+    return task.labels[np.concatenate(parts)], np.vstack(logits)
 
 
 def _algorithm_2(
@@ -46,10 +79,8 @@ def _algorithm_2(
 ) -> np.ndarray:
     if task.known is not None or task.assumption is TwoSided:
         raise ValueError("with unknown cells or noisy tags, only 'pooled' can estimate the priors")
-    labels, crossed = _scored(task)
-    known, resemblance = (
-        (labels == 1, crossed.logits) if task.single_positive else (labels == 0, -crossed.logits)
-    )
+    labels, logits = _scored(task)
+    known, resemblance = (labels == 1, logits) if task.single_positive else (labels == 0, -logits)
     rng = np.random.default_rng(task.seed)
     shares = np.array(
         [

@@ -5,17 +5,16 @@
 # %% auto #0
 __all__ = ['feasible_range', 'feasible', 'pooled_noise']
 
-# %% ../../nbs/api/priors/rates.ipynb #ac2ff17c
+# %% ../../nbs/api/priors/rates.ipynb #5322f5c7
 from dataclasses import replace
 
 import numpy as np
 
-from ..fitting.crossfit import RECIPE
-from ..fitting.folds import combined, problem_of, without_copies
+from ..fitting.crossfit import RECIPE, combined, problem_of, without_copies
 from ..fitting.task import TagScores, Task
 from ..learners.base import tag_shares
 from ..learners.choice import LEARNERS, affordable_learners
-from ..learners.optimizers import Settings
+from ..learners.settings import Settings
 from ..noise.independent import TwoSided
 from comes_nb.priors.pooled import (
     TRUSTED_ROWS,
