@@ -5,14 +5,16 @@
 # %% auto #0
 __all__ = ['ComesClassifier', 'load_model']
 
-# %% ../nbs/api/estimator.ipynb #1bd976ad
+# %% ../nbs/api/estimator.ipynb #fa73b673
 import os
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import fields, replace
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
@@ -42,7 +44,7 @@ from .pictures.finetuning import FINETUNE_SETTINGS
 from .priors.estimation import PriorEstimator, known_priors
 from .rows import Features
 
-# %% ../nbs/api/estimator.ipynb #7a22f227
+# %% ../nbs/api/estimator.ipynb #d6ec051c
 _PerLabel = ArrayLike | Mapping[str, float]
 
 
@@ -51,9 +53,10 @@ class _Parameters(ClassifierMixin, BaseEstimator):
         self,
         method: str | Method = "auto",
         *,
-        supervision: str = "candidate",
+        supervision: str | None = None,
         learner: Choice = None,
         decision: str | None = None,
+        cv: Any = None,
         embed: str | os.PathLike[str] | None = None,
         priors: _PerLabel | str | PriorEstimator | None = None,
         false_tag_rate: _PerLabel | None = None,
@@ -87,6 +90,7 @@ class _Parameters(ClassifierMixin, BaseEstimator):
         self.supervision = supervision
         self.learner = learner
         self.decision = decision
+        self.cv = cv
         self.embed = embed
         self.priors = priors
         self.false_tag_rate = false_tag_rate
@@ -116,7 +120,7 @@ class _Parameters(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-# %% ../nbs/api/estimator.ipynb #56a0abd9
+# %% ../nbs/api/estimator.ipynb #e24ed938
 def _is_built_in(method: Method) -> bool:
     function = method.fit or method.loss
     return getattr(function, "func", function).__module__.startswith("comes_nb.")
@@ -136,11 +140,18 @@ class _Arguments(_Parameters):
         settings = usual | (FINETUNE_SETTINGS if self.finetune else {}) | given
         return settings | ({"scaling": None} if self.scaling == "standard" else {})
 
+    def _supervision(self, data: Dataset) -> str:
+        if stated := self.supervision or data.supervision:
+            return stated
+        if self.false_tag_rate is None and get_method(self.method).name == "auto":
+            return "noisy"
+        return "candidate"
+
     def _arguments(self, names: list[str]) -> dict[str, Any]:
         priors = per_label(self.priors, names, "priors")
         rate = per_label(self.false_tag_rate, names, "false_tag_rate")
         return {
-            "supervision": self.supervision,
+            "supervision": self.supervision_,
             "priors": known_priors(priors, rate, self.mean_labels),
             "learner": self.learner,
             "decision": self.decision,
@@ -166,7 +177,7 @@ class _Arguments(_Parameters):
             )
         return int.from_bytes((self.random_state or np.random.default_rng()).bytes(4))
 
-# %% ../nbs/api/estimator.ipynb #e465b5be
+# %% ../nbs/api/estimator.ipynb #c5b06314
 class _Learned(Assessed, _Arguments):
     def _adopt(self, model: Model) -> Self:
         self._fitted, self.featurizer_, self.label_names_, self.metadata_ = model
@@ -174,6 +185,7 @@ class _Learned(Assessed, _Arguments):
         self.encoder_, self.backbone_ = featurizer.encoder, featurizer.backbone
         self.priors_, self.soft_labels_ = np.asarray(fitted.priors), fitted.soft_labels
         self.history_, self.report_ = fitted.history, fitted.report
+        self.supervision_ = fitted.report.get("supervision", self.supervision)
         self.classes_ = np.arange(len(model.label_names))
         self.n_features_in_ = len(featurizer.columns or range(featurizer.width))
         self.__dict__.pop("feature_names_in_", None)
@@ -181,15 +193,33 @@ class _Learned(Assessed, _Arguments):
             self.feature_names_in_ = np.array(featurizer.columns, object)
         return self
 
+    @property
+    def consensus_(self) -> np.ndarray:
+        """Training rows x labels: the probability that each label is true. Not saved."""
+        if self.soft_labels_ is None or "sources" not in self.report_:
+            raise AttributeError("consensus_ comes from a fit of 'auto' on several sources")
+        return self.soft_labels_
+
+    @property
+    def sources_(self) -> pd.DataFrame:
+        """Each source's rows, precision and recall; `attrs["basis"]` says what they rest on."""
+        if "sources" not in self.report_:
+            raise AttributeError("sources_ comes from a fit of 'auto' on several sources")
+        table = pd.DataFrame(self.report_["sources"]).set_index("source")
+        table.attrs["basis"] = self.report_.get("sources_basis")
+        return table
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(vars(_Parameters()) | state)  # a released pickle lacks some
+        if "_fitted" in state:
+            self.supervision_ = state.get("supervision_", self.supervision)
         if (width := self.__dict__.pop("_width", None)) is not None:
             tuned = any(part is self.backbone_ for part in self._fitted.network.modules())
             parts = width, self.encoder_, self.backbone_, tuned, self.metadata_
             featurizer = _released_featurizer(*parts)
             self._adopt(Model(self._fitted, featurizer, self.label_names_, self.metadata_))
 
-# %% ../nbs/api/estimator.ipynb #8c7db79d
+# %% ../nbs/api/estimator.ipynb #bac7cc4f
 def _per_row(values: ArrayLike | None, n: int, name: str) -> np.ndarray | None:
     if values is not None and (shape := np.asarray(values).shape) != (n,):
         raise ValueError(f"{name} must hold one value for each of the {n} rows; got shape {shape}")
@@ -212,6 +242,7 @@ class _Training(_Learned):
         def train(rows: np.ndarray | None = None) -> Fitted:
             if rows is None:
                 whole: dict[str, Any] = {"progress": self.verbose, "checkpoint": self.checkpoint}
+                whole |= {"cv": self.cv, "votes": data.votes}
                 return fit_method(method, X, labels, **arguments, **by_row, **whole)
             some: dict[str, Any] = {
                 name: None if x is None else x[rows] for name, x in by_row.items()
@@ -221,11 +252,11 @@ class _Training(_Learned):
         return train
 
     def _remarks(self, data: Dataset, fitted: Fitted) -> list[str]:
-        notes = label_notes(data, self.supervision)
+        notes = label_notes(data, self.supervision_)
         if data.checked is not None and not np.isnan(data.checked).all():
             notes += checked_notes(fitted.report.get("lemma_1"), data.label_names)
         if fitted.priors is None:
-            fitted.priors = class_priors(as_candidates(data.labels, self.supervision))
+            fitted.priors = class_priors(as_candidates(data.labels, self.supervision_))
             notes += ["This method uses no priors; estimates of its risk take the tags as exact."]
         return notes
 
@@ -247,7 +278,7 @@ def _about_file(data: Dataset) -> dict[str, Any]:
         "notes": list(data.notes),
     }
 
-# %% ../nbs/api/estimator.ipynb #06878dad
+# %% ../nbs/api/estimator.ipynb #3d5cf4c7
 class _Fitting(_Training):
     def fit(
         self,
@@ -280,12 +311,14 @@ class _Fitting(_Training):
             data.weights = None
             data.notes.append(Caution("only 'auto' uses the weights of the file's rows."))
         data.groups = _per_row(data.groups if groups is None else groups, n, "groups")
+        self.supervision_ = self._supervision(data)
         arguments = self._arguments(data.label_names)
         featurizer, rows = fit_featurizer(data, self._choices())
         notes = [x for i, x in enumerate(data.notes) if i >= read or x.startswith("Warning")]
         data.notes = list(dict.fromkeys(data.notes))
         train = self._trainer(data, rows, arguments)
         fitted = train()
+        fitted.report["supervision"] = self.supervision_
         fitted.network.cpu()
         if self.finetune:
             featurizer.backbone = _tuned_backbone(fitted)
@@ -294,7 +327,7 @@ class _Fitting(_Training):
         warn_of(fitted.report["notes"])
         metadata = _about_file(data) if isinstance(X, Dataset) else {}
         self._adopt(Model(fitted, featurizer, data.label_names, metadata))
-        self._assess(data, rows, train, data.groups)
+        copy(self).set_params(supervision=self.supervision_)._assess(data, rows, train, data.groups)
         return self
 
 # %% ../nbs/api/estimator.ipynb #12b6a963
@@ -377,7 +410,7 @@ class _Deciding(_Scoring):
             for labels, chances in zip(chosen, self._fitted.probabilities(scores), strict=True)
         ]
 
-# %% ../nbs/api/estimator.ipynb #0bdb70ed
+# %% ../nbs/api/estimator.ipynb #28dda7b0
 class _Judging(_Deciding):
     def _estimates(
         self, X: Input, y: Labels | None, sample_weight: ArrayLike | None
@@ -390,7 +423,7 @@ class _Judging(_Deciding):
             scores,
             self._decide(scores),
             self.priors_,
-            self.supervision,
+            self.supervision_,
             noise=self._fitted.noise,
             sample_weight=_per_row(sample_weight, len(scores), "sample_weight"),
         )
@@ -413,7 +446,7 @@ class _Judging(_Deciding):
         estimates = self._estimates(X, y, sample_weight)
         return 1 - estimates["ranking_loss" if len(self.classes_) > 1 else "hamming_loss"]
 
-# %% ../nbs/api/estimator.ipynb #19573433
+# %% ../nbs/api/estimator.ipynb #0a04920a
 class ComesClassifier(_Judging):
     """A multi-label classifier that learns from inexact labels.
 
@@ -521,6 +554,7 @@ standardize, label_power : optional
             "random_state": self.random_state if isinstance(self.random_state, Integral) else None,
             "device": "auto",
             "workers": None,
+            "cv": self.cv if isinstance(self.cv, Integral) else None,
             "checkpoint": None,
         }
         write_model(path, Model(self._fitted, self.featurizer_, names, self.metadata_), parameters)

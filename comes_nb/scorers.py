@@ -17,7 +17,7 @@ from .classifier.targets import Labels, in_order, per_label
 from .estimates import weak_estimates
 from .features.inputs import Input
 
-# %% ../nbs/api/scorers.ipynb #4ffc7069
+# %% ../nbs/api/scorers.ipynb #8859bb6f
 _Priors = ArrayLike | Mapping[str, float] | None
 
 
@@ -35,7 +35,7 @@ def _estimates(
         scores,
         estimator.predict(X),
         last.priors_ if priors is None else per_label(priors, names, "priors"),
-        supervision or str(getattr(last, "supervision", "candidate")),
+        supervision or str(getattr(last, "supervision_", "candidate")),
         noise=getattr(getattr(last, "_fitted", None), "noise", None),
     )
 

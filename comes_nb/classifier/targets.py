@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['Labels', 'with_gaps', 'in_order', 'per_label', 'training_set']
 
-# %% ../../nbs/api/classifier/targets.ipynb #a00b0056
-from collections.abc import Collection, Mapping, Sequence
+# %% ../../nbs/api/classifier/targets.ipynb #8747f3d6
+from collections.abc import Collection, Mapping, Sequence, Sized
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -15,20 +15,26 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from .._tag_lists import tag_lists, tag_matrix, tag_names
+from .._tag_lists import is_gap, tag_lists, tag_matrix, tag_names
 from ..data import _cells as cells
 from ..data._tables.tags import positions
 from ..data.dataset import Dataset
 from ..features.inputs import Input, as_dataset, as_pandas
 from ..labels import as_binary
 from ..loading import load
+from ..noise.sources import Sources, Votes
 from ..notes import Caution, warn_of
 from ..pictures.files import Pictures
 from ..review.sheets import holds_answers, with_answers
 
-# %% ../../nbs/api/classifier/targets.ipynb #d7e9dd07
+# %% ../../nbs/api/classifier/targets.ipynb #c37dfd06
 Labels: TypeAlias = (
-    ArrayLike | sparse.spmatrix | pd.DataFrame | Dataset | Sequence[Collection[str | int] | None]
+    ArrayLike
+    | sparse.spmatrix
+    | pd.DataFrame
+    | Dataset
+    | Sources
+    | Sequence[Collection[str | int] | None]
 )
 
 
@@ -37,6 +43,7 @@ class _Labels(NamedTuple):
     names: list[str] | None
     are_tags: bool = False
     notes: tuple[str, ...] = ()
+    votes: Votes | None = None
 
 
 def with_gaps(data: Dataset) -> np.ndarray:
@@ -55,15 +62,20 @@ def _matrix(y: Any, what: str) -> np.ndarray:
     return np.where(gaps, np.float32("nan"), as_binary(np.where(gaps, 1, values), what))
 
 
-def _holds_cells(y: Any) -> bool:
-    is_column = isinstance(y, list | tuple) or getattr(y, "ndim", 0) == 1
-    return is_column and any(isinstance(cell, str) for cell in y)
+def _is_column(y: Any) -> bool:
+    return isinstance(y, list | tuple) or getattr(y, "ndim", 0) == 1
 
-# %% ../../nbs/api/classifier/targets.ipynb #06491e23
+
+def _warnings(notes: list[str]) -> list[str]:
+    return [note for note in notes if note.startswith("Warning")]
+
+# %% ../../nbs/api/classifier/targets.ipynb #83f1c5c5
 def _read(y: Any, what: str, names: list[str] | None = None) -> _Labels:
+    if isinstance(y, Sources):
+        return _read_sources(y)
     if isinstance(y, Dataset):
         are_tags = len(y.label_columns) > 0 and y.label_columns != y.label_names
-        return _Labels(with_gaps(y), y.label_names, are_tags)
+        return _Labels(with_gaps(y), y.label_names, are_tags, votes=y.votes)
     if (rows := tag_lists(y := as_pandas(y), names and len(names))) is not None:  # type: ignore[arg-type]
         named = any(isinstance(tag, str) for row in rows if row is not None for tag in row)
         own = tag_names(rows) if named or names is None else names
@@ -74,7 +86,7 @@ def _read(y: Any, what: str, names: list[str] | None = None) -> _Labels:
                 Caution(f"{gaps} rows have no list, so their tags count as unknown; [] says none.")
             ]
         return _Labels(values, own if named else None, named, tuple(notes))
-    if _holds_cells(y):
+    if _is_column(y) and any(isinstance(cell, str) for cell in y):
         column = pd.DataFrame({"row": 0.0, "tags": list(y)})
         read = load(column, labels="tags", encode=False)
         return _Labels(read.labels, read.label_names, True, tuple(_warnings(read.notes)))
@@ -85,22 +97,70 @@ def _read(y: Any, what: str, names: list[str] | None = None) -> _Labels:
 def _unknown_tags(names: list[str]) -> str:
     return Caution(f"left out, as they are not among the model's labels: {cells.listing(names)}.")
 
+# %% ../../nbs/api/classifier/targets.ipynb #87193109
+def _read_source(y: Any) -> tuple[np.ndarray, _Labels]:
+    """The rows that a source was asked about, and its tags for them, with -1 for a gap."""
+    y, rows = as_pandas(y), None
+    if _is_column(y):
+        given = {i: cell for i, cell in enumerate(y) if not is_gap(cell)}
+        rows, y = np.array(list(given), int), list(given.values())
+        if all(isinstance(cell, Sized) and not len(cell) for cell in y):
+            return rows, _Labels(np.zeros((len(rows), 0), np.int8), [], True)
+    labels = _read(y, "labels")
+    if labels.names is None and tag_lists(y) is not None:  # lists of indices
+        labels = labels._replace(names=_numbers(labels.values.shape[1]), are_tags=True)
+    asked = np.flatnonzero(~np.isnan(labels.values).all(axis=1))
+    tags = np.nan_to_num(labels.values[asked], nan=-1).astype(np.int8)
+    return (asked if rows is None else rows[asked]), labels._replace(values=tags)
 
-def _warnings(notes: list[str]) -> list[str]:
-    return [note for note in notes if note.startswith("Warning")]
 
-# %% ../../nbs/api/classifier/targets.ipynb #7a6bb1c4
+def _numbers(count: int) -> list[str]:
+    return [str(j) for j in range(count)]
+
+
+def _numbered(names: list[str]) -> bool:
+    return names == _numbers(len(names))
+
+
+def _read_sources(sources: Sources) -> _Labels:
+    read = {str(name): _read_source(y) for name, y in sources.tags.items()}
+    names: list[str] = []
+    for _, labels in read.values():
+        own = labels.names or []
+        for name, j in zip(own, positions(own, names), strict=True):
+            if j is None or (names[j] != name and names[j] in own):  # this source tells them apart
+                names.append(name)
+    are_tags = all(labels.are_tags for _, labels in read.values())
+    if are_tags and not _numbered(names):
+        names.sort()
+    if not (q := len(names) or max(labels.values.shape[1] for _, labels in read.values())):
+        raise ValueError("no source gave any row a tag")
+
+    blocks, notes = [], []
+    for source, (rows, labels) in read.items():
+        notes += labels.notes
+        if labels.names is not None:
+            block = np.full((len(rows), q), 0 if labels.are_tags else -1, np.int8)
+            for j, column in zip(positions(labels.names, names), labels.values.T, strict=True):
+                block[:, j] = np.maximum(block[:, j], column)
+            blocks.append(block)
+        elif (width := labels.values.shape[1]) == q:
+            blocks.append(labels.values)
+        else:
+            raise ValueError(f"source {source!r} has {width} labels, but the others have {q}")
+    row = np.concatenate([rows for rows, _ in read.values()])
+    source_of = np.repeat(np.arange(len(read)), [len(block) for block in blocks])
+    votes = Votes(list(read), row, source_of, np.vstack(blocks))
+    return _Labels(votes.majority(len(sources)), names or None, are_tags, tuple(notes), votes)
+
+# %% ../../nbs/api/classifier/targets.ipynb #2e70a01b
 def _differ(what: str, given: list[str], names: list[str]) -> ValueError:
     return ValueError(f"{what} and the labels differ in the name {min(set(given) ^ set(names))!r}")
 
 
-def _numbered(names: list[str]) -> bool:
-    return names == [str(j) for j in range(len(names))]
-
-
 def in_order(y: Labels, names: list[str], what: str = "y") -> np.ndarray:
     """Return labels in any form as a matrix whose columns are `names`; NaN where unknown."""
-    values, own, are_tags, notes = _read(y, what, names)
+    values, own, are_tags, notes, _ = _read(y, what, names)
     warn_of(notes)
     if own is None or own == names:
         return values
@@ -132,9 +192,9 @@ def per_label(values: Any, names: list[str], what: str) -> Any:
         return values.to_numpy()
     raise _differ(what, list(given), names)
 
-# %% ../../nbs/api/classifier/targets.ipynb #5f7482ec
+# %% ../../nbs/api/classifier/targets.ipynb #d0f2f204
 def _label(data: Dataset, y: Any) -> None:
-    values, names, are_tags, notes = _read(y, "labels")
+    values, names, are_tags, notes, data.votes = _read(y, "labels")
     n, q = values.shape
     if (rows := np.shape(data.frame if data.X is None else data.X)[0]) != n:
         if isinstance(data.X, Pictures):
@@ -149,7 +209,7 @@ def _label(data: Dataset, y: Any) -> None:
             pd.DataFrame(data.checked, columns=data.label_names), names, "truth"
         )
     if names or len(data.label_names) != q:
-        data.label_names = names or [str(j) for j in range(q)]
+        data.label_names = names or _numbers(q)
     gaps = np.isnan(values) if values.dtype.kind == "f" else None
     if gaps is not None and gaps.all():
         raise ValueError("every label is unknown, so there is nothing to learn from")
@@ -167,7 +227,13 @@ def training_set(
         raise ValueError(f"X is one string; to read a file, pass comes_nb.load({X[:60]!r})")
     data = as_dataset(X, pictures=pictures)
     data = replace(data, notes=list(data.notes))
-    _label(data, with_gaps(data) if y is None else y)
+    if y is None:
+        votes = data.votes
+        _label(data, with_gaps(data))
+        data.votes = votes
+    else:
+        _label(data, y)
+        data.supervision = y.supervision if isinstance(y, Dataset) else data.supervision
     if holds_answers(truth):
         return with_answers(data, truth)
     if truth is not None:
