@@ -11,7 +11,7 @@ from scipy import sparse
 
 from comes_nb.learners import training
 from comes_nb.learners.mlp import MLP
-from comes_nb.learners.optimizers import Settings
+from comes_nb.learners.settings import Settings
 from comes_nb.learners.training import DivergenceError, epoch_batches, predict_logits, train
 from comes_nb.losses import ComesHL
 from comes_nb.methods.fitting import fit_method
@@ -23,18 +23,22 @@ LOSS = ComesHL([0.2, 0.3, 0.25, 0.4], correction="none")
 
 
 @pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW"])
-@pytest.mark.parametrize("hidden", [(), (7,)])
-def test_sparse_path_equals_a_plain_dense_loop(name, hidden):
-    settings = Settings(epochs=3, batch_size=32, optimizer=name.lower(), lr=0.02, weight_decay=0.01)
-    ours = MLP(300, hidden, 4)
-    plain, dense = copy.deepcopy(ours), torch.tensor(WORDS.toarray())
-    train(ours, LOSS, WORDS, TAGS, settings, loss_scale=4, device="cpu")
+@pytest.mark.parametrize(("hidden", "size"), [((), 32), ((7,), 32), ((7, 5), 6)])
+@pytest.mark.parametrize("X", [WORDS, WORDS[:, :150].toarray()], ids=["sparse", "dense"])
+def test_the_loop_equals_a_plain_one(name, hidden, size, X):
+    # Batches of six use a sixth of the columns, so rows of the weight fall many steps behind.
+    settings = Settings(
+        epochs=3, batch_size=size, optimizer=name.lower(), lr=0.02, weight_decay=0.01
+    )
+    ours = MLP(X.shape[1], hidden, 4)
+    plain, dense = copy.deepcopy(ours), torch.tensor(sparse.csr_matrix(X).toarray())
+    train(ours, LOSS, X, TAGS, settings, loss_scale=4, device="cpu")
 
     extra = {"momentum": 0.9} if name == "SGD" else {}
     optimizer = getattr(torch.optim, name)(plain.parameters(), lr=0.02, weight_decay=0.01, **extra)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 3)
     for epoch in range(3):
-        for rows in epoch_batches(90, 32, 0, epoch):
+        for rows in epoch_batches(90, size, 0, epoch):
             optimizer.zero_grad()
             (4 * LOSS(plain(dense[rows]), torch.tensor(TAGS[rows]))).backward()
             optimizer.step()
@@ -172,7 +176,8 @@ def test_channels_last_weights_are_updated_as_torch_optim_does(name):
         reference.zero_grad()
         for network in (ours, plain):
             network(pictures).square().mean().backward()
-        optimizer.step(0.1)
+        with optimizer.epoch(0.1):
+            optimizer.step()
         reference.step()
     torch.testing.assert_close(ours.state_dict(), plain.state_dict())
 

@@ -5,8 +5,10 @@
 # %% auto #0
 __all__ = ['Optimizer']
 
-# %% ../../nbs/api/learners/optimizers.ipynb #9e24d7af
+# %% ../../nbs/api/learners/optimizers.ipynb #259819ab
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -16,17 +18,57 @@ from torch.optim.adam import adam
 from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
-from .._kernels import adam_step, sgd_step, transpose
+from .._kernels import Compressed, step_and_multiply, transpose
 from .mlp import Layer
 from .settings import Settings
 from ..rows import SparseBatch
 
-# %% ../../nbs/api/learners/optimizers.ipynb #95cd0cc3
-_BETA1, _BETA2, _EPS = 0.9, 0.999, 1e-8
+# %% ../../nbs/api/learners/optimizers.ipynb #fc7817ea
+_BETA1, _BETA2, _EPS = 0.9, 0.999, 1e-8  # torch.optim's defaults
 
 
+class _SparseSteps:
+    def __init__(self, layer: Layer, state: tuple[Tensor, Tensor], settings: Settings, lr: float):
+        self.weight, self.moments, self.steps = layer.weight.detach(), *state
+        self.centre = None if layer.centre is None else layer.centre.numpy()
+        self.settings, self.lr = settings, lr
+        self.behind = np.zeros(len(self.weight), np.int64)
+        self.owed: tuple[Compressed, Tensor] | None = None
+
+    def __call__(self, batch: SparseBatch) -> Tensor:
+        columns = transpose(batch.arrays, batch.shape[1])
+        product = self.weight.new_zeros(batch.shape[0], self.weight.shape[1])
+        if self.owed is None:
+            product.addmm_(batch.tensor(), self.weight)
+            if self.centre is not None:
+                product -= torch.from_numpy(self.centre) @ self.weight
+        else:
+            last, leaf = self.owed
+            assert leaf.grad is not None
+            arrays = leaf.grad.contiguous().numpy(), columns, product.numpy(), self.weight.numpy()
+            state = self.moments.numpy(), self.centre, *self._rules(), self.behind
+            step_and_multiply(last, *arrays, *state)
+        self.owed = columns, product.requires_grad_()
+        return product
+
+    def settle(self) -> None:
+        if self.owed is not None:
+            nothing = np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0, np.float32)
+            self(SparseBatch(nothing, (0, len(self.weight))))
+
+    def _rules(self) -> tuple[tuple | None, np.ndarray | None]:
+        kind, lr, decay = self.settings.optimizer, self.lr, self.settings.weight_decay
+        if kind == "sgd":
+            return (float(lr), float(self.settings.momentum), float(decay)), None
+        step = int(self.steps.add_(1))
+        root = math.sqrt(1 - _BETA2**step)  # the bias corrections go into the rate and epsilon
+        rates = lr * root / (1 - _BETA1**step), _BETA1, 1 - _BETA1, _BETA2, 1 - _BETA2
+        decays = (decay, 1.0) if kind == "adam" else (0.0, 1 - lr * decay)
+        return None, np.array([*rates, _EPS * root, *decays], np.float32)
+
+# %% ../../nbs/api/learners/optimizers.ipynb #644f8027
 class Optimizer:
-    """SGD, Adam or AdamW for some modules; one with an `lr_factor` learns that much faster.
+    """SGD, Adam or AdamW for some modules; a part with an `lr_factor` learns that much faster.
 
     With a `centre`, the first `Layer` learns as if that were subtracted from its inputs.
     """
@@ -34,93 +76,67 @@ class Optimizer:
     def __init__(
         self, modules: list[nn.Module], settings: Settings, centre: np.ndarray | None = None
     ) -> None:
-        self.settings = settings
-        self.groups = [(list(m.parameters()), getattr(m, "lr_factor", 1.0)) for m in modules]
-        self.layers = [part for m in modules for part in m.modules() if isinstance(part, Layer)]
+        self.settings, self.centre = settings, centre
+        parts = [part for module in modules for part in module.modules()]
+        self.layers = [part for part in parts if isinstance(part, Layer)]
+        factors = {p: 1.0 for module in modules for p in module.parameters() if p.requires_grad}
+        for part in parts:
+            if isinstance(factor := getattr(part, "lr_factor", None), int | float):
+                factors |= {p: factor for p in part.parameters() if p.requires_grad}
+        self.groups = {f: [p for p in factors if factors[p] == f] for f in set(factors.values())}
         moments = 1 if settings.optimizer == "sgd" else 2
         self.state = {
-            p: (p.new_zeros(moments, *p.shape), torch.zeros((), device=p.device))
-            for parameters, _ in self.groups
-            for p in parameters
+            p: (p.new_zeros(moments, *p.shape), torch.zeros((), device=p.device)) for p in factors
         }
-        self.centre = None if centre is None else self.layers[0].weight.new_tensor(centre)
-        self.offset = torch.zeros(()) if centre is None else self._offset()
+        self.moments = {p: self.state[p][0].unbind() for p in factors}
 
-    def _offset(self) -> Tensor:
-        assert self.centre is not None
-        return self.centre @ self.layers[0].weight.detach()
-
-    def step(self, lr: float) -> None:
-        """Apply the gradients at the learning rate `lr`, and clear them."""
-        with torch.no_grad():
-            if self.centre is None:
-                return self._step(lr)
-            first = self.layers[0]
-            first.bias.add_(self.offset)
-            if (gradient := first.weight.grad) is not None and first.bias.grad is not None:
-                gradient.addr_(self.centre, first.bias.grad, alpha=-1)
-            self._step(lr)
-            if gradient is not None:  # else the kernel has seen to both
-                self.offset = self._offset()
-            first.bias.sub_(self.offset)
-
-    def _step(self, lr: float) -> None:
+    @contextmanager
+    def epoch(self, lr: float) -> Iterator[None]:
+        """Surround steps at one learning rate. The weights are up to date only outside."""
+        self.lr = lr
+        sparse = []
+        if self.centre is not None:
+            self.layers[0].subtract(-self.centre)
+            self.layers[0].centre = self.layers[0].weight.new_tensor(self.centre)
         for layer in self.layers:
-            if layer.pending is not None:
-                self._step_sparse(layer, *layer.pending, lr)
-        for parameters, factor in self.groups:
-            if touched := [p for p in parameters if p.grad is not None]:
-                self._step_dense(touched, lr * factor)
+            if layer.weight.is_cpu and layer.weight.requires_grad:
+                layer.product = _SparseSteps(layer, self.state[layer.weight], self.settings, lr)
+                sparse.append(layer.product)
+        try:
+            yield
+            for steps in sparse:
+                steps.settle()
+        finally:
+            for layer in self.layers:
+                layer.centre = layer.product = None
+            if self.centre is not None:
+                self.layers[0].subtract(self.centre)
 
-    def _step_dense(self, parameters: list[Any], lr: float) -> None:
+    @torch.no_grad()
+    def step(self) -> None:
+        """Apply the gradients, and clear them."""
+        for factor, group in self.groups.items():
+            if touched := [p for p in group if p.grad is not None]:
+                self._update(touched, self.lr * factor)
+
+    def _update(self, parameters: list[Any], lr: float) -> None:
         kind, gradients = self.settings.optimizer, [p.grad for p in parameters]
-        moments, steps = zip(*(self.state[p] for p in parameters), strict=True)
+        first, *second = map(list, zip(*(self.moments[p] for p in parameters), strict=True))
         shared: dict[str, Any] = {"lr": lr, "weight_decay": self.settings.weight_decay}
         # A fused rule walks through memory, so all must be laid out alike: not channels-last.
         alike = all(tensor.is_contiguous() for tensor in (*parameters, *gradients))
         shared |= {"fused": alike, "foreach": False, "maximize": False}
         if kind == "sgd":
             shared |= {"momentum": self.settings.momentum, "dampening": 0.0, "nesterov": False}
-            sgd(
-                parameters,
-                gradients,
-                [m[0] if shared["momentum"] else None for m in moments],
-                **shared,
-            )
+            velocities: list[Any] = first if self.settings.momentum else [None] * len(first)
+            sgd(parameters, gradients, velocities, **shared)
         else:
             shared |= {"beta1": _BETA1, "beta2": _BETA2, "eps": _EPS, "amsgrad": False}
             rule: Any = adamw if kind == "adamw" else adam
-            first, second = [m[0] for m in moments], [m[1] for m in moments]
-            rule(parameters, gradients, first, second, [], list(steps), **shared)
+            steps = [self.state[p][1] for p in parameters]
+            rule(parameters, gradients, first, *second, [], steps, **shared)
         for parameter in parameters:
             parameter.grad = None
-
-    def _step_sparse(self, layer: Layer, batch: SparseBatch, out: Tensor, lr: float) -> None:
-        layer.pending = None
-        if out.grad is None:
-            return
-        if layer.bias.requires_grad:
-            layer.bias.grad = out.grad.sum(0)
-        if not layer.weight.requires_grad:
-            return
-        moments, steps = self.state[layer.weight]
-        arrays = (
-            tensor.detach().numpy() for tensor in (out.grad.contiguous(), layer.weight, moments)
-        )
-        centre = None if self.centre is None else self.centre.numpy()
-        kernel = sgd_step if self.settings.optimizer == "sgd" else adam_step
-        constants = np.array(self._constants(lr, int(steps.add_(1))), np.float32)
-        offset = kernel(transpose(batch.arrays, batch.shape[1]), *arrays, centre, constants)
-        self.offset = torch.from_numpy(offset)
-
-    def _constants(self, lr: float, step: int) -> tuple[float, ...]:
-        kind, decay = self.settings.optimizer, self.settings.weight_decay
-        if kind == "sgd":
-            return lr, self.settings.momentum, decay
-        root = math.sqrt(1 - _BETA2**step)
-        rates = lr * root / (1 - _BETA1**step), _BETA1, 1 - _BETA1, _BETA2, 1 - _BETA2
-        decays = (decay, 1.0) if kind == "adam" else (0.0, 1 - lr * decay)
-        return *rates, _EPS * root, *decays
 
     def state_dict(self) -> list[Tensor]:
         """Return what a checkpoint needs."""
@@ -130,5 +146,3 @@ class Optimizer:
         """Continue from a `state_dict`."""
         for own, stored in zip(self.state_dict(), state, strict=True):
             own.copy_(stored)
-        if self.centre is not None:
-            self.offset = self._offset()

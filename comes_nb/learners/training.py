@@ -6,7 +6,7 @@
 __all__ = ['Loss', 'RowLoss', 'choose_device', 'seeded', 'epoch_bar', 'DivergenceError', 'epoch_batches', 'train',
            'predict_logits', 'BestEpoch']
 
-# %% ../../nbs/api/learners/training.ipynb #05613d5c
+# %% ../../nbs/api/learners/training.ipynb #ea0f6528
 import math
 import os
 import pickle
@@ -26,8 +26,9 @@ from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from .._files import atomic_path
-from .mlp import MLP
-from .optimizers import Optimizer, Settings
+from .mlp import MLP, by_hand, is_plain
+from .optimizers import Optimizer
+from .settings import Settings
 from ..losses import compiled_gradient
 from ..rows import Batch, Features, Rows, SparseBatch, as_features, batches
 
@@ -196,21 +197,21 @@ def epoch_batches(n: int, batch_size: int, seed: int, epoch: int) -> list[np.nda
     order = np.random.default_rng([seed, epoch]).permutation(n)
     return np.array_split(order, math.ceil(n / batch_size))
 
-# %% ../../nbs/api/learners/training.ipynb #78922b61
+# %% ../../nbs/api/learners/training.ipynb #a2b4280f
 def _backward(
     loss: Loss, logits: Tensor, labels: np.ndarray, rows: np.ndarray, scale: float
-) -> Tensor | float:
-    """Send a batch's gradient back through the network, and return its loss."""
+) -> tuple[Tensor | float, Tensor]:
+    """Return a batch's loss, and `scale` times its gradient at the logits."""
+    logits = logits.detach().float()
     targets = torch.from_numpy(labels[rows].astype(np.float32)).to(logits.device)
     if compiled := compiled_gradient(loss, logits, targets):
-        logits.backward(compiled[1].mul_(scale))
-        return compiled[0]
+        return compiled[0], compiled[1].mul_(scale)
     extra = [torch.from_numpy(rows).to(logits.device)] if isinstance(loss, RowLoss) else []
-    value = loss(logits, targets, *extra)
-    value.backward(torch.full_like(value, scale))
-    return value.detach()
+    value = loss(logits.requires_grad_(), targets, *extra)
+    (value * scale).backward()
+    return value.detach(), torch.zeros_like(logits) if logits.grad is None else logits.grad
 
-# %% ../../nbs/api/learners/training.ipynb #676467e0
+# %% ../../nbs/api/learners/training.ipynb #899d93c9
 def train(
     network: nn.Module,
     loss: Loss,
@@ -284,12 +285,20 @@ def train(
         if isinstance(loss, RowLoss):
             loss.begin_epoch(epoch)
         order = epoch_batches(len(labels), settings.batch_size, seed, epoch)
-        lr, values = settings.rate(epoch), []
-        for rows, x in zip(order, batches(X, order, training=True), strict=True):
-            with precision:
-                logits = _forward(network, x, device)
-            values.append(_backward(loss, logits.float(), labels, rows, loss_scale))
-            optimizer.step(lr)
+        layers = network.affine if isinstance(network, MLP) and is_plain(network) else None
+        values = []
+        with optimizer.epoch(settings.rate(epoch)):
+            for rows, x in zip(order, batches(X, order, training=True), strict=True):
+                if layers:
+                    logits, backward = by_hand(layers, x)
+                else:
+                    with precision:
+                        logits = _forward(network, x, device).float()
+                    backward = logits.backward
+                value, gradient = _backward(loss, logits, labels, rows, loss_scale)
+                backward(gradient)
+                optimizer.step()
+                values.append(value)
         return float(sum(values)) / len(values)
 
     with epoch_bar(settings.epochs, progress, len(history)) as bar:
