@@ -29,7 +29,7 @@ def _listed(wrong: np.ndarray, cells: np.ndarray, action: str, most: int | None)
         {"row": row, "label": label, "probability_wrong": chances, "action": action}
     )
 
-# %% ../nbs/api/cleaning.ipynb #c4436d34
+# %% ../nbs/api/cleaning.ipynb #bc6c5b54
 def suspect_tags(
     X: Any,
     labels: Any = None,
@@ -68,10 +68,10 @@ def suspect_tags(
     extra = {
         k: v for k, v in {"sample_weight": sample_weight, "groups": groups}.items() if v is not None
     }
-    fitted, kind = model.fit(X, labels, truth, **extra)._fitted, ASSUMPTIONS[model.supervision]
+    fitted, kind = model.fit(X, labels, truth, **extra)._fitted, ASSUMPTIONS[model.supervision_]
     tags, beliefs, parts = np.asarray(fitted.tags), np.asarray(fitted.soft_labels), []
     if kind.adds:
-        action = "add" if model.supervision == "complementary" else "remove"
+        action = "add" if model.supervision_ == "complementary" else "remove"
         parts.append(_listed(1 - beliefs, tags == 1, action, None))
     if kind.drops:
         parts.append(_listed(beliefs, tags == 0, "add", _MOST_ADDITIONS if kind.adds else None))

@@ -303,7 +303,7 @@ def test_predictions_in_chunks_are_those_of_the_whole_file(run, shop, monkeypatc
         getattr(new, f"to_{name[4:]}")(name, index=False)
     run("predict", shop.model, name, "-o", "whole.csv")
     lengths, score = [], ComesClassifier.decision_function
-    monkeypatch.setattr("comes_nb.cli._predict._CHUNK_ROWS", 200)
+    monkeypatch.setattr("comes_nb.cli._inputs._CHUNK_ROWS", 200)
     monkeypatch.setattr(
         ComesClassifier,
         "decision_function",
@@ -318,7 +318,7 @@ def test_predictions_in_chunks_are_those_of_the_whole_file(run, shop, monkeypatc
 
 
 def test_a_bad_row_in_a_late_chunk_leaves_the_old_predictions(run, shop, monkeypatch):
-    monkeypatch.setattr("comes_nb.cli._predict._CHUNK_ROWS", 100)
+    monkeypatch.setattr("comes_nb.cli._inputs._CHUNK_ROWS", 100)
     shop.frame.assign(f=[*shop.X[:550, 0], "about 5", *shop.X[551:, 0]]).to_csv("new.csv")
     Path("out.csv").write_text("old")
     message = run("predict", shop.model, "new.csv", "-o", "out.csv", status=1)

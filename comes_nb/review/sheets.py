@@ -45,12 +45,12 @@ def _draw(data: Dataset, count: int, seed: int | None) -> np.ndarray:
         raise ValueError("every row has been checked already")
     return rows
 
-# %% ../../nbs/api/review/sheets.ipynb #4674ab23
+# %% ../../nbs/api/review/sheets.ipynb #6e6be771
 _MOST_BOXES = 12  # labels that get a column each; more would not fit on a screen
 
 
 def review_sheet(
-    data: Dataset, rows: int = 100, *, supervision: str = "candidate", seed: int | None = None
+    data: Dataset, rows: int = 100, *, supervision: str | None = None, seed: int | None = None
 ) -> pd.DataFrame:
     """Draw random rows for a person to check.
 
@@ -80,6 +80,7 @@ def review_sheet(
     >>> with_answers(data, sheet).checked[sheet["row"] - 1].tolist()
     [[0.0, 1.0], [1.0, 1.0]]
     """
+    supervision = supervision or data.supervision or "noisy"
     check_supervision(supervision)
     drawn, known = _draw(data, rows, seed), Vocabulary(data.label_names)
     tagged = data.labels[drawn] == (supervision != "complementary")
