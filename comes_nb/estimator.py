@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ComesClassifier', 'load_model']
 
-# %% ../nbs/api/estimator.ipynb #fa73b673
+# %% ../nbs/api/estimator.ipynb #3d800e2d
 import os
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
@@ -22,19 +22,21 @@ from sklearn.utils.validation import check_is_fitted
 
 from .classifier.assessed import Assessed
 from .classifier.memory import check_memory
+from .classifier.migration import upgrade
 from .classifier.model_file import Model, damaged, read_model, write_model
 from .classifier.targets import Labels, in_order, per_label, training_set, with_gaps
 from .classifier.warnings import checked_notes, label_notes
 from .data.dataset import Dataset
 from .estimates import weak_estimates
 from .features.embedding import locate
-from .features.featurizer import Choices, _released_featurizer, fit_featurizer
+from .features.featurizer import Choices, fit_featurizer
 from .features.inputs import Input, as_dataset
 from .fitting.fitted import Fitted
 from .fitting.task import Method
 from .labels import as_candidates, class_priors
 from .learners.choice import Choice
-from .learners.optimizers import Settings
+from .learners.perceptron import torch_modules, without_torch
+from .learners.settings import Settings
 from .learners.training import choose_device
 from .methods.fitting import fit_method
 from .methods.registry import get_method
@@ -177,7 +179,7 @@ class _Arguments(_Parameters):
             )
         return int.from_bytes((self.random_state or np.random.default_rng()).bytes(4))
 
-# %% ../nbs/api/estimator.ipynb #c5b06314
+# %% ../nbs/api/estimator.ipynb #eede235c
 class _Learned(Assessed, _Arguments):
     def _adopt(self, model: Model) -> Self:
         self._fitted, self.featurizer_, self.label_names_, self.metadata_ = model
@@ -210,14 +212,11 @@ class _Learned(Assessed, _Arguments):
         return table
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(vars(_Parameters()) | state)  # a released pickle lacks some
-        if "_fitted" in state:
-            self.supervision_ = state.get("supervision_", self.supervision)
-        if (width := self.__dict__.pop("_width", None)) is not None:
-            tuned = any(part is self.backbone_ for part in self._fitted.network.modules())
-            parts = width, self.encoder_, self.backbone_, tuned, self.metadata_
-            featurizer = _released_featurizer(*parts)
-            self._adopt(Model(self._fitted, featurizer, self.label_names_, self.metadata_))
+        if "_fitted" in state and "supervision_" not in state:
+            upgrade(state)
+        super().__setstate__(vars(_Parameters()) | state)
+        if "_fitted" in state and "supervision_" not in state:
+            self._adopt(Model(self._fitted, self.featurizer_, self.label_names_, self.metadata_))
 
 # %% ../nbs/api/estimator.ipynb #bac7cc4f
 def _per_row(values: ArrayLike | None, n: int, name: str) -> np.ndarray | None:
@@ -260,9 +259,9 @@ class _Training(_Learned):
             notes += ["This method uses no priors; estimates of its risk take the tags as exact."]
         return notes
 
-# %% ../nbs/api/estimator.ipynb #2091486d
+# %% ../nbs/api/estimator.ipynb #10e7da3d
 def _tuned_backbone(fitted: Fitted) -> Backbone:
-    for part in fitted.network.modules():
+    for part in (p for module in torch_modules(fitted.network) for p in module.modules()):
         if isinstance(part, Backbone):
             return part
     raise ValueError("this method's network has no backbone, so it cannot be fine-tuned")
@@ -278,7 +277,7 @@ def _about_file(data: Dataset) -> dict[str, Any]:
         "notes": list(data.notes),
     }
 
-# %% ../nbs/api/estimator.ipynb #3d5cf4c7
+# %% ../nbs/api/estimator.ipynb #e4ae1380
 class _Fitting(_Training):
     def fit(
         self,
@@ -319,7 +318,9 @@ class _Fitting(_Training):
         train = self._trainer(data, rows, arguments)
         fitted = train()
         fitted.report["supervision"] = self.supervision_
-        fitted.network.cpu()
+        fitted.network = without_torch(fitted.network)
+        for module in torch_modules(fitted.network):
+            module.cpu()
         if self.finetune:
             featurizer.backbone = _tuned_backbone(fitted)
         notes += fitted.report.get("notes", []) + self._remarks(data, fitted)
@@ -330,7 +331,7 @@ class _Fitting(_Training):
         copy(self).set_params(supervision=self.supervision_)._assess(data, rows, train, data.groups)
         return self
 
-# %% ../nbs/api/estimator.ipynb #12b6a963
+# %% ../nbs/api/estimator.ipynb #97bb0406
 class _Scoring(_Fitting):
     def _features(self, X: Input) -> Features:
         given = as_dataset(X, pictures=self.backbone_ is not None)
@@ -345,10 +346,12 @@ class _Scoring(_Fitting):
         check_is_fitted(self)
         rows, network = self._features(X), self._fitted.network
         try:
-            network.to(choose_device(self.device))
+            for module in torch_modules(network):
+                module.to(choose_device(self.device))
             return self._fitted.scores(rows)
         finally:
-            network.cpu()  # so that a pickle opens on a machine without a GPU
+            for module in torch_modules(network):
+                module.cpu()  # so that a pickle opens on a machine without a GPU
 
     def predict_proba(self, X: Input) -> np.ndarray:
         """Return n x q numbers from 0 to 1. Only "auto" calibrates them as probabilities."""

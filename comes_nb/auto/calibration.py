@@ -47,7 +47,7 @@ def _minimise(loss: Callable[[Tensor], Tensor], size: int, positive: range = ran
     how = {"jac": True, "method": "L-BFGS-B", "options": {"maxiter": _STEPS}}
     return torch.tensor(minimize(objective, np.zeros(size), bounds=bounds, **how).x).float()
 
-# %% ../../nbs/api/auto/calibration.ipynb #d199165d
+# %% ../../nbs/api/auto/calibration.ipynb #03f3a1ef
 def fit_link(
     link: Link,
     task: Task,
@@ -64,7 +64,7 @@ def fit_link(
     q, m, rates = len(link.priors), len(link.shared), rates_of(noise)
     some = np.random.default_rng(task.seed).permutation(len(rows))
     some = some[: max(_FEWEST_ROWS, _MOST_ENTRIES // q)]
-    rows, terms = rows[some], link.terms([own[some] for own in chances])
+    rows, terms = rows[some], torch.from_numpy(link.terms([own[some] for own in chances]))
     tags = torch.from_numpy(task.labels[rows]).float()
     known = None if task.known is None else torch.from_numpy(task.known[rows]).float()
     weights = (

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Estimate', 'AUTO']
 
-# %% ../../nbs/api/auto/method.ipynb #a4164a9c
+# %% ../../nbs/api/auto/method.ipynb #75ab37de
 from dataclasses import replace
 from typing import Any
 
@@ -25,7 +25,7 @@ from ..labels import ALL_SUPERVISIONS
 from ..learners.base import Learned, Problem
 from ..learners.blend import Blend, Link
 from ..learners.choice import chosen_learners, weigh
-from ..learners.training import predict_logits
+from ..learners.perceptron import logits_of
 from ..noise.independent import FalseTags, TwoSided
 from ..priors.estimation import is_pooled, noise_and_priors
 from ..rows import Rows
@@ -79,7 +79,7 @@ def _calibrated(
     link.confidence = confidence(task, *estimate, options["one_true"])
     return Blend([one.regressor for one in learned], link), link(chances)
 
-# %% ../../nbs/api/auto/method.ipynb #9993e1a4
+# %% ../../nbs/api/auto/method.ipynb #bac7a572
 _BLOCK = 2**22  # rows x labels at a time
 
 
@@ -90,7 +90,7 @@ def _beliefs(verdict: Verdict, model: Blend, held: np.ndarray, logits: np.ndarra
     for part in (slice(start, start + step) for start in range(0, len(held), step)):
         beliefs[held[part]] = verdict.beliefs(held[part], logits[part])
     for rows in (rest[start : start + step] for start in range(0, len(rest), step)):
-        beliefs[rows] = verdict.beliefs(rows, predict_logits(model, task.X[rows]))
+        beliefs[rows] = verdict.beliefs(rows, logits_of(model, task.X[rows]))
     return beliefs
 
 # %% ../../nbs/api/auto/method.ipynb #5a9084a3
@@ -144,7 +144,7 @@ def _fit_distinct(task: Task) -> Fitted:
         calibrated=True,
     )
 
-# %% ../../nbs/api/auto/method.ipynb #207974f9
+# %% ../../nbs/api/auto/method.ipynb #6beed5cd
 def _fit_auto(task: Task) -> Fitted:
     distinct, place = without_copies(task)
     fitted = _fit_distinct(distinct)
@@ -156,7 +156,7 @@ def _fit_auto(task: Task) -> Fitted:
     at = np.searchsorted(held, place[rows])
     parts = [HeldOut(rows, probabilities[at], predicted[at])]
     if len(unseen := np.flatnonzero(place < 0)):
-        logits = predict_logits(fitted.network, task.X[unseen])
+        logits = logits_of(fitted.network, task.X[unseen])
         beliefs[unseen] = tag_beliefs(task, unseen, logits, fitted.noise)
         parts.append(HeldOut(unseen, expit(logits), (logits > fitted.threshold).view(np.uint8)))
     held_out = HeldOut(*map(np.concatenate, zip(*parts, strict=True)))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMAT_VERSION', 'Model', 'write_model', 'damaged', 'read_model']
 
-# %% ../../nbs/api/classifier/model_file.ipynb #fec991c1
+# %% ../../nbs/api/classifier/model_file.ipynb #7303f9da
 import hashlib
 import json
 import os
@@ -17,24 +17,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import safetensors.torch
-import torch
+import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from .._files import atomic_path
+from .migration import read_format_1
 from ..data.dataset import LIMITS, _check_limit
-from ..features.featurizer import KINDS, Featurizer, _released_featurizer
+from ..features.featurizer import KINDS, Featurizer
 from ..features.scaling import RobustScaler, Scaler
-from ..features.table import TableEncoder
 from ..features.zscore import SparseZScore
 from ..fitting.fitted import Fitted
-from ..learners.mlp import MLP
-from ..learners.saving import pack, unpack
-from ..pictures.backbones import Backbone
+from ..learners.perceptron import torch_modules
+from ..learners.saving import Arrays, load_weights, pack, under, unpack, weights_of
 
-# %% ../../nbs/api/classifier/model_file.ipynb #3d29330e
-FORMAT_VERSION = 2
-_Tensors = dict[str, torch.Tensor]
+# %% ../../nbs/api/classifier/model_file.ipynb #62f345e2
+FORMAT_VERSION = 3
 _Path = str | os.PathLike[str]
 _ENTRIES = ("network", "scaler", "backbone", "featurizer", "fitted", "classifier")
 
@@ -47,50 +44,38 @@ class Model(NamedTuple):
     label_names: list[str]
     metadata: dict[str, Any]
 
-
-def _named(prefix: str, tensors: _Tensors) -> _Tensors:
-    return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
-
-
-def _under(prefix: str, tensors: _Tensors) -> _Tensors:
-    pairs = ((name.partition("."), tensor) for name, tensor in tensors.items())
-    return {rest: tensor for (first, _, rest), tensor in pairs if first == prefix}
-
-# %% ../../nbs/api/classifier/model_file.ipynb #2df9fb53
-def _bytes(tensor: torch.Tensor) -> np.ndarray:
-    return tensor.reshape(-1).view(torch.uint8).numpy()
-
-
-def _checksum(metadata: dict[str, str], tensors: _Tensors) -> str:
+# %% ../../nbs/api/classifier/model_file.ipynb #604541db
+def _checksum(metadata: dict[str, str], arrays: Arrays) -> str:
     entries = sorted(item for item in metadata.items() if item[0] != "sha256")
     digest = hashlib.sha256(json.dumps(entries).encode())
-    for name, tensor in sorted(tensors.items()):
-        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
-        digest.update(_bytes(tensor).data)
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} torch.{array.dtype} {list(array.shape)}".encode())  # as in format 2
+        digest.update(array.ravel().view(np.uint8).data)
     return digest.hexdigest()
 
-# %% ../../nbs/api/classifier/model_file.ipynb #209e7ed4
+# %% ../../nbs/api/classifier/model_file.ipynb #475d49df
 _TRIED = 2**16  # bytes of a tensor that show whether it compresses
 _WORTH_IT = 0.75  # weights deflate to about 0.92 of their size
 
 
-def _deflate(tensors: _Tensors) -> _Tensors:
-    samples = {name: _bytes(tensor)[:_TRIED].data for name, tensor in tensors.items()}
-    loose = {
-        n: tensors[n] for n, x in samples.items() if len(zlib.compress(x)) < _WORTH_IT * len(x)
-    }
-    packed = bytearray(zlib.compress(safetensors.torch.save(loose)))
-    kept = {name: tensor for name, tensor in tensors.items() if name not in loose}
-    return kept | {"deflated": torch.frombuffer(packed, dtype=torch.uint8)}
+def _compresses(array: np.ndarray) -> bool:
+    sample = array.ravel().view(np.uint8)[:_TRIED].data
+    return len(zlib.compress(sample)) < _WORTH_IT * len(sample)
 
 
-def _inflate(tensors: _Tensors) -> _Tensors:
-    packed = _bytes(tensors.pop("deflated")).data
-    return tensors | safetensors.torch.load(
-        zlib.decompressobj().decompress(packed, LIMITS["unpacked bytes"])
-    )
+def _deflate(arrays: Arrays) -> Arrays:
+    loose = {name: array for name, array in arrays.items() if _compresses(array)}
+    packed = zlib.compress(safetensors.numpy.save(loose))
+    kept = {name: array for name, array in arrays.items() if name not in loose}
+    return kept | {"deflated": np.frombuffer(packed, np.uint8)}
 
-# %% ../../nbs/api/classifier/model_file.ipynb #b88fcfe1
+
+def _inflate(arrays: Arrays) -> Arrays:
+    packed = arrays.pop("deflated").data
+    contents = zlib.decompressobj().decompress(packed, LIMITS["unpacked bytes"])
+    return arrays | safetensors.numpy.load(contents)
+
+# %% ../../nbs/api/classifier/model_file.ipynb #9df6fd94
 _SCALERS: dict[str, type] = {"standard": Scaler, "z-score": SparseZScore, "robust": RobustScaler}
 
 
@@ -105,16 +90,22 @@ def _json(value: object) -> str:
     return json.dumps(value, default=convert, separators=(",", ":"))
 
 
-def _pack_scaler(scaler: Any) -> tuple[dict[str, Any] | None, _Tensors]:
+def _named(prefix: str, arrays: Arrays) -> Arrays:
+    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def _pack_scaler(scaler: Any) -> tuple[dict[str, Any] | None, Arrays]:
     if scaler is None:
         return None, {}
     values = {field.name: getattr(scaler, field.name) for field in fields(scaler)}
-    arrays = {name: torch.tensor(x) for name, x in values.items() if isinstance(x, np.ndarray)}
+    arrays = {name: x for name, x in values.items() if isinstance(x, np.ndarray)}
     (kind,) = (name for name, known in _SCALERS.items() if type(scaler) is known)
-    return {"kind": kind} | {name: x for name, x in values.items() if name not in arrays}, arrays
+    return {"kind": kind} | {name: x for name, x in values.items() if name not in arrays}, _named(
+        "scaler", arrays
+    )
 
-# %% ../../nbs/api/classifier/model_file.ipynb #75cbd741
-def _pack_network(fitted: Fitted) -> tuple[dict[str, Any], _Tensors]:
+# %% ../../nbs/api/classifier/model_file.ipynb #e09c29f5
+def _pack_network(fitted: Fitted) -> tuple[dict[str, Any], Arrays]:
     try:
         return pack(fitted.network)
     except ValueError as error:
@@ -125,15 +116,16 @@ def _pack_network(fitted: Fitted) -> tuple[dict[str, Any], _Tensors]:
 def write_model(path: _Path, model: Model, parameters: dict[str, Any]) -> None:
     """Write a model and its classifier's parameters, atomically."""
     fitted, featurizer, backbone = model.fitted, model.featurizer, model.featurizer.backbone
-    parts = fitted.network.modules()
-    if any(isinstance(part, MLP) and part.stem not in (None, backbone) for part in parts):
+    stems = [getattr(module, "stem", None) for module in torch_modules(fitted.network)]
+    if any(stem not in (None, backbone) for stem in stems):
         raise ValueError(
             "this model cannot be saved: its stem is not a Backbone. Pickle the classifier instead."
         )
-    (network, tensors), (scaler, arrays) = _pack_network(fitted), _pack_scaler(fitted.scaler)
-    tensors |= _named("scaler", arrays)
-    if backbone is not None and backbone not in fitted.network.modules():
-        tensors |= _named("backbone", backbone.state_dict())
+    network, arrays = _pack_network(fitted)
+    scaler, scaler_arrays = _pack_scaler(fitted.scaler)
+    arrays |= scaler_arrays
+    if backbone is not None and backbone not in stems:
+        arrays |= _named("backbone", weights_of(backbone))
     entries = {
         "network": network,
         "scaler": scaler,
@@ -148,49 +140,34 @@ def write_model(path: _Path, model: Model, parameters: dict[str, Any]) -> None:
     }
     metadata = {"format": "comes_nb", "format_version": str(FORMAT_VERSION)}
     metadata |= {name: _json(entry) for name, entry in entries.items()}
-    tensors = _deflate({name: t.detach().cpu().contiguous() for name, t in tensors.items()})
-    contents = safetensors.torch.save(tensors, metadata | {"sha256": _checksum(metadata, tensors)})
+    arrays = _deflate({name: np.asarray(array, order="C") for name, array in arrays.items()})
+    contents = safetensors.numpy.save(arrays, metadata | {"sha256": _checksum(metadata, arrays)})
     with atomic_path(path) as temporary:
         temporary.write_bytes(contents)
 
-# %% ../../nbs/api/classifier/model_file.ipynb #cd5faf34
-def _backbone(
-    facts: dict[str, Any] | None, tensors: _Tensors
-) -> tuple[Backbone | None, Backbone | None]:
+# %% ../../nbs/api/classifier/model_file.ipynb #41164555
+def _read_backbone(facts: dict[str, Any] | None, arrays: Arrays) -> tuple[Any, Any]:
     """The backbone, and the same again if it belongs in the network."""
-    backbone = Backbone(**facts).eval() if facts else None
-    if backbone is None or not (frozen := _under("backbone", tensors)):
-        return backbone, backbone
-    backbone.load_state_dict(frozen)
-    return backbone, None
+    if not facts:
+        return None, None
+    from comes_nb.pictures.backbones import Backbone
+
+    backbone = Backbone(**facts).eval()
+    if frozen := under("backbone", arrays):
+        return load_weights(backbone, frozen), None
+    return backbone, backbone
 
 
-def _version_2(entries: dict[str, Any], tensors: _Tensors) -> tuple[Fitted, Featurizer]:
-    backbone, stem = _backbone(entries["backbone"], tensors)
-    network = unpack(entries["network"], tensors, stem)
-    arrays = {name: tensor.numpy() for name, tensor in _under("scaler", tensors).items()}
+def _read_parts(entries: dict[str, Any], arrays: Arrays, version: int) -> tuple[Fitted, Featurizer]:
+    arrays = arrays if version == 1 else _inflate(arrays)
+    backbone, stem = _read_backbone(entries.get("backbone"), arrays)
+    if version == 1:
+        return read_format_1(entries, arrays, backbone, stem)
+    network = unpack(entries["network"], arrays, stem)
     facts, reading = entries["scaler"], entries["featurizer"]
-    scaler = facts and _SCALERS[facts.pop("kind")](**facts, **arrays)
+    scaler = facts and _SCALERS[facts.pop("kind")](**facts, **under("scaler", arrays))
     featurizer = KINDS[reading.pop("kind")].from_facts(reading, backbone)
-    return Fitted.from_facts(network.eval(), entries["fitted"], scaler), featurizer
-
-# %% ../../nbs/api/classifier/model_file.ipynb #2115cd27
-def _version_1(entries: dict[str, Any], tensors: _Tensors) -> tuple[Fitted, Featurizer]:
-    if not all(tensor.isfinite().all() for tensor in tensors.values()):
-        raise ValueError("it holds a value that is not finite")
-    backbone, stem = _backbone(entries.get("backbone"), tensors)
-    weights, saved = _under("network", tensors), entries["classifier"]
-    depth = sum(name.startswith("layers.") for name in weights) // 2
-    *hidden, outputs = (len(weights[f"layers.{i}.bias"]) for i in range(depth))
-    with torch.device("meta"):  # allocate nothing for sizes that the file merely claims
-        network = MLP(len(weights["layers.0.weight"]), hidden, outputs, stem=stem)
-    network.load_state_dict(weights, assign=True)
-    arrays = {name: tensor.numpy() for name, tensor in _under("scaler", tensors).items()}
-    scaler, priors = Scaler(**arrays) if arrays else None, tensors["priors"].numpy()
-    own = {name: entries["fitted"][name] for name in ("threshold", "min_max", "history", "report")}
-    encoder = None if saved["encoder"] is None else TableEncoder.from_dict(saved["encoder"])
-    parts = saved["width"], encoder, backbone, stem is not None, saved["metadata"]
-    return Fitted(network.eval(), scaler=scaler, priors=priors, **own), _released_featurizer(*parts)
+    return Fitted.from_facts(network, entries["fitted"], scaler), featurizer
 
 # %% ../../nbs/api/classifier/model_file.ipynb #b7ac7d9c
 @contextmanager
@@ -224,15 +201,15 @@ def _try_out(model: Model) -> None:
     if len(sizes) > 1 or extra:
         raise ValueError("its parts disagree on the number of labels or features")
 
-# %% ../../nbs/api/classifier/model_file.ipynb #d813f651
-def _open(path: _Path) -> tuple[dict[str, str], _Tensors, int]:
+# %% ../../nbs/api/classifier/model_file.ipynb #f2bbf5fe
+def _open(path: _Path) -> tuple[dict[str, str], Arrays, int]:
     if not Path(path).is_file():
         raise FileNotFoundError(f"{path}: no such model file")
     try:
-        with safe_open(path, "pt") as file:
+        with safe_open(path, "numpy") as file:
             metadata, names = file.metadata() or {}, file.keys()
-            tensors = {name: file.get_tensor(name).clone() for name in names}
-    except (SafetensorError, OSError) as error:
+            arrays = {name: file.get_tensor(name) for name in names}
+    except (SafetensorError, OSError, TypeError) as error:
         cause = " ".join(str(error).split())[:200]
         raise ValueError(f"{path} is truncated, or is not a model file ({cause})") from None
     version = metadata.get("format_version", "")
@@ -243,21 +220,18 @@ def _open(path: _Path) -> tuple[dict[str, str], _Tensors, int]:
             f"{path} has the newer model format {version}, and this release reads up to "
             f"{FORMAT_VERSION}; upgrade comes_nb"
         )
-    return metadata, tensors, int(version)
+    return metadata, arrays, int(version)
 
 
 def read_model(path: _Path) -> tuple[Model, dict[str, Any]]:
     """Return the model and the parameters that `write_model` wrote, in this release or before."""
-    metadata, tensors, version = _open(path)
+    metadata, arrays, version = _open(path)
     with damaged(path):
-        if (version > 1 or "sha256" in metadata) and metadata.get("sha256") != _checksum(
-            metadata, tensors
-        ):
+        has_checksum = version > 1 or "sha256" in metadata
+        if has_checksum and metadata.get("sha256") != _checksum(metadata, arrays):
             raise ValueError("its contents do not match its checksum")
         entries = {name: json.loads(metadata[name]) for name in _ENTRIES if name in metadata}
-        parts = (
-            _version_2(entries, _inflate(tensors)) if version > 1 else _version_1(entries, tensors)
-        )
+        parts = _read_parts(entries, arrays, version)
         saved = entries["classifier"]
         model = Model(*parts, saved["label_names"], saved["metadata"])
         _try_out(model)

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['KINDS', 'Choices', 'Featurizer', 'MatrixFeaturizer', 'TableFeaturizer', 'PictureFeaturizer', 'fit_featurizer']
 
-# %% ../../nbs/api/features/featurizer.ipynb #9a95d034
+# %% ../../nbs/api/features/featurizer.ipynb #a3f9b325
 import os
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -20,14 +20,14 @@ from ..data._tables.identifiers import _with_text_names
 from ..data.dataset import Dataset
 from ._columns import _texts
 from ._outliers import stray_notes
-from .embedding import Embedder
 from .table import TableEncoder
 from ..notes import Caution
-from ..pictures.backbones import Backbone, load_backbone
 from ..pictures.files import Pictures
-from ..pictures.finetuning import PictureRows
-from ..pictures.frozen import frozen_features
 from ..rows import Features, Matrix, as_features
+
+if TYPE_CHECKING:  # these need PyTorch, so are imported where they are used
+    from comes_nb.features.embedding import Embedder
+    from comes_nb.pictures.backbones import Backbone
 
 # %% ../../nbs/api/features/featurizer.ipynb #39792b0a
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Choices:
     device: str = "auto"
     verbose: bool = False
 
-# %% ../../nbs/api/features/featurizer.ipynb #a62ad30f
+# %% ../../nbs/api/features/featurizer.ipynb #a9b2eea6
 class Featurizer:
     """Turns one kind of input into rows. Make one with `fit_featurizer`.
 
@@ -59,8 +59,8 @@ class Featurizer:
     kind: ClassVar[str]
     width: int
     encoder: TableEncoder | None = None
-    embedder: Embedder | None = None
-    backbone: Backbone | None = None
+    embedder: "Embedder | None" = None
+    backbone: "Backbone | None" = None
 
     @staticmethod
     def takes(data: Dataset) -> bool:
@@ -81,7 +81,7 @@ class Featurizer:
         return dict(vars(self))
 
     @classmethod
-    def from_facts(cls, facts: dict[str, Any], backbone: Backbone | None) -> Self:
+    def from_facts(cls, facts: dict[str, Any], backbone: "Backbone | None") -> Self:
         """Rebuild a featurizer from its `facts`, and the file's backbone if it has one."""
         return cls(**facts)
 
@@ -197,7 +197,7 @@ def _table_for(encoder: TableEncoder, data: Dataset) -> pd.DataFrame | None:
         return pd.concat([frame, data.ids[others].set_axis(frame.index)], axis=1)
     return frame
 
-# %% ../../nbs/api/features/featurizer.ipynb #082d1b28
+# %% ../../nbs/api/features/featurizer.ipynb #4f8749ea
 @dataclass
 class TableFeaturizer(Featurizer):
     """For columns of numbers, categories, dates and prose."""
@@ -205,7 +205,7 @@ class TableFeaturizer(Featurizer):
     kind = "table"
     width: int
     encoder: TableEncoder = None  # type: ignore[assignment]
-    embedder: Embedder | None = None
+    embedder: "Embedder | None" = None
 
     @staticmethod
     def takes(data: Dataset) -> bool:
@@ -225,6 +225,8 @@ class TableFeaturizer(Featurizer):
         data.notes += data.encoder.notes + stray_notes(data.X, data)
         featurizer = cls(0, data.encoder)
         if choices.embed is not None and data.encoder.text_columns:
+            from comes_nb.features.embedding import Embedder
+
             featurizer.embedder = Embedder.load(choices.embed, choices.device)
             data.notes.append(f"Text is also read by {featurizer.embedder.name}.")
         X = as_features(featurizer._with_embeddings(data.X, data.frame, choices))
@@ -261,9 +263,13 @@ class TableFeaturizer(Featurizer):
         return {"width": self.width, "encoder": self.encoder.to_dict(), "embedder": embedder}
 
     @classmethod
-    def from_facts(cls, facts: dict[str, Any], backbone: Backbone | None) -> Self:
+    def from_facts(cls, facts: dict[str, Any], backbone: "Backbone | None") -> Self:
         """Rebuild both; the embedder loads its weights when it first meets a new text."""
-        embedder = facts["embedder"] and Embedder(**facts["embedder"])
+        embedder = None
+        if facts["embedder"]:
+            from comes_nb.features.embedding import Embedder
+
+            embedder = Embedder(**facts["embedder"])
         return cls(facts["width"], TableEncoder.from_dict(facts["encoder"]), embedder)
 
     @property
@@ -271,14 +277,14 @@ class TableFeaturizer(Featurizer):
         """The columns that the encoder reads."""
         return self.encoder.columns
 
-# %% ../../nbs/api/features/featurizer.ipynb #26d60192
+# %% ../../nbs/api/features/featurizer.ipynb #0097b6f7
 @dataclass
 class PictureFeaturizer(Featurizer):
     """For pictures; `in_network` says that the backbone is fine-tuned."""
 
     kind = "pictures"
     width: int
-    backbone: Backbone = None  # type: ignore[assignment]
+    backbone: "Backbone" = None  # type: ignore[assignment]
     in_network: bool = False
 
     @staticmethod
@@ -289,6 +295,8 @@ class PictureFeaturizer(Featurizer):
     @classmethod
     def fit(cls, data: Dataset, choices: Choices) -> tuple[Self, Features]:
         """Load the backbone."""
+        from comes_nb.pictures.backbones import load_backbone
+
         backbone = load_backbone(
             choices.backbone or "resnet50", choices.image_size, choices.weights
         )
@@ -297,6 +305,9 @@ class PictureFeaturizer(Featurizer):
 
     def transform(self, data: Dataset, choices: Choices) -> Features:
         """Read the pictures."""
+        from comes_nb.pictures.finetuning import PictureRows
+        from comes_nb.pictures.frozen import frozen_features
+
         pictures, workers = Pictures(data.X), choices.workers
         if self.in_network:
             pictures.check()
@@ -314,7 +325,7 @@ class PictureFeaturizer(Featurizer):
         return {"width": self.width, "in_network": self.in_network}
 
     @classmethod
-    def from_facts(cls, facts: dict[str, Any], backbone: Backbone | None) -> Self:
+    def from_facts(cls, facts: dict[str, Any], backbone: "Backbone | None") -> Self:
         """Take the file's backbone."""
         if backbone is None:
             raise ValueError("it has no backbone")
@@ -349,20 +360,3 @@ def fit_featurizer(data: Dataset, choices: Choices) -> tuple[Featurizer, Feature
     if choices.embed is not None and featurizer.embedder is None:
         raise ValueError("embed is for text, and no column is read as text; name one with --text")
     return featurizer, X
-
-# %% ../../nbs/api/features/featurizer.ipynb #1e2e292f
-def _released_featurizer(
-    width: int,
-    encoder: TableEncoder | None,
-    backbone: Backbone | None,
-    in_network: bool,
-    metadata: dict[str, Any],
-) -> Featurizer:
-    if backbone is not None:
-        return PictureFeaturizer(width, backbone, in_network)
-    if encoder is not None:
-        return TableFeaturizer(width, encoder)
-    names = metadata.get("feature_names")
-    if isinstance(names, dict):
-        return MatrixFeaturizer(width, None, names["start"], True)
-    return MatrixFeaturizer(width, names, None, "feature_names" in metadata)

@@ -5,20 +5,17 @@
 # %% auto #0
 __all__ = ['min_max', 'HeldOut', 'Fitted']
 
-# %% ../../nbs/api/fitting/fitted.ipynb #df207e5b
+# %% ../../nbs/api/fitting/fitted.ipynb #17897a49
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import expit
-from torch import nn
 
 from ..features.scaling import RobustScaler, Scaler
 from ..features.zscore import SparseZScore
-from comes_nb.learners.training import (
-    predict_logits,
-)
+from ..learners.perceptron import logits_of
 from ..noise.independent import TwoSided
 from ..rows import as_features
 
@@ -39,15 +36,15 @@ class HeldOut(NamedTuple):
     probabilities: np.ndarray
     predicted: np.ndarray
 
-# %% ../../nbs/api/fitting/fitted.ipynb #d76f27c6
+# %% ../../nbs/api/fitting/fitted.ipynb #7aa2ad09
 @dataclass
 class Fitted:
     """A trained network with its decision rule.
 
     Attributes
     ----------
-    network : nn.Module
-        Maps scaled features to one logit per label. An `MLP` or a `Blend` can be saved.
+    network : Blend, Perceptron or torch module
+        Maps scaled features to one logit per label. Of modules, only an `MLP` can be saved.
     threshold : float
         A label is predicted when its logit exceeds this or, if `min_max` is set, when its
         stretched probability does.
@@ -71,7 +68,7 @@ class Fitted:
         A number for each training row, equal for rows that were held out together. Not saved.
     """
 
-    network: nn.Module
+    network: Any
     threshold: float = 0.0
     min_max: bool = False
     scaler: Scaler | SparseZScore | RobustScaler | None = None
@@ -88,9 +85,7 @@ class Fitted:
     def scores(self, X: Any) -> np.ndarray:
         """Return n x q scores. Unless `min_max` is set, a positive one means a predicted label."""
         X = as_features(X)
-        logits = predict_logits(
-            self.network, X if self.scaler is None else self.scaler.transform(X)
-        )
+        logits = logits_of(self.network, X if self.scaler is None else self.scaler.transform(X))
         return logits if self.min_max else logits - np.float32(self.threshold)
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
@@ -114,7 +109,7 @@ class Fitted:
         }
 
     @classmethod
-    def from_facts(cls, network: nn.Module, facts: Mapping[str, Any], scaler: Any = None) -> Self:
+    def from_facts(cls, network: Any, facts: Mapping[str, Any], scaler: Any = None) -> Self:
         """Rebuild a fitted model from its network, its `facts` and its scaler."""
         priors, rates = facts["priors"], facts["noise"]
         arrays = {

@@ -5,26 +5,24 @@
 # %% auto #0
 __all__ = ['softlogit', 'Link', 'Correction', 'Blend']
 
-# %% ../../nbs/api/learners/blend.ipynb #69858004
+# %% ../../nbs/api/learners/blend.ipynb #66c4b182
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-import torch
 from scipy.special import expit, logit
-from torch import Tensor, nn
 
-from .base import Part, Regressor, as_matrix
+from .base import Part, Regressor, in_blocks
 from ..noise.independent import TwoSided
-from ..rows import Matrix
+from ..rows import Features, Matrix, Rows
 
-# %% ../../nbs/api/learners/blend.ipynb #7fdd5e0d
+# %% ../../nbs/api/learners/blend.ipynb #15098cb4
 _ROUNDING, _FINE = 0.02, 0.001  # about a ridge model's error near 0 and 1, and a network's
 
 
-def softlogit(t: Tensor, rounding: float = _ROUNDING) -> Tensor:
+def softlogit(t: np.ndarray, rounding: float = _ROUNDING) -> np.ndarray:
     """The logit inside (0, 1), continued smoothly outside."""
-    return (t / rounding).asinh() - ((1 - t) / rounding).asinh()
+    return np.arcsinh(t / rounding) - np.arcsinh((1 - t) / rounding)
 
 
 @dataclass(eq=False)
@@ -49,27 +47,26 @@ class Link(Part):
         shared, own = np.eye(4 + len(weights))[0], np.zeros((2, len(priors)))
         return cls(weights, noise.false_tag_rate, noise.gap, priors, shared, own)
 
-    def terms(self, chances: list[np.ndarray]) -> Tensor:
-        """Return what w multiplies, as a (4 + m) x n x q tensor."""
-        each = (torch.from_numpy(np.stack(chances)).float() - _float(self.false_tag_rate)) / _float(
-            self.gap
-        )
-        t, priors = torch.tensordot(_float(self.weights), each, 1), _float(logit(self.priors))
-        mean = torch.stack([softlogit(t), 4 * t - 2, priors.expand_as(t), torch.ones_like(t)])
-        return torch.cat([mean, softlogit(each, _FINE)])
+    def terms(self, chances: list[np.ndarray]) -> np.ndarray:
+        """Return what w multiplies, as a (4 + m) x n x q array."""
+        each = (_single(np.stack(chances)) - _single(self.false_tag_rate)) / _single(self.gap)
+        t = np.tensordot(_single(self.weights), each, 1)
+        priors = np.broadcast_to(_single(logit(self.priors)), t.shape)
+        return np.stack([softlogit(t), 4 * t - 2, priors, np.ones_like(t), *softlogit(each, _FINE)])
 
     @staticmethod
-    def combine(terms: Tensor, shared: Tensor, own: Tensor) -> Tensor:
-        """Return the logits for some values of w, u and v."""
-        return torch.tensordot(shared, terms, 1) * (1 + own[0]) + own[1]
+    def combine(terms: Any, shared: Any, own: Any) -> Any:
+        """Return the logits for some values of w, u and v; all arrays, or all tensors."""
+        mean = (shared @ terms.reshape(len(terms), -1)).reshape(terms.shape[1:])
+        return mean * (1 + own[0]) + own[1]
 
     def __call__(self, chances: list[np.ndarray]) -> np.ndarray:
-        logits = self.combine(self.terms(chances), _float(self.shared), _float(self.own)).numpy()
+        logits = self.combine(self.terms(chances), _single(self.shared), _single(self.own))
         return np.where(logits > 0, logits * np.float32(self.confidence), logits)
 
 
-def _float(values: np.ndarray) -> Tensor:
-    return torch.tensor(values, dtype=torch.float32)
+def _single(values: np.ndarray) -> np.ndarray:
+    return np.asarray(values, np.float32)
 
 # %% ../../nbs/api/learners/blend.ipynb #495bfabd
 @dataclass(eq=False)
@@ -86,25 +83,20 @@ class Correction(Part):
         moved = self.slope * logits + expit(logits) @ self.mix @ self.by_labels + self.bias
         return moved if X is None or self.by_features is None else moved + X @ self.by_features
 
-# %% ../../nbs/api/learners/blend.ipynb #eb2fd796
-class Blend(nn.Module):
+# %% ../../nbs/api/learners/blend.ipynb #b74ce509
+@dataclass(eq=False)
+class Blend(Part):
     """Some `regressors`, then a `link`, then perhaps a `correction`."""
 
-    def __init__(
-        self,
-        regressors: list[Regressor],
-        link: Link,
-        correction: Correction | None = None,
-    ) -> None:
-        super().__init__()
-        self.regressors, self.link, self.correction = regressors, link, correction
-        self.place = nn.Parameter(torch.empty(0), False)  # tells the device, even without a network
-        inside = (value for regressor in regressors for value in vars(regressor).values())
-        self.networks = nn.ModuleList(value for value in inside if isinstance(value, nn.Module))
+    regressors: list[Regressor]
+    link: Link
+    correction: Correction | None = None
 
-    def forward(self, batch: Tensor) -> Tensor:
-        """Return batch x labels logits. No gradient flows through them."""
-        logits = self.link([regressor(batch) for regressor in self.regressors])
+    def __call__(self, X: Features) -> np.ndarray:
+        return in_blocks(self._logits, X)
+
+    def _logits(self, X: Features) -> np.ndarray:
+        logits = self.link([regressor(X) for regressor in self.regressors])
         if self.correction is not None:
-            logits = self.correction(logits, as_matrix(batch))
-        return torch.from_numpy(logits).float().to(batch.device)
+            logits = self.correction(logits, None if isinstance(X, Rows) else X)
+        return _single(logits)

@@ -5,26 +5,31 @@
 # %% auto #0
 __all__ = ['LEARNERS', 'Choice', 'affordable_learners', 'chosen_learners', 'weigh']
 
-# %% ../../nbs/api/learners/choice.ipynb #e88d3b99
+# %% ../../nbs/api/learners/choice.ipynb #b479a3fb
+from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import nnls
 from sklearn.base import BaseEstimator
-from torch import nn
 
 from .base import Learned, Learner, Problem
 from .foreign import fit_foreign
 from .kernel import MOST_KERNEL_ROWS, fit_kernel
-from .network import NetworkMaker, fit_network
 from .trees import MOST_TREE_ROWS, fit_trees
 from ..rows import Rows
 
-# %% ../../nbs/api/learners/choice.ipynb #deb057ab
-LEARNERS: dict[str, Learner] = {"kernel": fit_kernel, "trees": fit_trees, "mlp": fit_network}
-Choice: TypeAlias = str | BaseEstimator | NetworkMaker | None
+# %% ../../nbs/api/learners/choice.ipynb #234392c9
+def _fit_network(problem: Problem, make: Callable[[int, int], Any] | None = None) -> Learned:
+    from comes_nb.learners.network import fit_network  # so that only a network imports PyTorch
+
+    return fit_network(problem, make)
+
+
+LEARNERS: dict[str, Learner] = {"kernel": fit_kernel, "trees": fit_trees, "mlp": _fit_network}
+Choice: TypeAlias = str | BaseEstimator | Callable[[int, int], Any] | None
 
 _MOST_VALUES = 50_000_000  # in the ridge models' targets or weights: 200 MB
 _TREE_COLUMNS, _TREE_LABELS = 2500, 64  # a split's cost grows with both, a leaf's size with labels
@@ -54,8 +59,8 @@ def chosen_learners(choice: Choice, problem: Problem) -> dict[str, Learner]:
         return {choice: LEARNERS[choice]}
     if hasattr(choice, "fit") and not isinstance(choice, type):
         return {type(choice).__name__: partial(fit_foreign, choice)}
-    if callable(choice) and not isinstance(choice, nn.Module) and not hasattr(choice, "fit"):
-        return {"mlp": partial(fit_network, make=choice)}
+    if callable(choice) and not hasattr(choice, "state_dict") and not hasattr(choice, "fit"):
+        return {"mlp": partial(_fit_network, make=choice)}
     raise ValueError(
         f"learner must be one of {', '.join(LEARNERS)}, an instance of a scikit-learn estimator, "
         f"or a function (inputs, outputs) that returns a torch module; got {choice!r}"

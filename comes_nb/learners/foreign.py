@@ -5,18 +5,18 @@
 # %% auto #0
 __all__ = ['Foreign', 'fit_foreign']
 
-# %% ../../nbs/api/learners/foreign.ipynb #031356ea
+# %% ../../nbs/api/learners/foreign.ipynb #a5ebe4f1
 from dataclasses import dataclass
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.dummy import DummyRegressor
-from torch import Tensor
+from sklearn.utils.validation import has_fit_parameter
 
-from .base import Learned, Problem, Regressor, as_matrix
+from .base import Learned, Problem, Regressor
 from ..rows import Matrix
 
-# %% ../../nbs/api/learners/foreign.ipynb #57daf192
+# %% ../../nbs/api/learners/foreign.ipynb #f468cd18
 def _chances(estimators: list[BaseEstimator], X: Matrix) -> np.ndarray:
     columns = [
         one.predict_proba(X)[:, -1] if hasattr(one, "predict_proba") else one.predict(X)
@@ -31,24 +31,31 @@ class Foreign(Regressor):
 
     estimators: list[list[BaseEstimator]]
 
-    def __call__(self, batch: Tensor) -> np.ndarray:
-        return np.mean([_chances(own, as_matrix(batch)) for own in self.estimators], axis=0)
+    def __call__(self, X: Matrix) -> np.ndarray:
+        return np.mean([_chances(own, X) for own in self.estimators], axis=0)
 
 
 def fit_foreign(estimator: BaseEstimator, problem: Problem) -> Learned:
     """Fit copies of a scikit-learn estimator."""
-    X, weighted = problem.matrix, np.ptp(problem.weights) > 0
+    X, rng = problem.matrix, np.random.default_rng(problem.seed)
+    weights = problem.weights
+    weighted = np.ptp(weights) > 0 and has_fit_parameter(estimator, "sample_weight")
 
     def fit(rows: np.ndarray, j: int) -> BaseEstimator:
         rows = rows if problem.known is None else rows[problem.known[rows, j]]
         tags = problem.tags[rows, j]
+        if hasattr(
+            estimator, "predict_proba"
+        ):  # a classifier takes no soft tags, so draw hard ones
+            tags = (rng.random(len(tags)) < tags).astype(np.uint8)
         if len(set(tags)) < 2:  # most classifiers refuse one class
             return DummyRegressor().fit([[0]], [tags.max(initial=0)])
-        extra = {"sample_weight": problem.weights[rows]} if weighted else {}
         copy = clone(estimator)
         unseeded = [k for k, v in copy.get_params().items() if "random_state" in k and v is None]
         copy.set_params(**dict.fromkeys(unseeded, problem.seed % 2**32))
-        return copy.fit(X[rows], tags, **extra)
+        if weighted:
+            return copy.fit(X[rows], tags, sample_weight=weights[rows])
+        return copy.fit(X[rows], tags)
 
     fitted, chances = [], []
     for train, own in problem.splits():

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MOST_KERNEL_ROWS', 'Kernel', 'fit_kernel']
 
-# %% ../../nbs/api/learners/kernel.ipynb #f7caec8c
+# %% ../../nbs/api/learners/kernel.ipynb #3fdbc691
 from dataclasses import dataclass
 from itertools import product
 
@@ -15,11 +15,11 @@ from scipy import sparse
 from sklearn.utils.extmath import row_norms
 from torch import Tensor
 
-from .base import Learned, Problem, Regressor, as_matrix, deviations, halved
+from .base import Learned, Problem, Regressor, deviations, halved
 from .linear import fit_linear
 from ..rows import Matrix
 
-# %% ../../nbs/api/learners/kernel.ipynb #e5e9ac61
+# %% ../../nbs/api/learners/kernel.ipynb #92244a64
 _COMMON = 0.03  # the share of rows from which a column is quicker to multiply dense
 
 
@@ -45,8 +45,8 @@ class Kernel(Regressor):
     alpha: np.ndarray
     means: np.ndarray
 
-    def __call__(self, batch: Tensor) -> np.ndarray:
-        kernel = _distances(as_matrix(batch), self.rows).mul_(-self.gamma).exp_()
+    def __call__(self, X: Matrix) -> np.ndarray:
+        kernel = _distances(X, self.rows).mul_(-self.gamma).exp_()
         return (kernel.double().numpy() @ self.alpha + self.means).astype(np.float32)
 
 # %% ../../nbs/api/learners/kernel.ipynb #1e05a284

@@ -5,18 +5,17 @@
 # %% auto #0
 __all__ = ['Linear', 'fit_linear']
 
-# %% ../../nbs/api/learners/linear.ipynb #7997a4e1
+# %% ../../nbs/api/learners/linear.ipynb #0b1381fa
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.utils.extmath import row_norms
-from torch import Tensor
 
-from .base import Learned, Problem, Regressor, as_matrix, deviations, halved
+from .base import Learned, Problem, Regressor, deviations, halved
 from ..rows import Matrix
 
-# %% ../../nbs/api/learners/linear.ipynb #8a454f4d
+# %% ../../nbs/api/learners/linear.ipynb #2dc25dfd
 @dataclass(eq=False)
 class Linear(Regressor):
     """A weight for each feature and label."""
@@ -24,8 +23,8 @@ class Linear(Regressor):
     weight: np.ndarray
     bias: np.ndarray
 
-    def __call__(self, batch: Tensor) -> np.ndarray:
-        return as_matrix(batch) @ self.weight + self.bias
+    def __call__(self, X: Matrix) -> np.ndarray:
+        return X @ self.weight + self.bias
 
 
 _TOLERANCE, _MOST_STEPS = 0.01, 60  # far below the noise in any tags

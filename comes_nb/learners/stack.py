@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['Stack', 'merged', 'Members']
 
-# %% ../../nbs/api/learners/stack.ipynb #5c58bd0f
+# %% ../../nbs/api/learners/stack.ipynb #2d2573fe
 from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
+from .batches import Batch
 from .mlp import MLP, _dropped, _thinned
-from ..rows import Batch
 
 # %% ../../nbs/api/learners/stack.ipynb #aab4e5e3
 class Stack(MLP):

@@ -5,16 +5,16 @@
 # %% auto #0
 __all__ = ['MOST_TREE_ROWS', 'Forest', 'fit_trees']
 
-# %% ../../nbs/api/learners/trees.ipynb #c8a01077
+# %% ../../nbs/api/learners/trees.ipynb #11422711
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesRegressor
-from torch import Tensor
 
-from .base import Learned, Problem, Regressor, as_matrix, deviations, halved
+from .base import Learned, Problem, Regressor, deviations, halved
+from ..rows import Matrix
 
-# %% ../../nbs/api/learners/trees.ipynb #4c112ed0
+# %% ../../nbs/api/learners/trees.ipynb #58488fc1
 @dataclass(eq=False)
 class Forest(Regressor):
     """Trees as one table of nodes; node ~k is row k of `leaves`."""
@@ -26,9 +26,8 @@ class Forest(Regressor):
     leaves: np.ndarray
     means: np.ndarray
 
-    def __call__(self, batch: Tensor) -> np.ndarray:
-        X, trees = as_matrix(batch), len(self.roots)
-        X = X if isinstance(X, np.ndarray) else X.toarray()
+    def __call__(self, X: Matrix) -> np.ndarray:
+        X, trees = X if isinstance(X, np.ndarray) else X.toarray(), len(self.roots)
         node = np.tile(self.roots, len(X))
         moving = np.flatnonzero(node >= 0)
         while len(moving):
@@ -39,7 +38,7 @@ class Forest(Regressor):
         return self.leaves[~node].reshape(len(X), trees, -1).mean(axis=1) + self.means
 
 
-def _flatten(forests: list[ExtraTreesRegressor], means: np.ndarray) -> Forest:
+def _flatten(forests: list[Any], means: np.ndarray) -> Forest:
     trees = [estimator.tree_ for forest in forests for estimator in forest]
     starts = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
     column, cut = (np.concatenate([getattr(t, k) for t in trees]) for k in ("feature", "threshold"))
@@ -52,7 +51,7 @@ def _flatten(forests: list[ExtraTreesRegressor], means: np.ndarray) -> Forest:
     nodes = column[splits].astype(np.int32), cut[splits].astype(np.float32)
     return Forest(number[starts], *nodes, number[children[splits]], leaves, means)
 
-# %% ../../nbs/api/learners/trees.ipynb #cef4bd0b
+# %% ../../nbs/api/learners/trees.ipynb #4612ae07
 _TREES = 100  # scikit-learn's default
 _LEAF, _MOST_LEAVES = 3, 2000  # rows in a leaf, so that no single tag decides; larger in a big set
 MOST_TREE_ROWS = 20_000  # for each fold's trees, which bounds their cost
@@ -61,6 +60,8 @@ _LOOKS = 32  # non-zero values per row that a split tries, up to the usual third
 
 def fit_trees(problem: Problem) -> Learned:
     """Fit extremely randomised trees."""
+    from sklearn.ensemble import ExtraTreesRegressor  # slow to import, and predicting needs none
+
     X, (targets, means) = problem.matrix, deviations(problem)
     splits, d = list(problem.splits(MOST_TREE_ROWS)), X.shape[1]
     filled = max(X.size, 1) / (X.shape[0] * d)
