@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['label_table', 'say_quality', 'describe']
 
-# %% ../../nbs/api/cli/models.ipynb #ba9d4e76
+# %% ../../nbs/api/cli/models.ipynb #f2e34c00
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,14 +14,17 @@ import numpy as np
 from ._terminal import Notes, printable, table
 from ..data._cells import listing
 from ..estimator import ComesClassifier, load_model
-from ..quality.wording import as_text
+from ..quality.wording import BLANK, as_text
 
-# %% ../../nbs/api/cli/models.ipynb #13ddcbb7
+# %% ../../nbs/api/cli/models.ipynb #53b0a450
 def label_table(model: ComesClassifier, tagged: np.ndarray | None = None) -> str:
     """Lay out what a model believes of its commonest labels, beside the share of rows `tagged`."""
     columns = {"marked": tagged, "prior": model.priors_}
     if (noise := model._fitted.noise) is not None:
-        rates = {"false-tag rate": noise.false_tag_rate, "miss rate": noise.miss_rate}
+        rates = {
+            "assumed false-tag rate": noise.false_tag_rate,
+            "assumed miss rate": noise.miss_rate,
+        }
         columns |= {name: rate for name, rate in rates.items() if np.any(rate)}
     shown = {name: values for name, values in columns.items() if values is not None}
     rows = [
@@ -32,15 +35,12 @@ def label_table(model: ComesClassifier, tagged: np.ndarray | None = None) -> str
 
 
 def say_quality(model: ComesClassifier, notes: Notes) -> None:
-    """Print how good a model is, and then its notes."""
-    if model.quality_["source"] != "none":
-        notes.say(
-            "\nQuality on held-out rows (training rows, scored by models fitted without them):"
-        )
+    """Print how good a model is, and then its notes, but those that were told with their cells."""
+    notes.say("\nQuality on held-out rows (training rows, scored by models fitted without them):")
     notes.say(f"{as_text(model.quality_)}\n")
-    notes.tell(model.report_.get("notes", []))
+    notes.tell(note for note in model.report_.get("notes", []) if BLANK not in note)
 
-# %% ../../nbs/api/cli/models.ipynb #d4db489b
+# %% ../../nbs/api/cli/models.ipynb #29fd6556
 def _reads(model: ComesClassifier) -> Iterator[str]:
     featurizer = model.featurizer_
     if (backbone := featurizer.backbone) is not None:
@@ -50,14 +50,14 @@ def _reads(model: ComesClassifier) -> Iterator[str]:
         yield f"Reads {featurizer.width} numbers a row, by position."
     else:
         texts = featurizer.encoder.text_columns if featurizer.encoder else []
-        names = [name + " (text)" * (name in texts) for name in columns]
-        yield f"Reads {len(names)} column{'s' * (len(names) > 1)}, by name: {listing(names, 30)}."
+        names = [f"{name} (text)" if name in texts else name for name in columns]
+        yield f"Reads {len(names)} column{'s' if len(names) > 1 else ''}, by name: {listing(names, 30)}."
     if (embedder := featurizer.embedder) is not None:
         yield f"Needs the sentence encoder {embedder.name}, and the package sentence-transformers."
 
-# %% ../../nbs/api/cli/models.ipynb #ddcff103
+# %% ../../nbs/api/cli/models.ipynb #e8c8e546
 def _settings(model: ComesClassifier) -> str:
-    usual = ComesClassifier().get_params(deep=False) | {"method": None, "supervision": None}
+    usual = ComesClassifier().get_params(deep=False) | {"method": None}
     return ", ".join(
         f"{name}={'given' if name in ('priors', 'false_tag_rate') and np.ndim(value) else value}"
         for name, value in model.get_params(deep=False).items()
@@ -72,3 +72,4 @@ def describe(path: str, notes: Notes) -> None:
     notes.tell([*_reads(model), f"Trained with {_settings(model)}."], indent="  ")
     notes.say(f"\n{label_table(model)}")
     say_quality(model, notes)
+    notes.tell(model.report_.get("notes", []))
