@@ -5,11 +5,9 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/api/package.ipynb #635398af
+# %% ../nbs/api/package.ipynb #1663cd28
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
-
-from comes_nb import _moved
 
 if TYPE_CHECKING:
     from comes_nb.cleaning import suspect_tags
@@ -18,21 +16,16 @@ if TYPE_CHECKING:
     from comes_nb.fitting.task import Method
     from comes_nb.loading import load
     from comes_nb.methods.registry import register
+    from comes_nb.noise.sources import Sources
     from comes_nb.notes import ComesWarning
     from comes_nb.quality.evaluation import evaluate_model
     from comes_nb.review.sheets import review_sheet, with_answers, write_sheet
 
-# %% ../nbs/api/package.ipynb #df3dea37
-__version__ = "0.1.0"
-__all__ = ["ComesClassifier", "Dataset", "Method", "load", "load_model", "register"]
-__all__ += [
-    "ComesWarning",
-    "evaluate_model",
-    "review_sheet",
-    "suspect_tags",
-    "with_answers",
-    "write_sheet",
-]
+# %% ../nbs/api/package.ipynb #456fbb5f
+__version__ = "0.2.0"
+__all__ = ["ComesClassifier", "Dataset", "Sources", "load", "load_model", "Method", "register"]
+__all__ += ["review_sheet", "write_sheet", "with_answers", "suspect_tags", "evaluate_model"]
+__all__ += ["ComesWarning"]
 
 _HOMES = {
     "ComesClassifier": "estimator",
@@ -44,17 +37,17 @@ _HOMES = {
     "write_sheet": "review.sheets",
     "Dataset": "data.dataset",
     "Method": "fitting.task",
+    "Sources": "noise.sources",
     "load": "loading",
     "load_model": "estimator",
     "register": "methods.registry",
 }
-_moved.install()
 
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"comes_nb.{_HOMES[name]}"), name)
-    if name in ("labels", "losses", "metrics", "scorers", *_moved.MOVED):
+    if name in ("labels", "losses", "metrics", "scorers"):
         return import_module(f"comes_nb.{name}")
     raise AttributeError(f"module 'comes_nb' has no attribute {name!r}")
 

@@ -15,7 +15,7 @@ MODULES = {
 }
 # Folders and top-level modules, lowest first. Each imports only from itself and those before it.
 LAYERS = """
-    _moved _files notes _kernels labels _tag_lists metrics rows noise estimates losses
+    _files notes _kernels labels _tag_lists metrics rows noise estimates losses
     learners data pictures review features loading fitting priors auto methods quality report
     classifier estimator scorers cleaning theory experiments cli
 """.split()  # noqa: SIM905

@@ -5,38 +5,52 @@
 # %% auto #0
 __all__ = ['Estimate', 'AUTO']
 
-# %% ../../nbs/api/auto/method.ipynb #75ab37de
+# %% ../../nbs/api/auto/method.ipynb #8565c196
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 from tqdm.auto import tqdm
 
-from .beliefs import Verdict, believed_noise, checked_among, conclude, tag_beliefs
+from .beliefs import believed_noise, checked_among, conclude, tag_evidence
 from .calibration import fit_link, match_priors
 from .dependence import assumption_report
+from .late_tags import late_tags
 from .one_true import confidence
-from ..estimates import weak_estimates
 from ..fitting.crossfit import RECIPE, combined, problem_of, without_copies
+from ..fitting.decisions import checked_whole
 from ..fitting.fitted import Fitted, HeldOut
 from ..fitting.task import Method, Task
 from ..labels import ALL_SUPERVISIONS
 from ..learners.base import Learned, Problem
 from ..learners.blend import Blend, Link
 from ..learners.choice import chosen_learners, weigh
-from ..learners.perceptron import logits_of
 from ..noise.independent import FalseTags, TwoSided
-from ..priors.estimation import is_pooled, noise_and_priors
+from ..noise.source_rates import Consensus, rate_sources
+from ..priors.estimation import has_given_rates, is_pooled, noise_and_priors
 from ..rows import Rows
 
-# %% ../../nbs/api/auto/method.ipynb #d643fbfd
+# %% ../../nbs/api/auto/method.ipynb #2e7ae392
+def _best_tags(task: Task, consensus: Consensus | None) -> Task:
+    labels, known = task.labels if consensus is None else consensus.beliefs, task.known
+    if task.truth is not None and not has_given_rates(task):
+        checked = ~np.isnan(task.truth)
+        labels = np.where(checked, task.truth, labels).astype(labels.dtype)
+        known = None if known is None else known | checked
+    if consensus is None:
+        return replace(task, labels=labels, known=known)
+    labels = labels if known is None else labels * known
+    noiseless = task.options | {"correct": False, "one_true": 0}  # the consensus has seen to it
+    return replace(task, labels=labels, known=known, options=noiseless)
+
+# %% ../../nbs/api/auto/method.ipynb #3dffcd61
 Estimate = tuple[TwoSided, np.ndarray]  # the noise, and the priors
 
 
 def _estimate(task: Task, problem: Problem, learned: list[Learned]) -> Estimate:
     if not task.options["correct"]:
-        return task.assumption.exact(len(task.tagged)), task.tagged
+        priors = task.tagged if task.given_priors is None else task.given_priors
+        return task.assumption.exact(len(priors)), priors
     scores = combined(learned, problem) if learned else None
     return noise_and_priors(replace(task, scores=scores))
 
@@ -54,7 +68,7 @@ def _learn(task: Task, problem: Problem) -> tuple[dict[str, Learned], Estimate]:
         estimate = _estimate(task, problem, list(learned.values()))
     return learned, estimate
 
-# %% ../../nbs/api/auto/method.ipynb #eab2a1a0
+
 def _problem(task: Task) -> Problem:
     members = task.options["members"]
     if members is not None and not (isinstance(members, int | np.integer) and members > 0):
@@ -64,77 +78,73 @@ def _problem(task: Task) -> Problem:
     own = {name: task.options[name] for name in ("ranking", "sparse_dropout")}
     return replace(problem_of(task, task.options["members"]), **own)
 
-# %% ../../nbs/api/auto/method.ipynb #ece200c1
-def _calibrated(
-    task: Task, problem: Problem, learned: list[Learned], estimate: Estimate
-) -> tuple[Blend, np.ndarray]:
-    """The model, and its out-of-fold logits."""
+# %% ../../nbs/api/auto/method.ipynb #e2a1d0b7
+def _link(task: Task, problem: Problem, learned: list[Learned], estimate: Estimate) -> Link:
     options, rows, chances = task.options, problem.held, [one.chances for one in learned]
     link = Link.plain(weigh(learned, problem, options["evenness"]), *estimate)
     if options["calibrate"]:
         one_true = options["one_true"] > 0 and task.assumption is FalseTags and task.known is None
         link = fit_link(link, task, rows, chances, estimate[0], options["ranking"], one_true)
-        if options["correct"] and not is_pooled(task):
+        if task.given_priors is not None or (options["correct"] and not is_pooled(task)):
             link = match_priors(link, chances, problem.weights[rows])
     link.confidence = confidence(task, *estimate, options["one_true"])
-    return Blend([one.regressor for one in learned], link), link(chances)
+    return link
 
-# %% ../../nbs/api/auto/method.ipynb #bac7a572
+# %% ../../nbs/api/auto/method.ipynb #ed9a12df
 _BLOCK = 2**22  # rows x labels at a time
 
 
-def _beliefs(verdict: Verdict, model: Blend, held: np.ndarray, logits: np.ndarray) -> np.ndarray:
-    task = verdict.task
-    beliefs = np.empty(task.labels.shape, np.float32)
-    rest, step = np.delete(np.arange(len(beliefs)), held), 1 + _BLOCK // logits.shape[1]
-    for part in (slice(start, start + step) for start in range(0, len(held), step)):
-        beliefs[held[part]] = verdict.beliefs(held[part], logits[part])
-    for rows in (rest[start : start + step] for start in range(0, len(rest), step)):
-        beliefs[rows] = verdict.beliefs(rows, logits_of(model, task.X[rows]))
-    return beliefs
+def _blocks(rows: np.ndarray, q: int) -> list[np.ndarray]:
+    step = 1 + _BLOCK // q
+    return [rows[start : start + step] for start in range(0, len(rows), step)]
 
-# %% ../../nbs/api/auto/method.ipynb #5a9084a3
-def _report(
-    verdict: Verdict, held: HeldOut, logits: np.ndarray, priors: np.ndarray
-) -> dict[str, Any]:
-    task, some = verdict.task, slice(1 + _BLOCK // len(priors))
-    rows, noise = held.rows[some], verdict.noise
-    tags = (
-        task.labels[rows]
-        if task.known is None
-        else np.where(task.known[rows], task.labels[rows], np.nan)
-    )
-    kind = (
-        "single-positive"
-        if task.single_positive
-        else "noisy"
-        if task.assumption.drops
-        else "candidate"
-    )
-    scores, predicted = held.probabilities[some], held.predicted[some]
-    report = {
-        "validation": weak_estimates(tags, scores, predicted, priors, kind, noise=noise),
-        "notes": verdict.warnings,
-    }
-    if (checked := checked_among(task, held.rows)).any():
-        report["lemma_1"] = assumption_report(task, held.rows[checked], expit(logits[checked]))
-    return report
 
-# %% ../../nbs/api/auto/method.ipynb #28846a47
+def _all_logits(task: Task, model: Blend, held: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    n, q = task.labels.shape
+    every = np.empty((n, q), np.float32)
+    every[held] = logits
+    for rows in _blocks(np.delete(np.arange(n), held), q):
+        every[rows] = logit(model.link.priors) if isinstance(task.X, Rows) else model(task.X[rows])
+    return every
+
+# %% ../../nbs/api/auto/method.ipynb #9785512f
+_SUREST = 1e-6  # keeps the consensus's log-odds finite
+
+
 def _fit_distinct(task: Task) -> Fitted:
-    problem = _problem(task)
-    learned, (noise, priors) = _learn(task, problem)
-    model, logits = _calibrated(task, problem, list(learned.values()), (noise, priors))
-    verdict, held_out = conclude(task, problem.held, logits, noise)
-    beliefs = _beliefs(verdict, model, problem.held, logits)
-    model.correction = verdict.correction
-    if task.truth is not None and task.given_priors is None:
+    n, q = task.labels.shape
+    consensus = None
+    if task.votes is not None and len(task.votes.names) > 1:
+        consensus = Consensus.from_votes(task.votes, n)
+
+    taught = _best_tags(task, consensus)
+    problem = _problem(taught)
+    learned, (noise, priors) = _learn(taught, problem)
+    link = _link(taught, problem, list(learned.values()), (noise, priors))
+    model = Blend([one.regressor for one in learned.values()], link)
+    held, logits = problem.held, link([one.chances for one in learned.values()])
+
+    every = _all_logits(task, model, held, logits)
+    if consensus is None:
+        evidence = tag_evidence(task, noise)
+    else:
+        consensus.refine(every, task.truth)
+        evidence = (logit(consensus.beliefs.clip(_SUREST, 1 - _SUREST)) - every).__getitem__
+    rule, held_out = conclude(task, held, logits, evidence, noise)
+    model.correction, beliefs = rule.correction, every  # the beliefs take the logits' memory
+    for rows in _blocks(np.arange(n), q):
+        beliefs[rows] = rule.beliefs(rows, every[rows])
+    if (task.truth is not None or consensus is not None) and task.given_priors is None:
         noise, priors = believed_noise(task, beliefs)
-    report = _report(replace(verdict, noise=noise), held_out, logits, priors)
-    report["learners"] = dict(zip(learned, model.link.weights.tolist(), strict=True))
+
+    report: dict = {"learners": dict(zip(learned, link.weights.tolist(), strict=True)), "notes": []}
+    if (checked := checked_among(task, held)).any():
+        report["lemma_1"] = assumption_report(task, held[checked], expit(logits[checked]))
+    if task.votes is not None:
+        report |= _about_sources(task, beliefs)
     return Fitted(
         model,
-        verdict.threshold,
+        rule.threshold,
         priors=priors,
         history=learned["mlp"].history if "mlp" in learned else [],
         report=report,
@@ -144,25 +154,45 @@ def _fit_distinct(task: Task) -> Fitted:
         calibrated=True,
     )
 
-# %% ../../nbs/api/auto/method.ipynb #6beed5cd
+
+def _about_sources(task: Task, beliefs: np.ndarray) -> dict:
+    assert task.votes is not None
+    checked = checked_whole(task)
+    basis = (
+        "Precision and recall are against the consensus, as no rows were checked. A mistake that "
+        "the sources share counts as right, so the true figures may be much lower."
+    )
+    if checked.any():
+        basis = (
+            f"Precision and recall come from each source's part of the {checked.sum()} checked "
+            "rows, and lean on the consensus where that part is small."
+        )
+    return {"sources": rate_sources(task.votes, beliefs, checked), "sources_basis": basis}
+
+# %% ../../nbs/api/auto/method.ipynb #c6c5cae3
 def _fit_auto(task: Task) -> Fitted:
+    task = replace(task, groups=task.together, find_copies=False)  # so that they are sought once
+    late = late_tags(task)
+    if late:
+        known = task.tags_with_gaps >= 0
+        for j, rows in late.items():
+            known[rows, j] = False
+        task = replace(task, known=known)
     distinct, place = without_copies(task)
     fitted = _fit_distinct(distinct)
-    if distinct is task:
-        return fitted
-    assert fitted.held_out and fitted.noise and fitted.soft_labels is not None
-    beliefs, (held, probabilities, predicted) = fitted.soft_labels[place], fitted.held_out
-    rows = np.flatnonzero(np.isin(place, held))
-    at = np.searchsorted(held, place[rows])
-    parts = [HeldOut(rows, probabilities[at], predicted[at])]
-    if len(unseen := np.flatnonzero(place < 0)):
-        logits = logits_of(fitted.network, task.X[unseen])
-        beliefs[unseen] = tag_beliefs(task, unseen, logits, fitted.noise)
-        parts.append(HeldOut(unseen, expit(logits), (logits > fitted.threshold).view(np.uint8)))
-    held_out = HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
-    return replace(fitted, soft_labels=beliefs, held_out=held_out)
+    if distinct is not task:
+        assert fitted.held_out and fitted.soft_labels is not None
+        held, probabilities, predicted = fitted.held_out
+        rows = np.flatnonzero(np.isin(place, held))
+        at = np.searchsorted(held, place[rows])
+        fitted.held_out = HeldOut(rows, probabilities[at], predicted[at])
+        fitted.soft_labels = fitted.soft_labels[place]
+        fitted.soft_labels[place < 0] = task.labels[place < 0]
+    fitted.groups, fitted.tags = task.together, task.tags_with_gaps
+    fitted.report["late_tags"] = [[j, int(rows[0]), int(rows[-1])] for j, rows in late.items()]
+    return fitted
 
-# %% ../../nbs/api/auto/method.ipynb #8dd5d0b0
+
 AUTO = Method(
     "auto",
     fit=_fit_auto,

@@ -6,7 +6,7 @@
 __all__ = ['sample_of', 'mistagged', 'finding_wrong_tags', 'measure_auto', 'measure_peer', 'measure_cleanlab',
            'measure_variations']
 
-# %% ../../nbs/api/experiments/practice.ipynb #e0fda8da
+# %% ../../nbs/api/experiments/practice.ipynb #7a73b91b
 from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import partial
@@ -21,9 +21,9 @@ from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 
 from .. import metrics
 from ..data.dataset import Dataset
+from ..estimates import best_cut
 from .peers import PEERS
 from .trials import Source, Trial
-from ..fitting.decisions import best_cut
 from ..fitting.fitted import Fitted
 from ..learners.base import Learned, Problem
 from ..learners.choice import LEARNERS
@@ -112,7 +112,7 @@ def measure_auto(trial: Trial, **arguments: Any) -> dict[str, Any]:
         "lemma_1_p_value": fitted.report.get("lemma_1", {}).get("p_value"),
     }
 
-# %% ../../nbs/api/experiments/practice.ipynb #2bc73ed6
+# %% ../../nbs/api/experiments/practice.ipynb #a04fc2bb
 def _platt(known: np.ndarray, truth: np.ndarray, chances: np.ndarray) -> np.ndarray:
     if not np.ptp(truth):
         return np.full(len(chances), truth[0])
@@ -129,13 +129,13 @@ def measure_peer(trial: Trial, name: str, tune_threshold: bool = False) -> dict[
         pairs = zip(chances.T, trial.checked[own].T, strict=True)
         chances = np.column_stack([_platt(p[: own.sum()], y, p) for p, y in pairs])
         cut, chances = (
-            best_cut("f1", chances[: own.sum()], trial.checked[own])[0],
+            best_cut("f1", chances[: own.sum()], trial.checked[own]),
             chances[own.sum() :],
         )
     else:
         if tune_threshold:
             own = np.arange(len(tags)) % 5 == 0
-            cut = best_cut("f1", PEERS[name](X[~own], tags[~own], X[own]), tags[own])[0]
+            cut = best_cut("f1", PEERS[name](X[~own], tags[~own], X[own]), tags[own])
         chances = PEERS[name](X, tags, trial.X[trial.test])
     return _tested(trial, chances, chances > cut)
 

@@ -42,7 +42,7 @@ class TagScores(NamedTuple):
     fold: np.ndarray
     chances: np.ndarray
 
-# %% ../../nbs/api/fitting/task.ipynb #5b085a82
+# %% ../../nbs/api/fitting/task.ipynb #58dfde70
 @dataclass
 class Task:
     """Training data and settings, as a method receives them.
@@ -118,6 +118,11 @@ class Task:
     def tagged(self) -> np.ndarray:
         """Each label's share of tagged rows."""
         return tag_shares(self.labels, self.known, self.weights)
+
+    @property
+    def tags_with_gaps(self) -> np.ndarray:
+        """The labels, with -1 where nobody was asked."""
+        return self.labels if self.known is None else np.where(self.known, self.labels, np.int8(-1))
 
     @cached_property
     def together(self) -> np.ndarray:

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['fit_method']
 
-# %% ../../nbs/api/methods/fitting.ipynb #6a4cec9b
+# %% ../../nbs/api/methods/fitting.ipynb #30021713
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,18 +16,25 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from ..estimates import best_cut
 from ..features.scaling import RobustScaler, Scaler
 from ..features.zscore import SparseZScore
-from ..fitting.decisions import check_decision, decide_weakly
+from ..fitting.decisions import MOST_DECIDED, check_decision, checked_whole, promised_cut
 from ..fitting.fitted import Fitted
 from ..fitting.folds import deal
 from ..fitting.task import Method, Task
 from ..labels import as_candidates, check_priors, check_supervision, split_unknown
 from ..learners.choice import Choice
+from ..learners.perceptron import logits_of
 from .registry import get_method
 from ..noise.independent import ASSUMPTIONS
 from ..noise.sources import Votes
-from ..priors.estimation import PriorEstimator, impossible_priors, prior_estimator
+from comes_nb.priors.estimation import (
+    PriorEstimator,
+    has_given_rates,
+    impossible_priors,
+    prior_estimator,
+)
 from ..rows import Matrix, Rows, as_features
 
 # %% ../../nbs/api/methods/fitting.ipynb #305d0e24
@@ -60,7 +68,7 @@ def _checked_groups(groups: ArrayLike | None, n: int) -> np.ndarray | None:
     codes = pd.factorize(np.asarray(groups, dtype=object))[0]
     return np.where(codes < 0, n + np.arange(n), codes)  # a row without a group is on its own
 
-# %% ../../nbs/api/methods/fitting.ipynb #9c3ab41c
+# %% ../../nbs/api/methods/fitting.ipynb #8b6f1109
 def _refuse_unused(method: Method, task: Task) -> None:
     own_network = method.loss is not None and callable(task.learner)
     unused = {
@@ -73,6 +81,44 @@ def _refuse_unused(method: Method, task: Task) -> None:
         raise ValueError(f"method {method.name!r} cannot take {what}; the default, 'auto', can")
 
 
+def _refuse_blind_promise(task: Task) -> None:
+    stated = task.given_priors is not None or has_given_rates(task) or task.single_positive
+    if not checked_whole(task).any() and (not stated or task.votes is not None):
+        raise ValueError(
+            f"{task.decision} cannot be promised from unchecked tags, since a model learns its "
+            "tagger's mistakes. Check 100 to 300 random rows and give them as truth, or state a "
+            "false_tag_rate, 0 if no tag is false"
+        )
+
+# %% ../../nbs/api/methods/fitting.ipynb #141e5ff8
+def _learn_and_decide(method: Method, task: Task) -> Fitted:
+    if task.decision is None or method.general:
+        return method.learn(task)
+    n, q = task.labels.shape
+    rows = np.random.default_rng(task.seed).permutation(n)[: max(1, MOST_DECIDED // q)]
+    taught, is_promise = task, check_decision(task.decision) is not None
+    if is_promise:
+        held = np.isin(task.together, task.together[checked_whole(task)])
+        if not 0 < held.mean() <= 0.5:
+            held = deal(task.together, seed=task.seed) == 0
+        rows, taught = np.flatnonzero(held), task.subset(np.flatnonzero(~held))
+    fitted = method.learn(taught)
+    if fitted.priors is None:
+        fitted.priors = vars(taught).get("priors", task.given_priors)
+    priors = task.tagged if fitted.priors is None else fitted.priors
+    scores = logits_of(fitted.network, task.X[rows])
+    if is_promise:
+        if has_given_rates(task):
+            priors = task.priors
+        rates = task.assumption.from_priors(task.tagged, priors).false_tag_rate
+        threshold = promised_cut(task, rows, scores, rates)
+        return replace(fitted, threshold=threshold, min_max=False, soft_labels=None)
+    beliefs = task.assumption.from_priors(task.tagged, priors).undo(task.labels[rows])
+    note = "The threshold was chosen on the training rows, so it does less well on new ones."
+    fitted.report.setdefault("notes", []).append(note)
+    return replace(fitted, threshold=best_cut(task.decision, scores, beliefs), min_max=False)
+
+# %% ../../nbs/api/methods/fitting.ipynb #987d3df9
 def _fit_scaler(X: Matrix, scaling: str | None) -> Scaler | SparseZScore | RobustScaler:
     if scaling == "robust":
         return RobustScaler.fit(X)
@@ -80,7 +126,7 @@ def _fit_scaler(X: Matrix, scaling: str | None) -> Scaler | SparseZScore | Robus
         return SparseZScore.fit(X)
     return Scaler.fit(X)
 
-# %% ../../nbs/api/methods/fitting.ipynb #03a503b3
+# %% ../../nbs/api/methods/fitting.ipynb #7d64f378
 def fit_method(
     method: str | Method,
     X: Any,
@@ -175,14 +221,17 @@ def fit_method(
     _refuse_unused(method, task)
     if cv is not None:
         task.fold = deal(task.together, seed=seed, cv=cv)
-    fitted = method.learn(task)
+    if check_decision(decision) is not None:
+        _refuse_blind_promise(task)
+    fitted = _learn_and_decide(method, task)
     if fitted.priors is None:
         fitted.priors = vars(task).get("priors", task.given_priors)  # never estimated just for this
-    if decision is not None and not method.general:
-        decide_weakly(fitted, task)
-    if warnings := impossible_priors(task):
-        fitted.report.setdefault("notes", []).extend(warnings)
-    if fitted.soft_labels is not None:
-        fitted.tags = task.labels if known is None else np.where(known, task.labels, np.int8(-1))
+    notes = impossible_priors(task)
+    if votes is not None and not method.general:
+        notes.append(f"{method.label} learns from the sources' majority; 'auto' weighs them.")
+    if notes:
+        fitted.report.setdefault("notes", []).extend(notes)
+    if fitted.soft_labels is not None and fitted.tags is None:
+        fitted.tags = task.tags_with_gaps
     fitted.scaler = scaler
     return fitted

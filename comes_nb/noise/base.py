@@ -5,14 +5,18 @@
 # %% auto #0
 __all__ = ['Noise']
 
-# %% ../../nbs/api/noise/base.ipynb #adc12f06
+# %% ../../nbs/api/noise/base.ipynb #ebbfaf8c
 from abc import ABC, abstractmethod
 
 import numpy as np
+from scipy.special import expit, logit
 
 from ..labels import Seed
 
-# %% ../../nbs/api/noise/base.ipynb #abc29e31
+# %% ../../nbs/api/noise/base.ipynb #697b6b6d
+_TINY = 1e-30  # keeps a logarithm finite
+
+
 class Noise(ABC):
     """How tags arise from true labels. A subclass gives `chances`."""
 
@@ -29,12 +33,15 @@ class Noise(ABC):
         tagged = if_false + (if_true - if_false) * probabilities
         return np.where(tags, tagged, 1 - tagged)
 
+    def evidence(self, probabilities: np.ndarray, tags: np.ndarray) -> np.ndarray:
+        """Return what each tag, or its absence, adds to the log-odds of its label."""
+        if_false, if_true = (np.where(tags, c, 1 - c) for c in self.chances(probabilities))
+        return np.log(np.maximum(if_true, _TINY)) - np.log(np.maximum(if_false, _TINY))
+
     def posterior(self, probabilities: np.ndarray, tags: np.ndarray) -> np.ndarray:
         """Return the probability of each true label, once its tag is seen."""
-        if_false, if_true = (np.where(tags, c, 1 - c) for c in self.chances(probabilities))
-        chance = np.clip(probabilities, 1e-7, 1 - 1e-7)  # so that no tag is impossible
-        true, false = chance * if_true, (1 - chance) * if_false
-        return true / np.maximum(true + false, 1e-30)
+        before = logit(np.clip(probabilities, 1e-7, 1 - 1e-7))  # so that no tag is impossible
+        return expit(before + self.evidence(probabilities, tags))
 
     def sample(self, truth: np.ndarray, seed: Seed = None) -> np.ndarray:
         """Draw tags for some true labels."""

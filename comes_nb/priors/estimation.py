@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['PriorEstimator', 'PRIOR_ESTIMATORS', 'prior_estimator', 'known_priors', 'impossible_priors', 'is_pooled',
-           'noise_and_priors']
+           'has_given_rates', 'noise_and_priors']
 
 # %% ../../nbs/api/priors/estimation.ipynb #3161a107
 from collections.abc import Callable
@@ -233,10 +233,15 @@ def impossible_priors(task: Task) -> list[str]:
         for j in wrong[:1]
     ]
 
-# %% ../../nbs/api/priors/estimation.ipynb #a4219568
+# %% ../../nbs/api/priors/estimation.ipynb #cbdf02de
 def is_pooled(task: Task) -> bool:
     """Say whether nothing is known of the priors, so that the tags' scores alone decide."""
     return task.given_priors is None and task.prior_estimator in (None, _pooled)
+
+
+def has_given_rates(task: Task) -> bool:
+    """Say whether the user gave the false-tag rates."""
+    return isinstance(task.prior_estimator, _FromFalseTagRate)
 
 
 def noise_and_priors(task: Task) -> tuple[TwoSided, np.ndarray]:
