@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['load', 'load_chunks']
 
-# %% ../nbs/api/loading.ipynb #3c1083c6
+# %% ../nbs/api/loading.ipynb #0903f8f8
 import difflib
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -21,12 +22,12 @@ from scipy import sparse
 
 from .data import _cells as cells
 from .data._corpora import LAYOUTS
-from .data._formats.arrays import checked_variable, from_arrays, role_of
+from .data._formats.arrays import checked_variable, from_arrays
 from .data._formats.parquet import from_frame
 from .data._reading import Content, as_frame, contents, read, second_file, second_table
 from .data._reading import naming as _naming
 from .data._sources import parquet_parts, sibling
-from .data._tables import joining, roles
+from .data._tables import joining, roles, tags
 from .data._tables.grid import Options, Table
 from .data._tables.identifiers import _named_like_id
 from .data.catalog import CATALOG, Entry, _entry, _fetch
@@ -38,7 +39,7 @@ from .pictures._folders import attach_pictures, read_folder
 from .pictures.files import _SUFFIXES
 from .review import answers
 
-# %% ../nbs/api/loading.ipynb #ca6f2b18
+# %% ../nbs/api/loading.ipynb #bd430f18
 def _variable_names(given: Any) -> list[str] | None:
     if isinstance(given, int):
         raise ValueError("its matrices are chosen by name, not by a count")
@@ -49,7 +50,8 @@ def _split(content: Content, options: Options) -> Dataset:
     if isinstance(content, Table):
         return roles.split(content, options)
     refused = ["ids", "ignore", "categorical", "text", "merge_by", "sample_weight", "groups"]
-    refused += ["features", "truth"] * isinstance(content, Dataset)
+    refused += ["features", "truth"] if isinstance(content, Dataset) else []
+    refused += ["source", "sources"] if options.labels != [] else []
     for option in refused:
         if getattr(options, option) is not None and options.encoder is None:
             raise ValueError(
@@ -216,25 +218,17 @@ def _add_truth_file(data: Dataset, path: Path, options: Options, stack: ExitStac
     else:
         answers.add_checked(data, checked)
 
-# %% ../nbs/api/loading.ipynb #9c973d52
+# %% ../nbs/api/loading.ipynb #ef7f27ff
+_STATED = {
+    "candidate": r"candidates?(labels?|tags?|sets?)?(train|test|all)?$|(partial|^p)(labels?|target)",
+    "complementary": r"complementary|comp?labels?",
+}
+
+
 def _supervision(names: Sequence[str]) -> str | None:
     """What the names of the labels' file, variables or columns all say that they hold."""
-    kinds = {
-        "candidate": {"candidate", "candidates", "partial"},
-        "complementary": {"complementary"},
-    }
-    roles_ = {"candidate": "candidates", "complementary": "complementary"}
-    for kind, own in kinds.items():
-        said = [
-            "noisy" not in name.lower()
-            and (
-                role_of("".join(words[-2:]))[0] == roles_[kind]
-                or role_of(name)[0] == roles_[kind]
-                or (len(names) == 1 and bool(own & set(words)))
-            )
-            for name, words in zip(names, map(cells.words, names), strict=True)
-        ]
-        if said and all(said):
+    for kind, pattern in _STATED.items():
+        if names and all(re.search(pattern, "".join(cells.words(name))) for name in names):
             return kind
     return None
 
@@ -259,6 +253,8 @@ def _assemble(
         _add_truth_file(data, path, options, stack)
     with _naming(name):
         _finish(data, content, options)
+        if options.rename and options.labels != []:
+            tags.rename_labels(data, options.rename)
     for path, sheet in sheets.items():  # which find their rows by the finished features
         if sheet is not None:
             answers.add_answers(data, sheet, path.name)
@@ -289,6 +285,8 @@ def _load(path: Path, name: str, options: Options, test: Path | None = None) -> 
                 content.frame = pd.concat([content.frame, part.frame])
         options = replace(options, labels=None) if xml else options
         data = _assemble(content, beside, name, options, stack)
+    if data.origin:
+        data.origin.path = path
     data.files += _files(path, beside) + ([xml] if xml else [])
     return data
 
@@ -298,7 +296,7 @@ def _files(path: Path, beside: Path) -> list[Path]:
     found = [path, beside, *(parquet_parts(path) if path.is_dir() else ())]
     return [file for file in dict.fromkeys(found) if file.is_file()]
 
-# %% ../nbs/api/loading.ipynb #b3ec4b3c
+# %% ../nbs/api/loading.ipynb #8fa530bc
 def _from_catalog(entry: Entry, options: Options) -> Dataset:
     paths = _fetch(entry)
     if entry.layout:
@@ -333,7 +331,7 @@ def _plain(value: Any) -> Any:
     return value if value is None or isinstance(value, str) else [str(name) for name in value]
 
 
-_COLUMNS = ("labels", "truth", "features", "ids", "ignore", "categorical", "text")
+_COLUMNS = ("labels", "truth", "features", "ids", "ignore", "categorical", "text", "sources")
 _CHOICES = {
     "missing_labels": (0, 1, "unknown"),
     "decimal": (".", ","),
@@ -347,6 +345,8 @@ def _options(given: dict[str, Any]) -> Options:
             raise ValueError(
                 f"{name} must be {' or '.join(map(repr, allowed))}, got {given[name]!r}"
             )
+    if given.get("source") and given.get("sources"):
+        raise ValueError("give either --source, a column of names, or --sources, columns of tags")
     return Options(**given | {name: _plain(given.get(name)) for name in _COLUMNS})
 
 
@@ -355,7 +355,7 @@ def _from_source(
 ) -> tuple[str, Dataset]:
     if isinstance(source, pd.DataFrame):
         with _naming("DataFrame"):
-            table = from_frame(source, options)
+            table = replace(from_frame(source, options), origin=None)
         with ExitStack() as stack:
             return "DataFrame", _assemble(table, None, "DataFrame", options, stack)
     path, is_name = (
@@ -376,9 +376,9 @@ def _from_source(
     hint = f"; did you mean the data set {close[0]!r}?" if close and not path.suffix else ""
     raise FileNotFoundError(f"{source}: there is no such file or catalog set{hint}")
 
-# %% ../nbs/api/loading.ipynb #b04ef845
+# %% ../nbs/api/loading.ipynb #9af94af8
 def load(
-    source: str | os.PathLike[str] | pd.DataFrame,
+    data: str | os.PathLike[str] | pd.DataFrame | None = None,
     labels: str | Sequence[str] | int | os.PathLike[str] | None = None,
     *,
     truth: str | Sequence[str | os.PathLike[str]] | os.PathLike[str] | None = None,
@@ -403,6 +403,10 @@ def load(
     merge_by: str | None = None,
     sample_weight: str | None = None,
     groups: str | None = None,
+    source: Any = None,
+    sources: str | Sequence[str] | None = None,
+    min_score: float | None = None,
+    rename: Mapping[str, str | None] | None = None,
     encode: bool = True,
 ) -> Dataset:
     """Read a catalog set, a file or a DataFrame.
@@ -413,7 +417,7 @@ def load(
 
     Parameters
     ----------
-    source : str, path or DataFrame
+    data : str, path or DataFrame
         A name in `CATALOG`, "digits", or a CSV, TSV, xlsx, Parquet, JSON, JSON Lines, fastText,
         ARFF, MAT, libsvm, npz or npy file, which may be compressed or in an archive. Or a
         folder of pictures: in the layout of VOC, COCO or CUB, or any with ``labels=[]``.
@@ -447,9 +451,17 @@ def load(
     literal_tags : bool
         Take every text for a tag, ``NA`` and ``none`` too, and merge no spellings.
     merge_by : column, optional
-        In a table with a row per tag, the column that says which rows are one example.
+        In a table with a row per tag or per source, the column that names the example.
     sample_weight, groups : column, optional
         The columns that become `Dataset.weights` and `Dataset.groups`.
+    source : column, optional
+        In a table with a row for each example and rater or model, the column that names those.
+    sources : columns, optional
+        A column of tags for each rater or model. Either option fills `Dataset.votes`.
+    min_score : float, optional
+        Where tags come with scores, the lowest that counts as a tag.
+    rename : dict, optional
+        New names for tags. Tags with the same new name are merged, and None drops one.
     encode : bool
         With False, a table's `X` stays None, and only its `frame` is read.
 
@@ -472,15 +484,20 @@ def load(
     >>> data.label_names, data.labels.tolist()
     (['lake', 'steep'], [[1, 1], [1, 0]])
     """
-    options = _options({name: value for name, value in locals().items() if name != "source"})
-    name, data = _from_source(source, options)
+    given = dict(locals())
+    if given.pop("data") is None:  # `source` alone names the file
+        data, given["source"] = source, None
+    options = _options(given)
+    name, loaded = _from_source(data, options)
+    if rename and not loaded.renamed and labels != []:
+        tags.rename_labels(loaded, rename)
     pa.default_memory_pool().release_unused()  # or Arrow keeps the raw table's memory
-    data.name = name
-    return data
+    loaded.name = name
+    return loaded
 
-# %% ../nbs/api/loading.ipynb #0d688f4b
+# %% ../nbs/api/loading.ipynb #5cd2d4bb
 def load_chunks(
-    source: str | os.PathLike[str] | pd.DataFrame, rows: int, **options: Any
+    source: str | os.PathLike[str] | pd.DataFrame, /, rows: int, **options: Any
 ) -> Iterator[Dataset]:
     """Yield the features of a file in order, at most `rows` rows at a time.
 

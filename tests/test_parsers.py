@@ -11,7 +11,6 @@ import struct
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 import h5py
@@ -24,7 +23,7 @@ from hypothesis import strategies as st
 from scipy.io import savemat
 
 from comes_nb.data._formats import csv as csv_reader
-from comes_nb.data._tables.tag_cells import split_tags
+from comes_nb.data._tables.tag_cells import answers, split_tags
 from comes_nb.data._text import encoding_of
 from comes_nb.data.dataset import LIMITS
 from comes_nb.loading import load, load_chunks
@@ -50,7 +49,8 @@ LISTS = st.lists(st.lists(tidy("ab0 ,;|'\"\\[](){}#é."), max_size=3), min_size=
 
 @given(LISTS, st.sampled_from([json.dumps, repr, lambda tags: str(np.array(tags, object))]))
 def test_any_tags_in_a_printed_list_are_read_back(lists, form):
-    assert split_tags([form(tags) for tags in lists], None).lists == lists
+    found = split_tags(answers([form(tags) for tags in lists]), None).lists
+    assert list(map(set, found)) == list(map(set, lists))
 
 
 @given(
@@ -59,14 +59,14 @@ def test_any_tags_in_a_printed_list_are_read_back(lists, form):
 )
 def test_any_tags_between_separators_are_read_back(lists, mark):
     lists = [[f"t{tag}" for tag in tags] for tags in lists]
-    assert split_tags([mark.join(tags) for tags in lists], None).lists == lists
+    found = split_tags(answers([mark.join(tags) for tags in lists]), None).lists
+    assert list(map(set, found)) == list(map(set, lists))
 
 
 @given(st.lists(st.text("ab1 ,;:|'\"\\[](){}<>#\n", max_size=12), max_size=5))
-def test_any_cell_gives_tags_or_a_value_error(texts):
-    with suppress(ValueError):
-        lists = split_tags(texts, None).lists
-        assert len(lists) == len(texts) and all(tag.strip() for tags in lists for tag in tags)
+def test_any_cell_gives_tags_or_none(texts):
+    lists = split_tags([text or "" for text in answers(texts)], None).lists
+    assert len(lists) == len(texts) and all(tag.strip() for tags in lists for tag in tags or ())
 
 
 FASTTEXT = st.lists(

@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['Content', 'naming', 'contents', 'read', 'second_file', 'as_frame', 'second_table']
 
-# %% ../../nbs/api/data/reading.ipynb #c80f94c4
+# %% ../../nbs/api/data/reading.ipynb #5523affe
 import os
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,7 @@ _WHOLE: dict[str, Callable[[Path, Options, Path], Content]] = {
     "numpy": lambda path, *_: read_numpy(path),
 }
 
-# %% ../../nbs/api/data/reading.ipynb #06da91dc
+# %% ../../nbs/api/data/reading.ipynb #bc45a6de
 @contextmanager
 def naming(name: object) -> Iterator[None]:
     """Put a file's name before the message of a ValueError."""
@@ -68,11 +69,15 @@ def contents(
     try:
         path, kind, beside = unpack(path, stack, options.encoding)
         if kind in _WHOLE:
-            yield _WHOLE[kind](path, options, beside), beside
+            content = _WHOLE[kind](path, options, beside)
+            yield replace(content, origin=None) if isinstance(content, Table) else content, beside
             return
         table = None
         with closing(_TABLES[kind](path, options)) as tables:
             for table in tables:
+                if table.origin:
+                    table.origin.format = kind
+                    table.origin.columns = table.origin.columns or table.frame.columns.tolist()
                 yield table, beside
         if table is None:
             raise ValueError("there are no rows of data")

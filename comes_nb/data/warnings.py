@@ -12,12 +12,13 @@ from ._cells import listing
 from .dataset import Dataset
 from ..notes import Caution
 
-# %% ../../nbs/api/data/warnings.ipynb #f7174102
-def _sides(data: Dataset, supervision: str) -> tuple[np.ndarray, np.ndarray]:
+# %% ../../nbs/api/data/warnings.ipynb #daff4ed5
+def _sides(data: Dataset, supervision: str | None) -> tuple[np.ndarray, np.ndarray]:
     """For each label, the number of rows with its tag and the number that rule it out."""
     ones = data.labels.sum(axis=0, dtype=int)
     zeros = len(data.labels) - ones - (0 if data.unknown is None else data.unknown.sum(axis=0))
-    return (zeros, ones) if supervision == "complementary" else (ones, zeros)
+    is_reversed = (supervision or data.supervision) == "complementary"
+    return (zeros, ones) if is_reversed else (ones, zeros)
 
 
 def _warnings(data: Dataset, found: dict[str, np.ndarray]) -> list[str]:
@@ -25,7 +26,7 @@ def _warnings(data: Dataset, found: dict[str, np.ndarray]) -> list[str]:
     return [Caution(f"labels {what}: {listing(names[j])}.") for what, j in found.items() if j.any()]
 
 
-def unlearnable(data: Dataset, supervision: str = "candidate") -> list[str]:
+def unlearnable(data: Dataset, supervision: str | None = None) -> list[str]:
     """Return a warning about the labels that all rows have, and one about those that none has."""
     tagged, ruled_out = _sides(data, supervision)
     found = {
@@ -34,7 +35,7 @@ def unlearnable(data: Dataset, supervision: str = "candidate") -> list[str]:
     }
     return _warnings(data, found)
 
-# %% ../../nbs/api/data/warnings.ipynb #35863eba
+# %% ../../nbs/api/data/warnings.ipynb #ebe468cf
 _FEW = 10  # two rows for each of five folds
 
 
@@ -48,7 +49,7 @@ def _twins(data: Dataset, common: np.ndarray) -> list[str]:
     return twins
 
 
-def hindrances(data: Dataset, supervision: str = "candidate") -> list[str]:
+def hindrances(data: Dataset, supervision: str | None = None) -> list[str]:
     """Return a warning for each property of the labels that makes them hard to learn."""
     tagged, ruled_out = _sides(data, supervision)
     both = (tagged > 0) & (ruled_out > 0)
@@ -59,7 +60,8 @@ def hindrances(data: Dataset, supervision: str = "candidate") -> list[str]:
     warnings = _warnings(data, rare)
     if twins := _twins(data, np.minimum(tagged, ruled_out) >= _FEW):
         warnings.append(Caution(f"labels that are the same in every row: {listing(twins)}."))
-    if supervision == "candidate" and len(tagged) > 2 and data.labels.sum(axis=1).max() == 1:
+    are_candidates = (supervision or data.supervision) == "candidate"
+    if are_candidates and len(tagged) > 2 and data.labels.sum(axis=1).max() == 1:
         warnings.append(
             Caution(
                 "no row has more than one tag. If true labels are missing, rather than false ones "

@@ -260,7 +260,7 @@ def _dense(rows: Iterator[_Line], attributes: list[_Attribute]) -> pd.DataFrame:
             cells.refuse(column, bad, "is not a declared value")
     return frame
 
-# %% ../../../nbs/api/data/formats/arff.ipynb #79b96013
+# %% ../../../nbs/api/data/formats/arff.ipynb #2ea47cd9
 def _stored(
     rows: Iterator[_Line], attributes: list[_Attribute]
 ) -> tuple[sparse.csc_matrix, pd.DataFrame]:
@@ -338,7 +338,7 @@ def _sparse(
     )
     if labels:
         frame = pd.DataFrame({name: ids[name] if name in ids else decoded(name) for name in labels})
-        set_labels(data, *read_labels(frame, options, data.notes))
+        set_labels(data, read_labels(frame, options, data.notes))
     ids = ids.drop(columns=labels, errors="ignore")
     data.label_columns, data.ids = labels, ids if ids.shape[1] else None
     return data

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_csv']
 
-# %% ../../../nbs/api/data/formats/csv.ipynb #05c0557c
+# %% ../../../nbs/api/data/formats/csv.ipynb #fc4d0c9e
 import csv
 import io
 import re
@@ -27,7 +27,7 @@ from .._tables.grid import TAG_COLUMN, Options, Table
 from .._tables.header import Layout, Record, find_layout, first_records, is_blank
 from .._tables.identifiers import _named_like_id
 from .._text import Lines, encoding_of, text_lines
-from ..dataset import LIMITS, _check_limit
+from ..dataset import LIMITS, Origin, _check_limit
 
 # %% ../../../nbs/api/data/formats/csv.ipynb #f6701e02
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
@@ -285,7 +285,7 @@ def _own_mark(sample: list[list[str]], separator: str, layout: Layout, options: 
     )
     return replace(options, decimal=usual)
 
-# %% ../../../nbs/api/data/formats/csv.ipynb #6a58bfcf
+# %% ../../../nbs/api/data/formats/csv.ipynb #b08d6d7d
 def read_csv(path: Path, options: Options) -> Generator[Table, None, None]:
     """Read delimited text."""
     encoding = options.encoding or encoding_of(path)
@@ -312,4 +312,7 @@ def read_csv(path: Path, options: Options) -> Generator[Table, None, None]:
             _blocks(lines, separator, _plain_numbers(body, converter), converter), converter
         ):
             table.span = range(layout.top, lines.number + 1)
+            table.origin = Origin(
+                path, "csv", encoding, separator, None, layout.names, layout.header
+            )
             yield table

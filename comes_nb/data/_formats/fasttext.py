@@ -16,8 +16,8 @@ import pandas as pd
 from .._tables.grid import Options, Table
 from .._text import text_lines
 
-# %% ../../../nbs/api/data/formats/fasttext.ipynb #6383a108
-LABEL = re.compile(r"(?:^|(?<=[\s,]))__label__((?:(?!,__label__)\S)*)[\s,]*")
+# %% ../../../nbs/api/data/formats/fasttext.ipynb #bfe41b1c
+LABEL = re.compile(r"__label__((?:(?!__label__)\S)*)[\s,]*")
 
 
 def parse_line(line: str) -> tuple[str, list[str] | None]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_xlsx']
 
-# %% ../../../nbs/api/data/formats/xlsx.ipynb #ceb96739
+# %% ../../../nbs/api/data/formats/xlsx.ipynb #f2e56fac
 import re
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
@@ -23,6 +23,7 @@ from .. import _cells as cells
 from .._tables.columns import Converter, tables, with_data
 from .._tables.grid import TAG_COLUMN, Options, Table
 from .._tables.header import Record, find_layout, first_records
+from ..dataset import Origin
 from ...notes import Caution
 
 # %% ../../../nbs/api/data/formats/xlsx.ipynb #0f7adf61
@@ -95,7 +96,7 @@ def _filled(
             row[start:stop] = [value] * (stop - start)
         yield number, row
 
-# %% ../../../nbs/api/data/formats/xlsx.ipynb #0963bebc
+# %% ../../../nbs/api/data/formats/xlsx.ipynb #5f466f50
 def _choose(book: Any, options: Options) -> Any:
     if options.sheet is not None:
         for sheet in book.worksheets:
@@ -141,6 +142,7 @@ def _tables(book: Any, results: Callable[[], Any], options: Options) -> Iterator
     )
     for table in tables(converter.blocks(with_data(body, layout.notes, "row")), converter):
         table.span = range(layout.top, last + 1)
+        table.origin = Origin(sheet=sheet.title, columns=layout.names, header=layout.header)
         if unsaved:
             table.notes.append(
                 Caution(

@@ -5,18 +5,19 @@
 # %% auto #0
 __all__ = ['TAG_COLUMN', 'family', 'Options', 'Table', 'numbered']
 
-# %% ../../../nbs/api/data/tables/grid.ipynb #e115657b
+# %% ../../../nbs/api/data/tables/grid.ipynb #47f4dfcb
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from .. import _cells as cells
 from .identifiers import _named_like_id
+from ..dataset import Origin
 
 # %% ../../../nbs/api/data/tables/grid.ipynb #91e5cdbd
 TAG_COLUMN = re.compile(r"(candidate |partial |noisy )?(tag|label)s?( list| names?)?|candidates")
@@ -27,7 +28,7 @@ def family(name: str) -> str:
     """Return a column's name without the number that ends it: `tag` for `Tag 2` or `tag.1`."""
     return cells.key(found[1] if (found := _NUMBERED.fullmatch(name)) else name)
 
-# %% ../../../nbs/api/data/tables/grid.ipynb #17aeeb9f
+# %% ../../../nbs/api/data/tables/grid.ipynb #1caec818
 @dataclass
 class Options:
     """How to read a file: the arguments of `load`, documented there."""
@@ -56,31 +57,30 @@ class Options:
     merge_by: str | None = None
     sample_weight: str | None = None
     groups: str | None = None
+    source: str | None = None
+    sources: Any = None
+    min_score: float | None = None
+    rename: Any = None
     only_labels: bool = False  # the file is a second one, with no features
     chunk_rows: int | None = None  # read this many rows at a time, where the format allows
 
     def expected(self) -> set[str]:
         """The keys of the column names that the caller mentioned."""
-        given = (
-            self.labels,
-            self.truth,
-            self.ids,
-            self.features,
-            self.text,
-            getattr(self.encoder, "columns", None),
-        )
+        given = [self.labels, self.truth, self.ids, self.features, self.text, self.sources]
+        given += [self.source, getattr(self.encoder, "columns", None)]
         return {cells.key(name) for names in given for name in _names(names)}
 
     def holds_tags(self, name: str) -> bool:
         """Whether a column's name, or the caller, says that its cells are tags."""
         asked = [names[0] for names in map(_names, (self.labels, self.truth)) if len(names) == 1]
+        asked += _names(self.sources)
         if asked and {cells.key(name), family(name)} & set(map(cells.key, asked)):
             return True
         return _says_tags(name)
 
     def verbatim(self, names: Sequence[str]) -> set[str]:
         """The columns whose text must not be turned into numbers."""
-        given = [self.ids, self.text, self.merge_by, self.groups]
+        given = [self.ids, self.text, self.merge_by, self.groups, self.source]
         given += [getattr(self.encoder, part, []) for part in ("identifiers", "text_columns")]
         keys = {cells.key(name) for part in given for name in _names(part)}
         return {
@@ -101,7 +101,7 @@ def _says_tags(name: str) -> bool:
 def _names(given: Any) -> Sequence[str]:
     return given.split(",") if isinstance(given, str) else given if isinstance(given, list) else []
 
-# %% ../../../nbs/api/data/tables/grid.ipynb #2a7fd963
+# %% ../../../nbs/api/data/tables/grid.ipynb #311b89d7
 @dataclass
 class Table:
     """Columns as read, indexed by their line or row in the file."""
@@ -118,6 +118,19 @@ class Table:
     weights: np.ndarray | None = None
     decimal: str | None = None  # the mark that its numbers were read with, if that mattered
     exact: list[str] = field(default_factory=list)  # categories whose values the format declares
+    origin: Origin | None = field(default_factory=Origin)  # None once rows were merged
+    numbers: np.ndarray | None = None  # of its rows in the file, once some were left out
+    spare: list[str] = field(default_factory=list)  # columns about the tagging, not the example
+    key: str | None = None  # the column that names an example, where rows repeat one
+    rater: str | None = None  # and the column that says who tagged it
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Return the rows with these positions, or with True in this mask."""
+        numbers = np.arange(1, len(self.frame) + 1) if self.numbers is None else self.numbers
+        table = replace(self, frame=self.frame.iloc[rows], numbers=numbers[rows])
+        table.weights = None if self.weights is None else self.weights[rows]
+        table.test_rows = None if self.test_rows is None else self.test_rows[rows]
+        return table
 
 
 def numbered(width: int) -> list[str]:

@@ -89,7 +89,7 @@ def _find_header(rows: list[list[str]], width: int, expected: set[str]) -> tuple
 def _names_next(rows: list[list[str]], i: int, expected: set[str]) -> bool:
     return any(_is_named(row, expected) for row in rows[i + 1 : i + 4])
 
-# %% ../../../nbs/api/data/tables/header.ipynb #f6ce3ad3
+# %% ../../../nbs/api/data/tables/header.ipynb #6219d11d
 @dataclass
 class Layout:
     """What the first rows of a file say about the rest."""
@@ -99,6 +99,7 @@ class Layout:
     top: int = 1  # the first line that may hold data
     notes: list[str] = field(default_factory=list)
     repeats: dict[str, list[str]] = field(default_factory=dict)  # a name, and its numbered copies
+    header: int = 0  # its line
 
 
 def first_records(records: Iterable[Record], options: Options) -> list[Record]:
@@ -145,4 +146,4 @@ def find_layout(sample: list[Record], options: Options, unit: str = "line") -> L
         )
     names, repeats = _names(first, width)
     top = line + 1 + sum(cell.count("\n") for cell in first if unit == "line")
-    return Layout(names, True, top, [*notes, f"The header is {unit} {line}."], repeats)
+    return Layout(names, True, top, [*notes, f"The header is {unit} {line}."], repeats, line)

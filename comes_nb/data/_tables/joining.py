@@ -5,20 +5,19 @@
 # %% auto #0
 __all__ = ['add_labels', 'checked_from']
 
-# %% ../../../nbs/api/data/tables/joining.ipynb #0ece33bd
+# %% ../../../nbs/api/data/tables/joining.ipynb #8e680ab4
 import numpy as np
 import pandas as pd
 
 from .. import _cells as cells
-from . import tags
+from . import long, tags, tools
 from .grid import TAG_COLUMN, Options, Table, family
 from .identifiers import _named_like_id, id_keys, rows_of
-from .long import gather
-from .roles import truth_columns
+from .roles import select, truth_columns
 from ..dataset import Dataset
 from ...notes import Caution
 
-# %% ../../../nbs/api/data/tables/joining.ipynb #fbe57337
+# %% ../../../nbs/api/data/tables/joining.ipynb #9858d23e
 def _own_ids(data: Dataset, options: Options) -> dict[str, pd.Series]:
     columns = [] if data.frame is None else list(data.frame)
     named = [n for n in columns if _named_like_id(n) or cells.key(n) == cells.key(options.merge_by)]
@@ -30,26 +29,29 @@ def _links(
     frame: pd.DataFrame, ids: list[str], own: dict[str, pd.Series]
 ) -> list[tuple[str, pd.Series]]:
     """The columns whose values are nearly all found in one of ours that has another name."""
-    unique = [
-        (c, keys)
-        for c in own.values()
-        if (keys := id_keys(c)).is_unique and not str(c.name).startswith("Unnamed")
-    ]
-    others = [
-        n
-        for n in ids
-        if cells.key(n) not in own
-        and not {"tag", "label", "unnamed:", "unnamed"} & set(cells.words(n))
-    ]
+    ours = [(c, id_keys(c)) for c in own.values() if not str(c.name).startswith("Unnamed")]
+    others = [n for n in ids if not {"tag", "label", "unnamed"} & set(cells.words(n))]
+    theirs = {name: id_keys(frame[name]) for name in others if cells.key(name) not in own}
     return [
-        (n, c) for n in others for c, keys in unique if id_keys(frame[n]).isin(keys).mean() > 0.9
+        (n, c)
+        for n in theirs
+        for c, keys in ours
+        if keys.is_unique and theirs[n].isin(keys).mean() > 0.9
     ]
 
 
 def _identifier(
-    frame: pd.DataFrame, ids: list[str], own: dict[str, pd.Series], options: Options
-) -> tuple[str, pd.Series] | None:
-    """The second file's column to match rows by, and ours."""
+    frame: pd.DataFrame, data: Dataset, options: Options
+) -> tuple[list[str], tuple[str, pd.Series] | None]:
+    """The second file's identifiers, and the one to match rows by with its counterpart in ours."""
+    own = _own_ids(data, options)
+    known = {*own, cells.key(options.merge_by)}
+    ids = [
+        n
+        for n in frame
+        if cells.key(n) in known or (_named_like_id(n) and not cells.is_flag(frame[n]))
+    ]
+    ids = [name for name in ids if name not in _tag_columns(frame)]
     shared = [(name, own[cells.key(name)]) for name in ids if cells.key(name) in own]
     shared.sort(key=lambda pair: (pair[0].startswith("Unnamed"), not id_keys(pair[1]).is_unique))
     links = _links(frame, ids, own)
@@ -57,23 +59,18 @@ def _identifier(
         (chosen,) = cells.find([options.merge_by], frame.columns)
         if not (pairs := [pair for pair in shared + links if pair[0] == chosen]):
             raise ValueError(f"the values of {chosen!r} match no identifier of the features")
-        return pairs[0]
+        return ids, pairs[0]
     if shared and not shared[0][0].startswith("Unnamed"):
-        is_row_number = (
-            cells.key(shared[0][0]) == "id"
-            and len(frame) != len(shared[0][1])
-            and id_keys(frame[shared[0][0]]).is_unique
+        name, ours = shared[0]
+        is_own = (
+            cells.key(name) == "id" and len(frame) != len(ours) and id_keys(frame[name]).is_unique
         )
-        links = shared[:1] + [
-            x for x in links if is_row_number and not id_keys(frame[x[0]]).is_unique
-        ]
+        links = shared[:1] + [x for x in links if is_own and not id_keys(frame[x[0]]).is_unique]
     if len(rivals := dict(links)) > 1:
-        raise ValueError(
-            f"{cells.listing(rivals)} could each name the examples; choose with --merge-by"
-        )
-    return next(iter(links + shared), None)
+        raise ValueError(f"{cells.listing(rivals)} could each name the examples; give --merge-by")
+    return ids, next(iter(links + shared), None)
 
-# %% ../../../nbs/api/data/tables/joining.ipynb #297e2815
+# %% ../../../nbs/api/data/tables/joining.ipynb #ac9bc68a
 def _tag_columns(frame: pd.DataFrame) -> list[str]:
     named = [n for n in frame if TAG_COLUMN.fullmatch(" ".join(cells.words(n)))]
     slots = [n for n in frame if TAG_COLUMN.fullmatch(" ".join(cells.words(family(n))))]
@@ -97,60 +94,74 @@ def _match_rows(
     data: Dataset, table: Table, options: Options, complete: bool
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """The second file without its identifiers, and its row for each example (-1 for none)."""
-    frame, own = table.frame, _own_ids(data, options)
-    ids = [
-        name
-        for name in frame
-        if cells.key(name) in {*own, cells.key(options.merge_by)}
-        or (_named_like_id(name) and not cells.is_flag(frame[name]))
-    ]
-    ids = [name for name in ids if name not in _tag_columns(frame)]
-    if (pair := _identifier(frame, ids, own, options)) is None:
-        return _by_position(table, frame.drop(columns=ids), len(data.labels)), np.arange(
-            len(data.labels)
-        )
+    frame, n = table.frame, len(data.labels)
+    ids, pair = _identifier(frame, data, options)
+    if pair is None:
+        return _by_position(table, frame.drop(columns=ids), n), np.arange(n)
     key, theirs, ours = pair[0], id_keys(frame[pair[0]]), id_keys(pair[1])
     rest = frame.drop(columns=ids if len(ids) < frame.shape[1] else key)
     column = _tag_columns(rest) or list(rest)
     is_long = not theirs.is_unique and len(column) == 1 and tags.is_tag_list(rest[column])
     if is_long:
         rest, theirs = rest[theirs != ""], theirs[theirs != ""]
-        rest, theirs = gather(rest, theirs, column[0], options)[column], theirs.unique()
+        rest, theirs = (
+            long.gather(rest, pd.factorize(theirs)[0], column[0], options)[column],
+            theirs.unique(),
+        )
     else:
         cells.refuse(frame[key], theirs.duplicated(), "appears twice")
     rows = rows_of(ours, theirs)
     may_lack = is_long or not complete or options.missing_labels is not None
     if (rows < 0).all() or ((rows < 0).any() and not may_lack):
         raise ValueError(f"it has no row with {key} {ours[rows.argmin()]!r}")
-    data.notes.append(f"Rows of the two files are matched by {key!r}{', a row per tag' * is_long}.")
+    data.notes.append(f"Rows of the two files are matched by {key!r}.")
     if is_long and (strangers := len(theirs) - len(set(rows) - {-1})):
-        data.notes.append(
-            f"{strangers} values of {key!r} are not among the examples, and are left out."
-        )
+        data.notes.append(f"{strangers} values of {key!r} are no examples, and are left out.")
         used = np.unique(rows[rows >= 0])
         rest, rows = rest.iloc[used], np.where(rows < 0, -1, np.searchsorted(used, rows))
     return rest, rows
 
-# %% ../../../nbs/api/data/tables/joining.ipynb #9a702355
+# %% ../../../nbs/api/data/tables/joining.ipynb #474ff601
+def _add_rated(data: Dataset, frame: pd.DataFrame, rater: str, options: Options) -> None:
+    """Set the votes from a file with a row for each example and source."""
+    ids, pair = _identifier(frame.drop(columns=rater), data, options)
+    if pair is None:
+        raise ValueError("it has a row for each source, and no identifier to match the examples by")
+    ours = id_keys(pair[1])
+    cells.refuse(pair[1], ours.duplicated(), "appears twice among the examples")
+    examples = rows_of(id_keys(frame[pair[0]]), ours)
+    cells.refuse(frame[pair[0]], examples < 0, "is not among the examples")
+    columns = _tag_columns(frame) or [name for name in frame if name not in (rater, *ids)]
+    long.add_votes(data, frame, columns, examples, frame[rater], options)
+
+
 def add_labels(data: Dataset, table: Table, options: Options) -> None:
     """Set the labels from a second file."""
+    table, data.origin = tools.recognised(table, options), None
+    raters = select(options.source, list(table.frame)) or long.named_raters(table.frame)
+    for rater in raters[:1]:
+        pair = _identifier(table.frame.drop(columns=rater), data, options)[1]
+        if options.source or (pair and table.frame.groupby(pair[0])[rater].nunique().max() > 1):
+            return _add_rated(data, table.frame, rater, options)
     frame, rows = _match_rows(data, table, options, complete=True)
-    frame = frame[_tag_columns(frame) or list(frame)]
+    if options.sources:
+        frame = frame[select(options.sources, list(frame))].iloc[rows].astype(object)
+        frame[rows < 0] = None
+        return long.add_columns_of_votes(data, frame, options)
+    frame = frame[table.declared or _tag_columns(frame) or list(frame)]
     notes: list[str] = []
-    names, matrix = tags.read_labels(frame, options, notes)
-    matrix = matrix[rows]
+    labels = tags.read_labels(frame, options, notes)
+    labels.matrix = labels.matrix[rows]
     if (absent := rows < 0).any():
         meaning = options.missing_labels or 0
-        matrix[absent] = tags.UNKNOWN if meaning == "unknown" else meaning
-        outside = f"{absent.sum()} examples are not in that file"
-        if options.missing_labels is None:
-            notes.append(Caution(f"{outside}, and have no tag (see --missing-labels)."))
-        else:
-            notes.append(f"{outside}, and count as {meaning}.")
+        labels.matrix[absent] = -1 if meaning == "unknown" else meaning
+        note = f"{absent.sum()} examples are not in that file, and count as {meaning}"
+        is_guess = options.missing_labels is None
+        notes.append(Caution(f"{note} (see --missing-labels).") if is_guess else f"{note}.")
     if not table.has_header and not tags.is_tag_list(frame):
-        names, notes = [str(j) for j in range(matrix.shape[1])], notes[1:]
-    tags.set_labels(data, names, matrix)
+        labels.names, notes = [str(j) for j in range(len(labels.names))], notes[1:]
     data.notes += notes
+    return tags.set_labels(data, labels)
 
 
 def checked_from(data: Dataset, table: Table, options: Options) -> np.ndarray:

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['select', 'named_labels', 'truth_columns', 'keep_labels_out', 'split', 'by_position']
 
-# %% ../../../nbs/api/data/tables/roles.ipynb #c311304d
+# %% ../../../nbs/api/data/tables/roles.ipynb #c6a1479f
 import fnmatch
 import math
 import re
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from itertools import count, takewhile
+from itertools import count, pairwise, takewhile
 from typing import Any
 
 import numpy as np
@@ -20,55 +20,44 @@ import pandas as pd
 import pyarrow as pa
 
 from .. import _cells as cells
-from . import tags
+from . import long, tags, tools
 from .grid import TAG_COLUMN, Options, Table, family
-from .identifiers import _is_identifier, _named_like_id, id_keys
-from .long import one_row_each
-from .tag_cells import split_tags
+from .identifiers import _is_identifier, _named_like_id, own_outputs
 from ..dataset import Dataset
 from ...notes import Caution
 
-# %% ../../../nbs/api/data/tables/roles.ipynb #d82065b6
+# %% ../../../nbs/api/data/tables/roles.ipynb #bb5e4cf7
 def select(wanted: Any, names: list[str]) -> list[str]:
     """Return the columns that an option refers to."""
     if wanted is None or wanted == []:
         return []
-    known = {cells.key(name) for name in names}
-    if (
-        isinstance(wanted, str)
-        and cells.key(wanted) not in known
-        and re.fullmatch(r"-?\d+", wanted)
-    ):
-        wanted = int(wanted)
+    known = set() if isinstance(wanted, int) else {cells.key(name) for name in names}
+    if isinstance(wanted, str) and cells.key(wanted) in known:
+        wanted = [wanted]
+    elif isinstance(wanted, str):
+        wanted = int(wanted) if re.fullmatch(r"-?\d+", wanted) else wanted.split(",")
     if isinstance(wanted, int):
         if not 0 < abs(wanted) <= len(names):
             raise ValueError(f"cannot take {abs(wanted)} of the {len(names)} columns")
         return names[:wanted] if wanted > 0 else names[wanted:]
-    if isinstance(wanted, str):
-        wanted = (
-            [wanted] if cells.key(wanted) in known else list(filter(str.strip, wanted.split(",")))
-        )
     found, present = [], set(names)
-    for item in wanted:
-        key = cells.key(item)
-        pattern = key.replace("[", "[[]")
-        if key in known:
+    for item in filter(str.strip, wanted):
+        if (key := cells.key(item)) in known:
             (name,) = cells.find([cells.tidy(item)], names)
             found += [name, *takewhile(present.__contains__, (f"{name}.{k}" for k in count(1)))]
-        elif many := [
-            n
-            for n in names
-            if fnmatch.fnmatchcase(cells.key(n), pattern) or n.startswith((f"{item}[", f"{item}."))
-        ] or [n for n in names if family(n) == key]:
-            found += many
-        elif key.count(":") == 1:
+            continue
+        pattern, parts = key.replace("[", "[[]"), (f"{item}[", f"{item}.")
+        many = [
+            n for n in names if fnmatch.fnmatchcase(cells.key(n), pattern) or n.startswith(parts)
+        ]
+        many = many or [name for name in names if family(name) == key]
+        if not many and key.count(":") == 1:
             first, last = sorted(map(names.index, cells.find(item.split(":"), names)))
-            found += names[first : last + 1]
-        else:
-            found.append(item.strip())
+            many = names[first : last + 1]
+        found += many or [item.strip()]
     return list(dict.fromkeys(cells.find(found, names)))
 
-# %% ../../../nbs/api/data/tables/roles.ipynb #42ad4b0c
+# %% ../../../nbs/api/data/tables/roles.ipynb #d59dc2ff
 _LABEL_WORD = re.compile("(?i)tag|label|candidate|truth|gt")
 
 
@@ -77,7 +66,7 @@ def named_labels(table: Table) -> list[str]:
     frame = table.frame
     if table.declared:
         return table.declared
-    named = list(filter(_LABEL_WORD.search, frame.columns.tolist()))
+    named = [n for n in frame.columns.tolist() if _LABEL_WORD.search(n) and n not in table.spare]
     lists = [name for name in named if TAG_COLUMN.fullmatch(" ".join(cells.words(name)))]
     if len(lists) > 1:
         raise ValueError(f"{cells.listing(lists)} could each hold the labels; choose with --labels")
@@ -102,47 +91,30 @@ _OF_TOOLS = ("annotations", "accept", "cats")  # where Label Studio, Prodigy and
 
 
 def _holds_lists(column: pd.Series) -> bool:
-    texts = [text for text in cells.distinct(column.iloc[:200])[1] if text.strip()]
-    return column.dtype.kind == "O" and 2 * sum(
-        text[0] + text[-1] in ("[]", "{}") for text in texts
-    ) > len(texts)
+    texts = [text.strip() for text in cells.distinct(column.iloc[:200])[1] if text.strip()]
+    lists = [text for text in texts if text[0] + text[-1] in ("[]", "{}", "``")]
+    return 2 * len(lists) > len(texts)
 
 
 def _guess_labels(frame: pd.DataFrame, notes: list[str]) -> list[str]:
     flags = [name for name in frame if cells.is_flag(frame[name])]
     names = [name for name in frame if name in flags or not _named_like_id(name)]
     if 1 < len(flags) < frame.shape[1] and flags in (names[: len(flags)], names[-len(flags) :]):
-        notes.append(
-            Caution(
-                "the yes/no columns were taken for the labels; name them with --labels to be sure."
-            )
-        )
+        notes.append(Caution("the yes/no columns were taken for the labels; --labels confirms it."))
         return flags
-    lists = [name for name in frame if _holds_lists(frame[name])]
+    lists = [name for name in frame.select_dtypes(exclude="number") if _holds_lists(frame[name])]
     if len(lists := [name for name in lists if name in _OF_TOOLS] or lists) == 1:
-        notes.append(
-            Caution(f"{lists[0]!r} was taken for the labels; name it with --labels to be sure.")
-        )
+        notes.append(Caution(f"{lists[0]!r} was taken for the labels; --labels confirms it."))
         return lists
-    choice = (
-        f"the yes/no columns are {cells.listing(flags, 20)}"
-        if flags
-        else f"the columns are {cells.listing(frame, 20)}"
-    )
+    choice = f"the {'yes/no ' if flags else ''}columns are {cells.listing(flags or frame, 20)}"
     raise ValueError(f"say which columns or file hold the labels with --labels; {choice}")
 
-# %% ../../../nbs/api/data/tables/roles.ipynb #7f1795d6
+# %% ../../../nbs/api/data/tables/roles.ipynb #54c45ab6
 def _lists_labels(column: pd.Series, keys: set[str]) -> bool:
-    texts = [
-        text
-        for text in cells.distinct(column.iloc[:: len(column) // 100 + 1])[1]
-        if cells.key(text) not in cells.MISSING
-    ]
-    try:
-        found = [tag for row in split_tags(texts, None).lists for tag in row]
-    except ValueError:  # objects, with no tags in them
-        return False
-    return 2 * sum(tags.stem(tag) in keys for tag in found) > len(found)
+    some = column.iloc[:: len(column) // 100 + 1].to_frame()
+    found = [tag for row in tags.tag_lists(some, Options()) for tag in row or ()]
+    stems = {tag: tags.stem(tag) for tag in found}
+    return 2 * sum(stems[tag] in keys for tag in found) > len(found)
 
 
 def _suspects(frame: pd.DataFrame) -> list[str]:
@@ -161,40 +133,33 @@ def _leaks(data: Dataset, order: list[str]) -> list[str]:
     among = among if len(among) < 2 * len(places) - 1 else []  # scattered labels say nothing
     first_words = {"".join(cells.words(name)[:1]) for name in data.label_columns}
     prefix = (
-        first_words - {"is", "has", "col", "column"}
-        if len(first_words) == 1 < len(places)
-        else set()
+        first_words - {"is", "has", "col", "column"} if len(first_words) == 1 < len(places) else ()
     )
     copies = cache(lambda: {np.packbits(label).tobytes() for label in data.labels.T})
-    leaks = []
+    leaks = own_outputs(frame.columns.tolist(), data.label_names)
     for name in _suspects(frame):
         column, words = frame[name], cells.words(name)
-        by_name = bool(
-            TAG_COLUMN.fullmatch(" ".join(w for w in words if w not in tags.TRUTH_WORDS))
-        )
-        if by_name or "".join(words) in ("truth", "groundtruth", "gt"):
+        plain = " ".join(word for word in words if word not in tags.TRUTH_WORDS)
+        if TAG_COLUMN.fullmatch(plain) or "".join(words) in ("truth", "groundtruth", "gt"):
             leaks.append(name)
         elif cells.is_flag(column):
             yes = cells.flags(column)[0] == 1
             k = int(yes.sum())
-            by_chance = math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1) < math.log(
-                100 * q * frame.shape[1]
-            )
+            log_orders = math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+            by_chance = log_orders < math.log(100 * q * frame.shape[1])
             copied = not by_chance and copies() & {np.packbits(x).tobytes() for x in (yes, ~yes)}
             if copied or tags.stem(name) in stems or name in among or "".join(words[:1]) in prefix:
                 leaks.append(name)
         elif column.dtype.kind not in "biuf" and _lists_labels(column, stems):
             leaks.append(name)
-    return leaks
+    return list(dict.fromkeys(leaks))
 
 
 def truth_columns(names: list[str], label_names: list[str]) -> list[str]:
     """The columns whose names say that they hold verified labels."""
     marked = [name for name in names if tags.TRUTH_WORDS & set(cells.words(name))]
     found = zip(marked, tags.positions(marked, label_names), strict=True)
-    lists = [
-        name for name in marked if set(cells.words(name)) <= tags.TRUTH_WORDS | {"tags", "labels"}
-    ]
+    lists = [n for n in marked if set(cells.words(n)) <= tags.TRUTH_WORDS | {"tags", "labels"}]
     return [name for name, j in found if j is not None] or lists[:1]
 
 
@@ -208,7 +173,7 @@ def keep_labels_out(data: Dataset, table: Table, options: Options) -> None:
             truth = tags.read_checked(data.frame[columns], data.label_names, options)
             if np.isnan(truth).any():
                 data.notes.append(
-                    f"To use the checked rows in {cells.listing(columns)}, give --truth."
+                    f"--truth would use the checked rows in {cells.listing(columns)}."
                 )
             else:
                 data.truth = truth.astype(np.uint8)
@@ -217,24 +182,18 @@ def keep_labels_out(data: Dataset, table: Table, options: Options) -> None:
         return
     if leaks:
         data.frame = data.frame.drop(columns=leaks)
-        data.notes.append(
-            f"Kept out of the features, as they look like labels: {cells.listing(leaks)}."
-        )
-    if len(data.label_columns) > 1:
-        labels = set(data.label_columns)
-        pairs = [*zip(order, order[1:], strict=False), *zip(order[1:], order, strict=False)]
-        beside = [
-            a for a, b in pairs if b in labels and a in data.frame and cells.is_flag(data.frame[a])
-        ]
-        if beside:
-            data.notes.append(
-                Caution(
-                    "yes/no columns beside the labels are used as features; if they are labels, "
-                    f"add them to --labels or --ignore: {cells.listing(dict.fromkeys(beside))}."
-                )
-            )
+        data.notes.append(f"Left out, as they look like labels: {cells.listing(leaks)}.")
+    labels = set(data.label_columns) if len(data.label_columns) > 1 else ()
+    pairs = [*pairwise(order), *pairwise(reversed(order))]
+    beside = [
+        a for a, b in pairs if b in labels and a in data.frame and cells.is_flag(data.frame[a])
+    ]
+    if beside:
+        what = "yes/no columns beside the labels are used as features; if they are labels"
+        names = cells.listing(dict.fromkeys(beside))
+        data.notes.append(Caution(f"{what}, add them to --labels or --ignore: {names}."))
 
-# %% ../../../nbs/api/data/tables/roles.ipynb #76977ef2
+# %% ../../../nbs/api/data/tables/roles.ipynb #f8dc7ada
 def _weights(column: pd.Series) -> np.ndarray:
     codes, texts = cells.distinct(column)
     values = cells.numbers(pa.array(texts, pa.string()))[0][codes]
@@ -242,73 +201,80 @@ def _weights(column: pd.Series) -> np.ndarray:
     return values
 
 
-def _groups(column: pd.Series) -> np.ndarray:
-    keys = id_keys(column)
-    return pd.factorize(np.where(keys == "", np.arange(len(keys)), keys))[
-        0
-    ]  # a blank is on its own
+def _rater(table: Table, columns: list[str], options: Options) -> str | None:
+    """The column of sources: the caller's, the tool's, or one that the caller gave no other role."""
+    names = table.frame.columns.tolist()
+    if options.source:
+        return cells.find([options.source], names)[0]
+    if table.rater or table.key or options.groups:
+        return table.rater
+    frame = table.frame.drop(columns=[name for name in table.spare if name not in columns])
+    rater, is_certain = long.rater_column(frame, columns)
+    given = [options.features, options.ids, options.categorical]
+    if is_certain and not (options.merge_by or any(rater in select(x, names) for x in given)):
+        return rater
+    if rater:
+        table.notes.append(long.about_raters(rater))
+    return None
+
+
+def _labelled(table: Table, options: Options) -> tuple[Table, Dataset]:
+    """The table with a row for each example, and a data set with its labels."""
+    frame, names = table.frame, table.frame.columns.tolist()
+    columns = select(options.sources or options.labels, names) if options.labels != [] else []
+    if options.labels is None and not options.sources:
+        candidates = frame.drop(columns=table.spare)
+        columns = named_labels(table) or _guess_labels(candidates, table.notes)
+    rater = _rater(table, columns, options) if columns and not options.sources else None
+    if rater:
+        table, examples = long.by_example(table, rater, columns, options)
+    elif not options.sources:
+        table = long.one_row_each(
+            table, columns, [*table.ids, *select(options.ids, names)], options
+        )
+    data = Dataset(None, np.zeros((len(table.frame), 0), np.uint8), notes=table.notes)
+    data.label_columns = columns
+    if rater:
+        long.add_votes(data, frame, columns, examples, frame[rater], options)
+    elif columns and options.sources:
+        long.add_columns_of_votes(data, frame[columns], options)
+    elif columns:
+        tags.set_labels(data, tags.read_labels(table.frame[columns], options, data.notes))
+    return table, data
 
 
 def split(table: Table, options: Options) -> Dataset:
     """Return the labels, identifiers and raw feature columns of a table. `X` is not set yet."""
-    names, notes = table.frame.columns.tolist(), list(table.notes)
-    columns = select(options.labels, names)
-    if options.labels is None:
-        columns = named_labels(table) or _guess_labels(table.frame, notes)
-    table = one_row_each(
-        replace(table, notes=notes), columns, [*table.ids, *select(options.ids, names)], options
-    )
-    frame, names, notes = table.frame, table.frame.columns.tolist(), table.notes
-    data = Dataset(
-        None,
-        np.zeros((len(frame), 0), np.uint8),
-        notes=notes,
-        test_rows=table.test_rows,
-        weights=table.weights,
-        files=list(table.files),
-    )
-    if columns:
-        data.label_columns = columns
-        tags.set_labels(data, *tags.read_labels(frame[columns], options, notes))
-    weight, group = (
-        cells.find([x] if x else [], names) for x in (options.sample_weight, options.groups)
-    )
+    table = tools.recognised(replace(table, notes=list(table.notes)), options)
+    table, data = _labelled(table, options)
+    frame, names = table.frame, table.frame.columns.tolist()
+    data.test_rows, data.weights, data.files = table.test_rows, table.weights, list(table.files)
+    data.places, data.numbers = frame.index, table.numbers
+    data.origin = table.origin if data.votes is None else None
+    weight = cells.find([options.sample_weight] if options.sample_weight else [], names)
+    group = cells.find([options.groups] if options.groups else [], names)
     data.weights = _weights(frame[weight[0]]) if weight else data.weights
-    data.groups = _groups(frame[group[0]]) if group else None
-    checked = select(options.truth, names)
-    if checked:
+    data.groups = long.numbered_values(frame[group[0]]) if group else None
+    if checked := select(options.truth, names):
         data.checked = tags.read_checked(frame[checked], data.label_names, options)
-    features, ids = (
-        select(options.features, names),
-        [*table.ids, *select(options.ids, names), *group],
-    )
-    text = select(options.text, names)
+    features, text = select(options.features, names), select(options.text, names)
     features += [name for name in text if features and name not in features]
-    for first, second in ((columns, checked), (columns + checked, features + text)):
-        if both := set(first) & set(second):
-            raise ValueError(
-                f"label columns cannot have a second role: {cells.listing(sorted(both))}"
-            )
-    ignored = [] if options.encoder else select(options.ignore, names)
-    notes += [f"Ignored: {cells.listing(ignored)}."] if ignored else []
-    ids = [name for name in ids if name not in text]  # which the encoder carries along
-    taken = {
-        *columns,
-        *checked,
-        *ids,
-        *ignored,
-        *weight,
-        *([] if options.encoder else table.declared or []),
-    }
+    columns = set(data.label_columns)
+    if both := (columns & set(checked)) or ({*columns, *checked} & {*features, *text}):
+        raise ValueError(f"label columns cannot have a second role: {cells.listing(sorted(both))}")
+    ids = [n for n in [*table.ids, *select(options.ids, names), *group] if n not in text]
+    taken = {*columns, *checked, *ids, *weight}
+    if options.encoder is None:  # a model takes the columns that it knows
+        wanted = {*taken, *features, *text, *select(options.categorical, names), "_task"}
+        ignored = [*select(options.ignore, names), *(n for n in table.spare if n not in wanted)]
+        data.notes += [f"Ignored: {cells.listing(dict.fromkeys(ignored))}."] if ignored else []
+        taken |= {*ignored, *(table.declared or []), "_task"}
     rest = [name for name in names if name not in taken]
     if features:
-        ids += [
-            name
-            for name in pd.Index(rest).difference(features, sort=False)
-            if _is_identifier(frame[name], False)
-        ]
+        ids += [n for n in rest if n not in features and _is_identifier(frame[n], False)]
     data.frame, data.ids = frame[features or rest], frame[list(dict.fromkeys(ids))]
-    notes += [f"Identifiers, kept out of the features: {cells.listing(data.ids)}."] if ids else []
+    if ids:
+        data.notes.append(f"Identifiers, kept out of the features: {cells.listing(data.ids)}.")
     return data
 
 
