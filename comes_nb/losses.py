@@ -61,7 +61,7 @@ def margin_function(surrogate: str | Margin) -> Margin:
         raise ValueError(f"unknown surrogate {surrogate!r}; choose from {', '.join(SURROGATES)}")
     return SURROGATES[surrogate]
 
-# %% ../nbs/api/losses.ipynb #8a46dc7b
+# %% ../nbs/api/losses.ipynb #f1aa562b
 def negative_weights(candidates: Tensor, priors: Tensor) -> Tensor:
     """Weigh each non-candidate so that label j's weights sum to one minus its prior.
 
@@ -72,12 +72,11 @@ def negative_weights(candidates: Tensor, priors: Tensor) -> Tensor:
 
 
 class _Comes(nn.Module):
-    priors: Tensor
-
     def __init__(self, priors: ArrayLike | Tensor, surrogate: str | Margin) -> None:
         super().__init__()
         values = check_priors(priors.tolist() if isinstance(priors, Tensor) else priors)
-        self.register_buffer("priors", torch.from_numpy(values))
+        # Not a buffer: `to` would try to move it to Apple's MPS, which has no double precision.
+        self.priors = torch.from_numpy(values)
         self.surrogate = margin_function(surrogate)
 
     def _prepare(self, logits: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor]:
@@ -88,7 +87,7 @@ class _Comes(nn.Module):
                 f"prior; got {tuple(logits.shape)} and {tuple(candidates.shape)}"
             )
         logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
-        return logits, negative_weights(candidates, self.priors.to(logits))
+        return logits, negative_weights(candidates, self.priors.to(logits.dtype).to(logits.device))
 
 # %% ../nbs/api/losses.ipynb #245161e0
 class ComesHL(_Comes):

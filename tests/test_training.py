@@ -13,7 +13,7 @@ from comes_nb.learners import training
 from comes_nb.learners.mlp import MLP
 from comes_nb.learners.settings import Settings
 from comes_nb.learners.training import DivergenceError, epoch_batches, predict_logits, train
-from comes_nb.losses import ComesHL
+from comes_nb.losses import ComesHL, ComesRL
 from comes_nb.methods.fitting import fit_method
 
 rng = np.random.default_rng(0)
@@ -188,11 +188,13 @@ def test_an_apple_gpu_gets_no_double_precision(monkeypatch):
             raise TypeError("the MPS framework doesn't support float64")
         return tensor.type(dtype or tensor.dtype)
 
-    loss, apple = ComesHL([0.3, 0.4]), torch.device("mps")
+    apple, own = torch.device("mps"), torch.nn.Linear(1, 1).double()
     monkeypatch.setattr(torch.Tensor, "to", to)
     with pytest.raises(TypeError, match="float64"):
-        loss.to(apple)
-    assert training._placed(loss, apple).priors.dtype == torch.float32
+        own.to(apple)
+    assert training._placed(own, apple).weight.dtype == torch.float32
+    for loss in ComesHL([0.3, 0.4]), ComesRL([0.3, 0.4]):  # in a user's own loop
+        assert loss.to(apple)(torch.zeros(2, 2), torch.eye(2)).dtype == torch.float32
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
     with pytest.raises(ValueError, match="no Apple GPU"):
         training.choose_device("mps")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Layer', 'MLP', 'is_plain', 'by_hand']
 
-# %% ../../nbs/api/learners/mlp.ipynb #7c9f9880
+# %% ../../nbs/api/learners/mlp.ipynb #adf777a8
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..rows import Batch, SparseBatch
+from .batches import Batch, SparseBatch
 
 # %% ../../nbs/api/learners/mlp.ipynb #343ed39a
 class Layer(nn.Module):
@@ -64,7 +64,7 @@ def _thinned(batch: Batch, share: float, generator: torch.Generator | None) -> B
         batch.values().copy_(_dropped(batch.values(), share, generator))
     return batch
 
-# %% ../../nbs/api/learners/mlp.ipynb #9189c674
+# %% ../../nbs/api/learners/mlp.ipynb #057a2def
 class MLP(nn.Module):
     """A multilayer perceptron with one logit per label.
 
@@ -107,6 +107,11 @@ class MLP(nn.Module):
         self.layers = nn.ModuleList(
             Layer(*sizes, generator) for sizes in pairwise([inputs, *hidden, outputs])
         )
+
+    @property
+    def lr_factor(self) -> float:
+        """How much faster than its stem it learns, if the stem asks for that."""
+        return getattr(self.stem, "head_lr_factor", 1.0)
 
     @property
     def affine(self) -> list[Layer]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Optimizer']
 
-# %% ../../nbs/api/learners/optimizers.ipynb #259819ab
+# %% ../../nbs/api/learners/optimizers.ipynb #afaa64a1
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,9 +19,9 @@ from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
 from .._kernels import Compressed, step_and_multiply, transpose
+from .batches import SparseBatch
 from .mlp import Layer
 from .settings import Settings
-from ..rows import SparseBatch
 
 # %% ../../nbs/api/learners/optimizers.ipynb #fc7817ea
 _BETA1, _BETA2, _EPS = 0.9, 0.999, 1e-8  # torch.optim's defaults

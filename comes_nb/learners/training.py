@@ -6,12 +6,13 @@
 __all__ = ['Loss', 'RowLoss', 'choose_device', 'seeded', 'epoch_bar', 'DivergenceError', 'epoch_batches', 'train',
            'predict_logits', 'BestEpoch']
 
-# %% ../../nbs/api/learners/training.ipynb #ea0f6528
+# %% ../../nbs/api/learners/training.ipynb #646abd48
 import math
 import os
 import pickle
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -26,11 +27,12 @@ from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from .._files import atomic_path
+from .batches import Batch, SparseBatch, batches
 from .mlp import MLP, by_hand, is_plain
 from .optimizers import Optimizer
 from .settings import Settings
 from ..losses import compiled_gradient
-from ..rows import Batch, Features, Rows, SparseBatch, as_features, batches
+from ..rows import Features, Rows, as_features
 
 # %% ../../nbs/api/learners/training.ipynb #ffc69ffd
 Loss = Callable[..., Tensor]
@@ -141,7 +143,26 @@ def epoch_bar(epochs: int, show: bool, done: int = 0) -> Iterator[tqdm]:
     ):
         yield bar
 
-# %% ../../nbs/api/learners/training.ipynb #2c09839a
+# %% ../../nbs/api/learners/training.ipynb #f324e54f
+def _forecast(network: nn.Module, X: Rows, settings: Settings, device: torch.device) -> str:
+    order = epoch_batches(X.shape[0], settings.batch_size, 0, 0)
+    network.eval()
+    for _ in range(1 if device.type == "cpu" else 2):  # a GPU's first batch loads its kernels
+        start = time.perf_counter()
+        (batch,) = X.batches(order[:1], training=False)
+        with torch.enable_grad(), _mixed_precision(X, device):
+            total = network(batch.to(device)).sum()
+            total.backward()
+        total.item()  # waits for a GPU
+        network.zero_grad()
+    seconds = (time.perf_counter() - start) * len(order)
+    epoch, whole = map(tqdm.format_interval, (seconds, seconds * settings.epochs))
+    return (
+        f"Fine-tuning on {X.shape[0]:,} rows ({device.type}) will take about {epoch} an epoch, "
+        f"and {whole} if all {settings.epochs} epochs are run."
+    )
+
+# %% ../../nbs/api/learners/training.ipynb #30c51a29
 def _restore(path: Path, parts: dict[str, Any]) -> list[float]:
     path.parent.mkdir(parents=True, exist_ok=True)
     if not path.exists():
@@ -165,9 +186,9 @@ def _run_identity(X: Features, loss: Loss, modules: list[nn.Module], *facts: Any
     data = X if not isinstance(X, Rows) else X.digest() if hasattr(X, "digest") else X.shape
     options = [
         {
-            name: value
+            name: value.tolist() if isinstance(value, Tensor) else value
             for name, value in vars(part).items()
-            if isinstance(value, str | int | float) and name != "training"
+            if isinstance(value, str | int | float | Tensor) and name != "training"
         }
         for module in modules
         for part in module.modules()
@@ -211,7 +232,7 @@ def _backward(
     (value * scale).backward()
     return value.detach(), torch.zeros_like(logits) if logits.grad is None else logits.grad
 
-# %% ../../nbs/api/learners/training.ipynb #899d93c9
+# %% ../../nbs/api/learners/training.ipynb #818ebfcf
 def train(
     network: nn.Module,
     loss: Loss,
@@ -280,6 +301,10 @@ def train(
         parts |= {"best": after_epoch} if isinstance(after_epoch, BestEpoch) else {}
         history = _restore(file, parts)
 
+    is_slow = isinstance(X, Rows)
+    if progress and isinstance(X, Rows):
+        print(_forecast(network, X, settings, device), file=sys.stderr)
+
     def run_epoch(epoch: int) -> float:
         network.train()
         if isinstance(loss, RowLoss):
@@ -288,7 +313,8 @@ def train(
         layers = network.affine if isinstance(network, MLP) and is_plain(network) else None
         values = []
         with optimizer.epoch(settings.rate(epoch)):
-            for rows, x in zip(order, batches(X, order, training=True), strict=True):
+            steps = tqdm(order, unit="batch", leave=False) if progress and is_slow else order
+            for rows, x in zip(steps, batches(X, order, training=True), strict=True):
                 if layers:
                     logits, backward = by_hand(layers, x)
                 else:
@@ -347,7 +373,7 @@ def predict_logits(network: nn.Module, X: ArrayLike | Features) -> np.ndarray:
             logits[rows] = block
     return logits
 
-# %% ../../nbs/api/learners/training.ipynb #5ef26e07
+# %% ../../nbs/api/learners/training.ipynb #16246904
 class BestEpoch:
     """An `after_epoch` function that keeps the best weights, and stops after `patience` epochs."""
 
@@ -361,12 +387,14 @@ class BestEpoch:
         self.scores.append(self.score(network))
         if not self._state or not self.scores[-1] <= self.scores[self.epoch]:  # NaN: keep the last
             self.epoch = len(self.scores) - 1
-            self._state = {name: value.clone() for name, value in network.state_dict().items()}
+            frozen = {name for name, p in network.named_parameters() if not p.requires_grad}
+            state = network.state_dict()
+            self._state = {name: state[name].clone() for name in state if name not in frozen}
         return self.patience is not None and len(self.scores) - 1 - self.epoch >= self.patience
 
     def restore(self, network: nn.Module) -> None:
         """Put the best epoch's weights back into `network`."""
-        network.load_state_dict(self._state)
+        network.load_state_dict(self._state, strict=False)
 
     def state_dict(self) -> dict[str, Any]:
         """Return what a checkpoint needs."""

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Backbone', 'load_backbone']
 
-# %% ../../nbs/api/pictures/backbones.ipynb #2c7d17c0
+# %% ../../nbs/api/pictures/backbones.ipynb #eabdd24d
 import hashlib
 import os
 from pathlib import Path
@@ -14,6 +14,8 @@ import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
+
+from ..data._feature_cache import is_offline
 
 # %% ../../nbs/api/pictures/backbones.ipynb #8725bc07
 _WIDTHS = {"resnet50": 2048, "resnet18": 512, "tiny": 128}
@@ -78,12 +80,12 @@ class Backbone(nn.Module):
             digest.update(tensor.cpu().numpy().tobytes())
         return digest.hexdigest()
 
-# %% ../../nbs/api/pictures/backbones.ipynb #bba41e87
+# %% ../../nbs/api/pictures/backbones.ipynb #105fecf2
 def _hub_file(name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     repository = f"timm/{name}.a1_in1k"
-    offline = os.environ.get("COMES_NB_OFFLINE", "").lower() not in ("", "0", "false", "no")
+    offline = is_offline()
     try:
         return Path(
             hf_hub_download(
