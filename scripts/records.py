@@ -9,6 +9,8 @@ The cost is written to figures/benchmark_cost.*.
 import argparse
 import os
 import tempfile
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -21,25 +23,29 @@ from IPython.utils.capture import capture_output
 
 from comes_nb.experiments import notebook, runner, store
 from comes_nb.experiments.reports import plain_table
+from comes_nb.experiments.trials import Run
 
 FIGURES = notebook.output_folder("paper")
+STORE = store.Store(FIGURES / "runs")
 
 
-def records_of(path: Path, scratch: str) -> dict[Path, dict]:
-    """Return the records that a notebook reads, by their files."""
-    used: dict[Path, dict] = {}
-    recorded = runner._recorded
+def records_of(path: Path, scratch: str) -> dict[str, dict]:
+    """Return the records that a notebook reads, by their keys, with the tags that it gives them."""
+    used: dict[str, dict] = {}
 
-    def watched(*given: Any) -> list[dict | None]:
-        found = recorded(*given)
-        used.update({FIGURES / "runs" / store._path(one): one for one in found if one})
-        return found
+    def watched(runs: Iterable[Run], *given: Any, **options: Any) -> pd.DataFrame:
+        runs = list(runs)
+        for run, found in zip(runs, STORE.find(list(map(store.describe, runs))), strict=True):
+            if found:
+                record = max(found, key=lambda record: record["finished"])
+                used[record["key"]] = record | {"tags": store.plain(run.tags)}
+        return runner.run_grid(runs, *given, **options)
 
     shell = InteractiveShell.instance()
     shell.reset()
     cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
     with (
-        mock.patch.object(runner, "_recorded", watched),
+        mock.patch.object(notebook, "run_grid", watched),
         mock.patch.object(notebook.Experiment, "save_figure"),
         capture_output(),
     ):
@@ -51,7 +57,7 @@ def records_of(path: Path, scratch: str) -> dict[Path, dict]:
     return used
 
 
-def cost(name: str, records: dict[Path, dict]) -> dict:
+def cost(name: str, records: dict[str, dict]) -> dict:
     """Return a row of the table of costs."""
     seconds = [record.get("cpu_seconds", record.get("seconds", 0)) for record in records.values()]
     by_clock = sum("cpu_seconds" not in record for record in records.values())
@@ -76,7 +82,7 @@ def main() -> None:
             for name, path in notebook.experiment_notebooks().items()
             if "jobs" in notebook._declared(path)  # the others train nothing
         }
-    every = {path: record for records in used.values() for path, record in records.items()}
+    every = {key: record for records in used.values() for key, record in records.items()}
     rows = [cost(name, records) for name, records in (used | {"all": every}).items()]
     note = (
         "A run that several notebooks share counts in each, and once in all. Runs by the clock "
@@ -87,14 +93,13 @@ def main() -> None:
     )
     table.save(FIGURES / "benchmark_cost")
 
-    unused = sorted(set(FIGURES.glob("runs/*/*/*.json")) - set(every))
-    for path in unused:
-        print(path.relative_to(FIGURES.parent))
-        if delete:
-            path.unlink()
-    print(
-        f"{len(every)} records are used, and {len(unused)} {'were deleted' if delete else 'are not'}."
-    )
+    unused = [record["run"] for record in STORE.records() if record["key"] not in every]
+    for (data, method), count in Counter((run["data"], run["method"]) for run in unused).items():
+        print(f"{data}: {count} of {method}")
+    if delete:
+        STORE.keep_only(every.values())
+    fate = "were deleted" if delete else "are not"
+    print(f"{len(every)} records are used, and {len(unused)} {fate}.")
 
 
 if __name__ == "__main__":

@@ -1,14 +1,18 @@
 """One grid, however it is run, gives one table; and no stale run is ever reused."""
 
+import hashlib
 import json
 import os
 import runpy
+import shutil
 import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import numpy as np
 import psutil
 import pytest
 
@@ -20,7 +24,7 @@ from comes_nb.experiments.reports import comparison_table
 from comes_nb.experiments.runner import run_grid
 from comes_nb.experiments.store import Store, describe
 from comes_nb.experiments.summaries import summarise
-from comes_nb.experiments.trials import Run, Source
+from comes_nb.experiments.trials import Run, Source, Trial
 from comes_nb.methods import registry
 
 GRID = 'grid(["digits"], ["bce", "comes-hl", "comes-rl"], 4, settings={"epochs": 8})'
@@ -34,7 +38,9 @@ def table(results):
 
 
 def records(folder):
-    return sorted(folder.rglob("*.json"))
+    """The whole lines of a store, which may be in the middle of a write."""
+    texts = (path.read_text() for path in sorted(folder.glob("*.jsonl")))
+    return [json.loads(line) for text in texts for line in text.split("\n")[:-1]]
 
 
 def wait_for(condition):
@@ -73,10 +79,10 @@ def test_killed_then_resumed(serial, tmp_path):
             wait_for(lambda: len(records(tmp_path)) >= 2 or process.poll() is not None)
         finally:
             process.kill()
-    kept = {path: path.stat().st_mtime_ns for path in records(tmp_path)}
+    kept = records(tmp_path)
     assert 2 <= len(kept) < len(RUNS)
     assert table(run_grid(RUNS, tmp_path)) == serial
-    assert all(path.stat().st_mtime_ns == written for path, written in kept.items())
+    assert records(tmp_path)[: len(kept)] == kept and len(records(tmp_path)) == len(RUNS)
 
 
 def test_dask_with_a_worker_killed(serial, tmp_path):
@@ -213,8 +219,7 @@ def test_records_serve_without_the_data(tmp_path):
 
 def test_a_newer_record_is_refused(tmp_path):
     run_grid([ONE], tmp_path)
-    (path,) = records(tmp_path)
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    (tmp_path / "digits.jsonl").write_text(json.dumps(records(tmp_path)[0] | {"format": 3}))
     with pytest.raises(ValueError, match="upgrade"):
         run_grid([ONE], tmp_path)
 
@@ -238,19 +243,72 @@ DAMAGE = {
 )
 def test_a_damaged_record_is_trained_again(tmp_path, damage, fresh):
     first = run_grid([ONE], tmp_path)
-    (path,) = records(tmp_path)
-    path.write_text(DAMAGE[damage](json.loads(path.read_text())))
-    with pytest.warns(UserWarning, match=f"{path.name} is damaged"):
+    (tmp_path / "digits.jsonl").write_text(DAMAGE[damage](records(tmp_path)[0]))  # no line end
+    with pytest.warns(UserWarning, match="line 1 of .*digits.jsonl is damaged"):
         again = run_grid([ONE], tmp_path, fresh=fresh)
+        (found,) = Store(tmp_path).records()
     assert again.average_precision[0] == first.average_precision[0]
-    assert len(Store(tmp_path).find(describe(ONE))) == 1
+    assert found["run"] == describe(ONE)
+
+
+def made_up(fold, seed=0):
+    run = describe(replace(ONE, fold=fold, seed=seed))
+    outcome = {"status": "ok", "results": {"long": "x" * 20_000}, "finished": "2026-01-01"}
+    return {"run": run, "data_digest": "0", **outcome}
+
+
+def test_parallel_writers_lose_nothing(tmp_path):
+    def write(seed):
+        for fold in range(10):
+            Store(tmp_path).put(made_up(fold, seed))
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(write, range(8)))
+    assert len(list(Store(tmp_path).records())) == len(records(tmp_path)) == 80
+
+
+def test_git_merges_the_records_of_two_branches(tmp_path, pytestconfig):
+    def git(*words):
+        user = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
+        subprocess.run(["git", *user, *words], cwd=tmp_path, check=True, capture_output=True)
+
+    def commit(fold):
+        store.put(made_up(fold))
+        git("add", ".")
+        git("commit", "--no-verify", "-m", f"Fold {fold}")
+
+    store = Store(tmp_path / "figures/runs")
+    shutil.copy(pytestconfig.rootpath / ".gitattributes", tmp_path)
+    git("init", "-b", "ours")
+    commit(0)
+    git("branch", "theirs")
+    commit(1)
+    git("checkout", "theirs")
+    commit(2)
+    git("merge", "--no-verify", "--no-edit", "ours")
+    assert sorted(record["run"]["fold"] for record in store.records()) == [0, 1, 2]
+
+
+def test_a_file_for_each_run_still_opens_and_packs(tmp_path):
+    first = run_grid([ONE], tmp_path / "new")
+    (record,) = records(tmp_path / "new")
+    run = record["run"] | {"definition": "164b7d669830781f"}  # BCE, as format 1 has it
+    key = hashlib.sha256(json.dumps(run, sort_keys=True).encode()).hexdigest()[:14]
+    path = tmp_path / f"old/digits/bce/{key}-{record['data_digest']}.json"
+    path.parent.mkdir(parents=True)
+    parts = {name: part for name, part in record.items() if name not in ("key", "tags")}
+    path.write_text(json.dumps(parts | {"format": 1, "run": run}, indent=1))
+    store = Store(tmp_path / "old")
+    assert run_grid([ONE], store).equals(first) and not records(tmp_path / "old")
+    store.keep_only(store.records())
+    assert run_grid([ONE], store).equals(first) and not path.exists()
 
 
 def test_a_record_holds_its_cost_and_device(tmp_path):
     results = run_grid(
         [replace(ONE, measure=lambda trial: {"slept": time.sleep(0.3)})], tmp_path, device="cpu"
     )
-    assert json.loads(records(tmp_path)[0].read_text())["device"] == "cpu"
+    assert records(tmp_path)[0]["device"] == "cpu"
     assert 0 <= results.cpu_seconds[0] < results.seconds[0] - 0.2
     with pytest.raises(ValueError, match="unknown device"):
         run_grid([ONE], tmp_path, device="abacus")
@@ -260,6 +318,24 @@ def test_a_run_can_name_the_supervision(tmp_path):
     run = replace(ONE, measure=lambda trial: {"told": trial.supervision})
     results = run_grid([run, replace(run, supervision="single-positive")], tmp_path)
     assert list(results.told) == ["candidate", "single-positive"]
+
+
+@pytest.mark.parametrize(
+    "method, said, told",
+    [("auto", None, "noisy"), ("auto", "candidate", "candidate"), ("bce", None, "candidate")],
+)
+def test_an_unsaid_supervision_is_the_estimators(method, said, told):
+    data = replace(cn.load("digits"), supervision=said)
+    assert Trial(Run("digits", method, supervision="unsaid"), data).supervision == told
+
+
+def test_grouped_folds_keep_copies_together():
+    X = np.tile(np.random.default_rng(0).normal(size=(200, 20)), (2, 1))
+    data = cn.Dataset(X, (X[:, :3] > 0).astype(np.uint8))
+    for grouped in (True, False):
+        trial = Trial(Run("twice", "bce", validation=0.2, grouped=grouped), data)
+        parts = [set(rows % 200) for rows in (trial.train, trial.validation, trial.test)]
+        assert all(parts) and (sum(map(len, parts)) == 200) == grouped
 
 
 OWN_MODULE = """
@@ -344,10 +420,9 @@ def test_users_text_stays_text_in_tables(tmp_path):
 @pytest.mark.parametrize("name", ["mirflickr-5000", "YeastCC"])
 def test_the_engine_still_gives_the_recorded_results(data_folder, pytestconfig, tmp_path, name):
     """If this fails, raise the revisions of the methods that changed, and rerun their grids."""
-    paths = sorted(pytestconfig.rootpath.glob(f"figures/runs/{name}/comes-hl/*.json"))
-    for record in (json.loads(path.read_text()) for path in paths):
+    for record in Store(pytestconfig.rootpath / "figures/runs").records():
         run = Run(name, "comes-hl", settings=record["run"]["settings"])
-        if describe(run) == record["run"]:
+        if record["run"]["data"] == name and describe(run) == record["run"]:
             break
     else:
         pytest.fail("no committed record is of a plain run on fold 0")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ENGINE', 'fingerprint']
 
-# %% ../../nbs/api/experiments/fingerprint.ipynb #1b24028f
+# %% ../../nbs/api/experiments/fingerprint.ipynb #892f2d26
 import ast
 import dataclasses
 import dis
@@ -13,17 +13,16 @@ import functools
 import hashlib
 import inspect
 import linecache
-import site
 import sys
-import sysconfig
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 
-# %% ../../nbs/api/experiments/fingerprint.ipynb #30690bc3
+# %% ../../nbs/api/experiments/fingerprint.ipynb #b6973e40
 ENGINE = 1
 _ENGINE_MODULES = tuple(  # a folder stands for all in it
     f"comes_nb.{name}."
@@ -32,7 +31,7 @@ _ENGINE_MODULES = tuple(  # a folder stands for all in it
         *("fitting.task", "fitting.fitted", "methods.fitting", "experiments.trials"),
     )
 )
-_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+_INSTALLED = {"site-packages", "dist-packages"}  # of this environment, or of one that it extends
 
 
 @dataclasses.dataclass
@@ -48,7 +47,7 @@ class _Walk:
         if package == "comes_nb":
             return self.into_package and not f"{module}.".startswith(_ENGINE_MODULES)
         file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
-        library = file.startswith(_INSTALLED) or package in sys.stdlib_module_names
+        library = _INSTALLED.intersection(Path(file).parts) or package in sys.stdlib_module_names
         return package == "__main__" or package in self.home or not library
 
 # %% ../../nbs/api/experiments/fingerprint.ipynb #1deaef52

@@ -5,20 +5,19 @@
 # %% auto #0
 __all__ = ['run_grid']
 
-# %% ../../nbs/api/experiments/runner.ipynb #069350f1
+# %% ../../nbs/api/experiments/runner.ipynb #17a38b97
 import os
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from tqdm import tqdm
 
 from ..data import catalog
 from ..data.dataset import Dataset
-from .store import Store, data_digest, describe
+from .store import Record, Store, data_digest, describe, plain
 from .trials import Run, Source
 from .workers import execute_all
 from ..learners.training import choose_device
@@ -26,7 +25,7 @@ from ..loading import load
 from ..methods.registry import get_method
 from ..rows import as_features
 
-# %% ../../nbs/api/experiments/runner.ipynb #32bcf71f
+# %% ../../nbs/api/experiments/runner.ipynb #fa6ad7d5
 class _Data:
     def __init__(self, source: str | Source) -> None:
         self.source, self.reason = source, ""
@@ -36,9 +35,8 @@ class _Data:
     @cached_property
     def contents(self) -> Dataset:
         data = self.source.load() if isinstance(self.source, Source) else load(self.source)
-        return Dataset(
-            as_features(data.X), data.labels, data.truth, name=data.name, test_rows=data.test_rows
-        )
+        kept = ("labels", "truth", "name", "test_rows", "groups", "supervision", "votes")
+        return Dataset(as_features(data.X), **{name: getattr(data, name) for name in kept})
 
     def digest(self, download: bool) -> str | None:
         """Return the digest of the data, or None, setting `reason`, if it is not at hand."""
@@ -54,14 +52,14 @@ class _Data:
             self.reason = self.reason or str(error)
             return None
 
-# %% ../../nbs/api/experiments/runner.ipynb #b1cf552c
-def _recorded(store: Store, descriptions: list[dict[str, Any]], digest: str | None) -> list[Any]:
-    found = [store.find(description, digest) for description in descriptions]
+# %% ../../nbs/api/experiments/runner.ipynb #9b9c254a
+def _recorded(found: list[list[Record]], digest: str | None) -> list[Record | None]:
     every = [record for records in found for record in records]
-    latest = max(every, key=lambda record: record["finished"])["data_digest"] if every else None
-    return [next((r for r in records if r["data_digest"] == latest), None) for records in found]
+    if digest is None and every:
+        digest = max(every, key=lambda record: record["finished"])["data_digest"]
+    return [next((r for r in records if r["data_digest"] == digest), None) for records in found]
 
-# %% ../../nbs/api/experiments/runner.ipynb #8b52dda2
+# %% ../../nbs/api/experiments/runner.ipynb #8aaaa09a
 def run_grid(
     runs: Iterable[Run],
     store: Store | str | os.PathLike[str],
@@ -107,12 +105,12 @@ def run_grid(
     for i, run in enumerate(runs):
         groups.setdefault(run.data if isinstance(run.data, str) else id(run.data), []).append(i)
 
-    records: dict[int, dict[str, Any]] = {}
-    work, digests = [], {}
+    records: dict[int, Record] = {}
+    found, work, digests = store.find(descriptions), [], {}
     for members in groups.values():
-        data, wanted = _Data(runs[members[0]].data), [descriptions[i] for i in members]
-        digest = data.digest(download=fresh or not all(map(store.find, wanted)))
-        for i, record in zip(members, _recorded(store, wanted, digest), strict=True):
+        data, versions = _Data(runs[members[0]].data), [found[i] for i in members]
+        digest = data.digest(download=fresh or not all(versions))
+        for i, record in zip(members, _recorded(versions, digest), strict=True):
             if record and not fresh and (record["status"] == "ok" or digest is None):
                 records[i] = record
             elif digest is None:
@@ -125,7 +123,8 @@ def run_grid(
     for i, outcome in tqdm(
         outcomes, total=len(work), unit="run", mininterval=5, disable=not (progress and work)
     ):
-        records[i] = {"run": descriptions[i], "data_digest": digests[i], **outcome}
+        tags = plain(runs[i].tags)
+        records[i] = {"run": descriptions[i], "tags": tags, "data_digest": digests[i], **outcome}
         store.put(records[i])
 
     return pd.DataFrame(

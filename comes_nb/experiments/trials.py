@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Source', 'Run', 'Trial']
 
-# %% ../../nbs/api/experiments/trials.ipynb #20133c8c
+# %% ../../nbs/api/experiments/trials.ipynb #9e12fa9c
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,6 +18,7 @@ from ..data.dataset import Dataset
 from ..estimates import ranking_risk
 from .fingerprint import fingerprint
 from ..fitting.fitted import Fitted
+from ..fitting.folds import deal, row_groups
 from ..fitting.task import Method
 from ..labels import case_a, case_b, class_priors, single_positive, uniform_complementary
 from ..learners.training import DivergenceError
@@ -48,7 +49,7 @@ class Source:
     settings: Mapping[str, Any] = field(default_factory=dict)
     digest: Callable[[], str] | None = None
 
-# %% ../../nbs/api/experiments/trials.ipynb #0f9b1258
+# %% ../../nbs/api/experiments/trials.ipynb #8094fd14
 @dataclass(frozen=True)
 class Run:
     """One method, trained and measured on one fold of one data set.
@@ -61,9 +62,9 @@ class Run:
         The test rows are part `fold` of `folds`. With `folds=None` they are the data's own test
         rows, and `fold` only numbers the draw of labels and weights.
     labels : str
-        What training sees: "given" (as annotated), "truth", or a draw from the truth by
-        "case-a", "case-b", "unequal" (case-a with rates spread from 0 to `rate`),
-        "complementary" or "single-positive".
+        What training sees: "given" (as annotated), "votes" (each source's own), "truth", or a
+        draw from the truth by "case-a", "case-b", "unequal" (case-a with rates spread from 0 to
+        `rate`), "complementary" or "single-positive".
     rate : float, optional
         The flip rate of that draw.
     priors : str, optional
@@ -75,7 +76,7 @@ class Run:
     settings, options : dict
         Changes to the method's own.
     search : list of dict
-        Further changes to the settings, of which the best on the validation rows is kept.
+        Further changes to the settings or options, of which the best on the validation rows is kept.
     validation : float
         The share of training rows held out for that.
     select : {"weak", "clean"}
@@ -87,7 +88,13 @@ class Run:
         Columns of the results, such as {"method": "its name in the table"}. Not in the key.
     supervision : str, optional
         What the method is told that the labels are, such as "noisy". By default, what `labels`
-        names if that is "complementary" or "single-positive", and else "candidate".
+        names if that is "complementary" or "single-positive", and else "candidate". "unsaid" leaves
+        it to the data and the method, as `ComesClassifier` does.
+    decision : str, optional
+        As in `ComesClassifier`. By default the method's own, which for auto is "f1".
+    grouped : bool
+        Whether the data's groups, copies and near copies stay on one side of every split. The
+        papers' protocols deal single rows.
     """
 
     data: str | Source
@@ -108,6 +115,8 @@ class Run:
     measure: Callable[["Trial"], dict[str, Any]] | None = None
     tags: Mapping[str, Any] = field(default_factory=dict)
     supervision: str | None = None
+    decision: str | None = None
+    grouped: bool = False
 
     def __post_init__(self) -> None:
         if self.folds is not None and not 0 <= self.fold < self.folds > 1:
@@ -123,7 +132,7 @@ class Run:
         own = 1000 * self.seed + self.fold
         return {"split": self.seed, "noise": 10**6 + own, "model": own}
 
-# %% ../../nbs/api/experiments/trials.ipynb #84f7de73
+# %% ../../nbs/api/experiments/trials.ipynb #c4a065f8
 _PRIOR_MARGIN = 1e-3  # keeps a noisy prior inside (0, 1)
 
 
@@ -133,6 +142,7 @@ def _weak_labels(
     rate, q = run.rate or 0.0, truth.shape[1]
     draws: dict[str, Callable[[], np.ndarray]] = {
         "given": lambda: data.labels,
+        "votes": lambda: data.labels,
         "truth": lambda: truth,
         "case-a": lambda: case_a(truth, rate, seed=rng),
         "case-b": lambda: case_b(truth, rate, seed=rng),
@@ -147,17 +157,32 @@ def _weak_labels(
 
 def _split(run: Run, data: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     order = np.random.default_rng(run.seeds["split"]).permutation(len(data.labels))
-    if run.folds is not None:
-        test = np.array_split(order, run.folds)[run.fold]
-    elif data.test_rows is not None:
+    groups = row_groups(data.X, data.groups) if run.grouped else np.arange(len(order))
+    if run.folds is None:
+        if data.test_rows is None:
+            raise ValueError(f"{data.name} has no test rows of its own; give a number of folds")
         test = np.flatnonzero(data.test_rows)
+    elif run.grouped:
+        test = np.flatnonzero(deal(groups, run.folds, run.seeds["split"]) == run.fold)
     else:
-        raise ValueError(f"{data.name} has no test rows of its own; give a number of folds")
+        test = np.array_split(order, run.folds)[run.fold]
     rest = np.random.default_rng(run.seeds["model"]).permutation(np.setdiff1d(order, test))
-    held_out = round(run.validation * len(rest))
-    return np.sort(rest[held_out:]), np.sort(rest[:held_out]), np.sort(test)
+    first_of_group = np.sort(np.unique(groups[rest], return_index=True)[1])
+    chosen = rest[first_of_group[: round(run.validation * len(first_of_group))]]
+    held_out = np.isin(groups[rest], groups[chosen])
+    return np.sort(rest[~held_out]), np.sort(rest[held_out]), np.sort(test)
 
-# %% ../../nbs/api/experiments/trials.ipynb #77098efd
+
+def _supervision(run: Run, data: Dataset) -> str:
+    if run.supervision not in (None, "unsaid"):
+        return str(run.supervision)
+    if run.labels in ("complementary", "single-positive"):
+        return run.labels
+    if run.supervision == "unsaid" and get_method(run.method).name == "auto":
+        return data.supervision or "noisy"
+    return "candidate"
+
+# %% ../../nbs/api/experiments/trials.ipynb #b68b153b
 class Trial:
     """A run with its data: row numbers `train`, `validation` and `test`, and its `labels`.
 
@@ -170,9 +195,9 @@ class Trial:
         self.train, self.validation, self.test = _split(run, data)
         rng = np.random.default_rng(run.seeds["noise"])
         self.labels = _weak_labels(run, data, self.truth, rng)
-        self.supervision = run.supervision or (
-            run.labels if run.labels in ("complementary", "single-positive") else "candidate"
-        )
+        self.supervision = _supervision(run, data)
+        self.votes = data.votes if run.labels == "votes" else None
+        self.groups = data.groups if run.grouped else None
 
         self.priors: np.ndarray | str | None = run.priors
         if run.priors == "true":
@@ -195,9 +220,10 @@ class Trial:
 
     def _fit(self, changes: Mapping[str, Any]) -> Fitted:
         each_epoch = self.run.select == "clean" and len(self.validation)
-        checkpoint = None
+        method, checkpoint = get_method(self.run.method), None
+        options = {name: value for name, value in changes.items() if name in method.options}
+        settings = {name: value for name, value in changes.items() if name not in options}
         if isinstance(self.X, Rows):  # a folder for each definition: edited code must not resume
-            method = get_method(self.run.method)
             checkpoint = _cache_folder() / "checkpoints" / fingerprint(method.loss, method.fit)
         return fit_method(
             self.run.method,
@@ -206,12 +232,16 @@ class Trial:
             supervision=self.supervision,
             priors=self.priors,
             truth=self.checked,
-            settings={**self.run.settings, **changes},
-            options=self.run.options,
+            settings={**self.run.settings, **settings},
+            options={**self.run.options, **options},
             validation=(self.X[self.validation], self._rating) if each_epoch else None,
             seed=self.run.seeds["model"],
             device=self.device,
             checkpoint=checkpoint,
+            groups=None if self.groups is None else self.groups[self.train],
+            find_copies=self.run.priors not in ("bbe", "km1", "km2", "regrouping"),
+            votes=None if self.votes is None else self.votes.take(self.train),
+            decision=self.run.decision,
         )
 
     def fit(self) -> Fitted:
