@@ -78,10 +78,10 @@ def _problem(task: Task) -> Problem:
     own = {name: task.options[name] for name in ("ranking", "sparse_dropout")}
     return replace(problem_of(task, task.options["members"]), **own)
 
-# %% ../../nbs/api/auto/method.ipynb #e2a1d0b7
+# %% ../../nbs/api/auto/method.ipynb #f2cca5b4
 def _link(task: Task, problem: Problem, learned: list[Learned], estimate: Estimate) -> Link:
     options, rows, chances = task.options, problem.held, [one.chances for one in learned]
-    link = Link.plain(weigh(learned, problem, options["evenness"]), *estimate)
+    link = Link.plain(weigh(learned, problem), *estimate)
     if options["calibrate"]:
         one_true = options["one_true"] > 0 and task.assumption is FalseTags and task.known is None
         link = fit_link(link, task, rows, chances, estimate[0], options["ranking"], one_true)
@@ -169,7 +169,7 @@ def _about_sources(task: Task, beliefs: np.ndarray) -> dict:
         )
     return {"sources": rate_sources(task.votes, beliefs, checked), "sources_basis": basis}
 
-# %% ../../nbs/api/auto/method.ipynb #c6c5cae3
+# %% ../../nbs/api/auto/method.ipynb #f2a1affa
 def _fit_auto(task: Task) -> Fitted:
     task = replace(task, groups=task.together, find_copies=False)  # so that they are sought once
     late = late_tags(task)
@@ -205,7 +205,6 @@ AUTO = Method(
         "sparse_dropout": 0.5,
         "members": None,
         "one_true": 0.5,
-        "evenness": 0.5,
     },
     general=True,
 )

@@ -61,7 +61,7 @@ def originals(X: Features) -> np.ndarray:
     )  # unknown rows, which need have nothing in common
     return np.where(is_empty, own, np.unique(codes, return_index=True)[1][codes])
 
-# %% ../../nbs/api/fitting/folds.ipynb #71c56937
+# %% ../../nbs/api/fitting/folds.ipynb #dee3fe15
 _ROUNDS = 12  # two rows at the limit share a key in about a third of the rounds
 _LEAST_COSINE = 0.75  # a short text keeps about this much when a signature is added
 _FEW_ENTRIES = 8  # two sparse rows with fewer can be that alike by chance
@@ -102,10 +102,12 @@ def _sparse_pairs(X: sparse.csr_matrix, rng: np.random.Generator) -> list[np.nda
 
 def _dense_pairs(X: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
     (n, d), found = X.shape, []
-    typical = 2 * X[:: 1 + n // _SAMPLE_ROWS].var(axis=0).sum()
-    limit = _FARTHEST * typical * n ** (-2 / d)  # in few dimensions, any neighbour is near
-    if not limit:
+    sample = np.sort(X[:: 1 + n // _SAMPLE_ROWS], axis=0)
+    dimensions = ((np.diff(sample, axis=0) > 0).sum(axis=0) > 1).sum()  # flags are not counted
+    if not dimensions:
         return []
+    typical = 2 * sample.var(axis=0).sum()
+    limit = _FARTHEST * typical * n ** (-2 / dimensions)  # in few, any neighbour is near
     for _ in range(_ROUNDS):
         directions = rng.normal(size=(d, _DIRECTIONS)) / (_CELL * np.sqrt(limit))
         cells = np.floor(X @ directions.astype(np.float32) + rng.random(_DIRECTIONS))

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['TagScores', 'Task', 'Method']
 
-# %% ../../nbs/api/fitting/task.ipynb #f5b16131
+# %% ../../nbs/api/fitting/task.ipynb #e1540e0a
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -187,7 +187,7 @@ class Task:
         best.restore(network)
         return Fitted(network, history=history, report={"epochs": best.epoch + 1})
 
-# %% ../../nbs/api/fitting/task.ipynb #37fcd8fd
+# %% ../../nbs/api/fitting/task.ipynb #b1148573
 @dataclass(frozen=True)
 class Method:
     """A way to learn from inexact labels.
@@ -212,6 +212,8 @@ class Method:
         How its loss grows with the number of labels: 0 for a mean, 1 for a sum, 2 for pairs.
     general : bool
         Whether it reads a task's `known`, `weights`, `learner` and `decision` itself.
+    search : list of dict
+        The settings or options among which a benchmark tunes it; by default two learning rates.
 
     Examples
     --------
@@ -229,6 +231,7 @@ class Method:
     options: Mapping[str, Any] = field(default_factory=dict)
     label_power: float = 0
     general: bool = False
+    search: Sequence[Mapping[str, Any]] = ()
 
     def __post_init__(self) -> None:
         if (self.loss is None) == (self.fit is None):
