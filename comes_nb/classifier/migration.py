@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Kernel', 'read_format_1', 'upgrade']
 
-# %% ../../nbs/api/classifier/migration.ipynb #9caf03ca
+# %% ../../nbs/api/classifier/migration.ipynb #7f2f8dba
 import sys
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +14,8 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from sklearn.utils.extmath import row_norms, safe_sparse_dot
+from scipy import sparse
+from sklearn.utils.extmath import row_norms
 
 from .. import features
 from comes_nb.features.featurizer import (
@@ -33,7 +34,7 @@ from ..learners.perceptron import Network, torch_modules, without_torch
 from ..learners.saving import Arrays, read_mlp, under
 from ..rows import Matrix
 
-# %% ../../nbs/api/classifier/migration.ipynb #97000af2
+# %% ../../nbs/api/classifier/migration.ipynb #2f6d6aac
 @dataclass(eq=False)
 class Kernel(Regressor):
     """Training rows, with a coefficient for each row and label."""
@@ -44,9 +45,15 @@ class Kernel(Regressor):
     means: np.ndarray
 
     def __call__(self, X: Matrix) -> np.ndarray:
-        inner = safe_sparse_dot(X, self.rows.T, dense_output=True)
-        lengths = row_norms(X, squared=True)[:, None] + row_norms(self.rows, squared=True)
-        similarity = np.exp(-self.gamma * (lengths - 2 * inner).clip(min=0))
+        if isinstance(self.rows, np.ndarray):
+            inner = X @ self.rows.T
+        else:  # the common columns are quicker to multiply dense
+            X, common = sparse.csr_matrix(X), self.rows.getnnz(axis=0) > 0.03 * self.rows.shape[0]
+            inner = X[:, common].toarray() @ self.rows[:, common].toarray().T
+            inner += (X[:, ~common] @ self.rows[:, ~common].T).toarray()
+        distances = row_norms(X, squared=True)[:, None] - 2 * inner
+        distances += row_norms(self.rows, squared=True)
+        similarity = np.exp(-self.gamma * distances.clip(min=0))
         return (similarity.astype(float) @ self.alpha + self.means).astype(np.float32)
 
 # %% ../../nbs/api/classifier/migration.ipynb #220a31bd

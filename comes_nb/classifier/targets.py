@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Labels', 'with_gaps', 'in_order', 'per_label', 'training_set']
 
-# %% ../../nbs/api/classifier/targets.ipynb #8747f3d6
+# %% ../../nbs/api/classifier/targets.ipynb #1d6c3c96
 from collections.abc import Collection, Mapping, Sequence, Sized
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
@@ -17,6 +17,8 @@ from scipy import sparse
 
 from .._tag_lists import is_gap, tag_lists, tag_matrix, tag_names
 from ..data import _cells as cells
+from ..data._tables.identifiers import own_outputs
+from ..data._tables.long import about_raters, rater_column
 from ..data._tables.tags import positions
 from ..data.dataset import Dataset
 from ..features.inputs import Input, as_dataset, as_pandas
@@ -97,7 +99,7 @@ def _read(y: Any, what: str, names: list[str] | None = None) -> _Labels:
 def _unknown_tags(names: list[str]) -> str:
     return Caution(f"left out, as they are not among the model's labels: {cells.listing(names)}.")
 
-# %% ../../nbs/api/classifier/targets.ipynb #87193109
+# %% ../../nbs/api/classifier/targets.ipynb #4ac5b38c
 def _read_source(y: Any) -> tuple[np.ndarray, _Labels]:
     """The rows that a source was asked about, and its tags for them, with -1 for a gap."""
     y, rows = as_pandas(y), None
@@ -136,7 +138,8 @@ def _read_sources(sources: Sources) -> _Labels:
     if not (q := len(names) or max(labels.values.shape[1] for _, labels in read.values())):
         raise ValueError("no source gave any row a tag")
 
-    blocks, notes = [], []
+    blocks = []
+    notes: list[str] = []
     for source, (rows, labels) in read.items():
         notes += labels.notes
         if labels.names is not None:
@@ -192,7 +195,7 @@ def per_label(values: Any, names: list[str], what: str) -> Any:
         return values.to_numpy()
     raise _differ(what, list(given), names)
 
-# %% ../../nbs/api/classifier/targets.ipynb #d0f2f204
+# %% ../../nbs/api/classifier/targets.ipynb #b8666740
 def _label(data: Dataset, y: Any) -> None:
     values, names, are_tags, notes, data.votes = _read(y, "labels")
     n, q = values.shape
@@ -217,8 +220,22 @@ def _label(data: Dataset, y: Any) -> None:
     data.notes += notes
 
 
+def _screen(data: Dataset, grouped: bool) -> None:
+    """Do for a table from Python what `load` does for a file, now that its labels are known."""
+    if outputs := own_outputs(list(map(str, data.frame.columns)), data.label_names):
+        data.frame = data.frame.drop(columns=outputs)
+        data.notes.append(f"Predictions of the labels, so left out: {cells.listing(outputs)}.")
+    if not grouped and data.votes is None and (rater := rater_column(data.frame)[0]):
+        data.notes.append(about_raters(rater))
+
+
 def training_set(
-    X: Input, y: Labels | None, truth: Labels | None, *, pictures: bool = False
+    X: Input,
+    y: Labels | None,
+    truth: Labels | None,
+    *,
+    pictures: bool = False,
+    grouped: bool = False,
 ) -> Dataset:
     """Return the input of a fit with its labels, and its checked labels if there are any."""
     if y is None and not isinstance(X, Dataset):
@@ -234,6 +251,8 @@ def training_set(
     else:
         _label(data, y)
         data.supervision = y.supervision if isinstance(y, Dataset) else data.supervision
+    if data.frame is not None and not isinstance(X, Dataset):
+        _screen(data, grouped)
     if holds_answers(truth):
         return with_answers(data, truth)
     if truth is not None:

@@ -20,7 +20,7 @@ from ..data import _cells as cells
 from .text import NGrams
 from ..pictures.files import _SUFFIXES
 
-# %% ../../nbs/api/features/columns.ipynb #366b9c1c
+# %% ../../nbs/api/features/columns.ipynb #5769286c
 @dataclass
 class _Column:
     name: str
@@ -32,6 +32,7 @@ class _Column:
     decimal: str | None = None
     exact: bool = False  # categories are compared as written
     ngrams: NGrams | None = None
+    nearly_full: bool = False  # hardly a training cell was empty
 
     @property
     def width(self) -> int:
@@ -43,13 +44,15 @@ class _Column:
     def feature_names(self) -> list[str]:
         if self.ngrams is not None:
             return [f"{self.name}: {ngram}" for ngram in self.ngrams.feature_names]
-        return [f"{self.name}={value}" for value in self.categories] or [self.name]
+        if self.kind == "category":
+            return [f"{self.name}={value}" for value in self.categories]
+        return [self.name]
 
 
 class _LeftOut(Enum):
     IDENTIFIER = "Identifiers, kept out of the features (--text reads one as prose)"
     EMPTY = "Empty or always the same text, so left out"
-    UNCLEAR_DATE = "Warning: left out, as day and month cannot be told apart (write 2024-01-31)"
+    UNCLEAR_DATE = "left out, as day and month cannot be told apart (write 2024-01-31)"
 
 # %% ../../nbs/api/features/columns.ipynb #5fe1152b
 _DAY_AND_MONTH = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]\d{4}")
@@ -118,7 +121,7 @@ def _values(column: pd.Series, plan: _Column) -> np.ndarray:
     cells.refuse(column, np.abs(values) > _LARGEST, "is infinite or too large for a feature")
     return values
 
-# %% ../../nbs/api/features/columns.ipynb #e8abbc4b
+# %% ../../nbs/api/features/columns.ipynb #8e5ec1c7
 _MAX_CATEGORIES = 1000  # rarer values have too few rows to learn from
 
 
@@ -128,12 +131,17 @@ def _category(text: str, exact: bool) -> str:
 
 
 def _categories(column: pd.Series, exact: bool = False) -> _Column:
+    return _Column(str(column.name), "category", exact=exact)
+
+
+def _shared_values(column: pd.Series, exact: bool) -> list[str]:
+    """The commonest categories that several of the cells have."""
     codes, texts = cells.distinct(column)
     counts: Counter[str] = Counter()
     for text, count in zip(texts, np.bincount(codes, minlength=len(texts)), strict=True):
         counts[_category(text, exact)] += count
-    commonest = sorted(+counts, key=lambda value: (-counts[value], value))[:_MAX_CATEGORIES]
-    return _Column(str(column.name), "category", categories=sorted(commonest), exact=exact)
+    shared = [value for value, count in counts.items() if count > 1]
+    return sorted(sorted(shared, key=lambda value: (-counts[value], value))[:_MAX_CATEGORIES])
 
 # %% ../../nbs/api/features/columns.ipynb #7a2438ee
 _PROSE_WORDS = 2.5  # per cell: between a full name and a subject line

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['KINDS', 'Choices', 'Featurizer', 'MatrixFeaturizer', 'TableFeaturizer', 'PictureFeaturizer', 'fit_featurizer']
 
-# %% ../../nbs/api/features/featurizer.ipynb #a3f9b325
+# %% ../../nbs/api/features/featurizer.ipynb #b8cefc98
 import os
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -19,7 +19,7 @@ from ..data import _cells as cells
 from ..data._tables.identifiers import _with_text_names
 from ..data.dataset import Dataset
 from ._columns import _texts
-from ._outliers import stray_notes
+from ._outliers import magnitudes, outlier_notes, unlike_training
 from .table import TableEncoder
 from ..notes import Caution
 from ..pictures.files import Pictures
@@ -44,7 +44,7 @@ class Choices:
     device: str = "auto"
     verbose: bool = False
 
-# %% ../../nbs/api/features/featurizer.ipynb #a9b2eea6
+# %% ../../nbs/api/features/featurizer.ipynb #40fbe681
 class Featurizer:
     """Turns one kind of input into rows. Make one with `fit_featurizer`.
 
@@ -54,6 +54,8 @@ class Featurizer:
         The number of features in a row.
     encoder, embedder, backbone
         What reads a table, its texts, or pictures; None where the kind has none.
+    usual : list, optional
+        The `magnitudes` of the training rows' numbers.
     """
 
     kind: ClassVar[str]
@@ -61,6 +63,7 @@ class Featurizer:
     encoder: TableEncoder | None = None
     embedder: "Embedder | None" = None
     backbone: "Backbone | None" = None
+    usual: list[list[int]] | None = None
 
     @staticmethod
     def takes(data: Dataset) -> bool:
@@ -90,17 +93,30 @@ class Featurizer:
         """The names of the input columns that it needs, if they have names."""
         return None
 
-# %% ../../nbs/api/features/featurizer.ipynb #76b623ae
+    def _compare(self, X: Features, data: Dataset) -> Features:
+        """Return new rows, with a warning in `data` if they are unlike the training rows."""
+        if not self.usual or not isinstance(X, Matrix):
+            return X
+        if unlike := unlike_training(X, np.array(self.usual)).tolist():
+            names = self.encoder.feature_names if self.encoder else self.columns
+            listed = cells.listing([names[j] if names else j for j in unlike])
+            note = (
+                f"far larger or smaller than in training, as if in another unit: column {listed}."
+            )
+            data.notes.append(Caution(note))
+        return X
+
+# %% ../../nbs/api/features/featurizer.ipynb #a6206c86
 def _by_index(X: Matrix, start: int, width: int) -> tuple[sparse.csr_matrix, list[str]]:
     """`X` with its first column moved to `start`, cut or padded to `width`."""
     entries = sparse.coo_matrix(X)
     column = entries.col + start
     known = (column >= 0) & (column < width)
     moved = entries.data[known], (entries.row[known], column[known])
-    notes: list[str] = [
-        Caution(f"{(~known).sum()} values of features unknown to the model are ignored.")
-    ]
-    return sparse.csr_matrix(moved, (X.shape[0], width)), notes * (not known.all())
+    notes: list[str] = []
+    if unknown := (~known).sum():
+        notes.append(Caution(f"{unknown} values of features unknown to the model are ignored."))
+    return sparse.csr_matrix(moved, (X.shape[0], width)), notes
 
 
 def _of_width(X: ArrayLike | Features, width: int, from_file: bool = False) -> Features:
@@ -117,7 +133,7 @@ def _of_width(X: ArrayLike | Features, width: int, from_file: bool = False) -> F
 def _is_named(frame: pd.DataFrame) -> bool:
     return list(map(str, frame.columns)) != [str(j) for j in range(frame.shape[1])]
 
-# %% ../../nbs/api/features/featurizer.ipynb #dc5c4a5b
+# %% ../../nbs/api/features/featurizer.ipynb #6e189f41
 @dataclass
 class MatrixFeaturizer(Featurizer):
     """For numbers: `names` are their columns' names, or `start` their first libsvm index."""
@@ -127,6 +143,7 @@ class MatrixFeaturizer(Featurizer):
     names: list[str] | None = None
     start: int | None = None
     from_file: bool = False
+    usual: list[list[int]] | None = None
 
     @staticmethod
     def takes(data: Dataset) -> bool:
@@ -136,13 +153,15 @@ class MatrixFeaturizer(Featurizer):
     @classmethod
     def fit(cls, data: Dataset, choices: Choices) -> tuple[Self, Features]:
         """Note the columns' names."""
-        X, names = as_features(data.X), data.feature_names
+        X, names, usual = as_features(data.X), data.feature_names, None
         if isinstance(X, Matrix):
-            data.notes += stray_notes(X, data)
+            data.notes += outlier_notes(X, data)
+            usual = magnitudes(X)
         if isinstance(names, range):
-            return cls(X.shape[1], None, names.start, True), X
-        named = names is not None and len(names) == X.shape[1]
-        return cls(X.shape[1], list(names or []) if named else None, None, bool(data.files)), X
+            return cls(X.shape[1], None, names.start, True, usual), X
+        if names is not None and len(names) != X.shape[1]:
+            names = None
+        return cls(X.shape[1], names and list(names), None, bool(data.files), usual), X
 
     def _plain(self, data: Dataset) -> tuple[Matrix, list[str] | range | None]:
         """The input's numbers, and their names."""
@@ -170,7 +189,7 @@ class MatrixFeaturizer(Featurizer):
             data.notes += notes
         elif self.names is not None and isinstance(names, list) and names != self.names:
             X = X[:, pd.Index(names).get_indexer(cells.find(self.names, names))]
-        return _of_width(X, self.width, bool(data.files))
+        return self._compare(_of_width(X, self.width, bool(data.files)), data)
 
     @property
     def columns(self) -> list[str] | None:
@@ -197,7 +216,7 @@ def _table_for(encoder: TableEncoder, data: Dataset) -> pd.DataFrame | None:
         return pd.concat([frame, data.ids[others].set_axis(frame.index)], axis=1)
     return frame
 
-# %% ../../nbs/api/features/featurizer.ipynb #4f8749ea
+# %% ../../nbs/api/features/featurizer.ipynb #0f4ca8c6
 @dataclass
 class TableFeaturizer(Featurizer):
     """For columns of numbers, categories, dates and prose."""
@@ -206,6 +225,7 @@ class TableFeaturizer(Featurizer):
     width: int
     encoder: TableEncoder = None  # type: ignore[assignment]
     embedder: "Embedder | None" = None
+    usual: list[list[int]] | None = None
 
     @staticmethod
     def takes(data: Dataset) -> bool:
@@ -222,8 +242,8 @@ class TableFeaturizer(Featurizer):
                 data.encoder.transform(data.frame),
                 data.encoder.feature_names,
             )
-        data.notes += data.encoder.notes + stray_notes(data.X, data)
-        featurizer = cls(0, data.encoder)
+        data.notes += data.encoder.notes + outlier_notes(data.X, data)
+        featurizer = cls(0, data.encoder, usual=magnitudes(data.X, data.encoder.is_number))
         if choices.embed is not None and data.encoder.text_columns:
             from comes_nb.features.embedding import Embedder
 
@@ -251,16 +271,17 @@ class TableFeaturizer(Featurizer):
         if (frame := _table_for(self.encoder, data)) is not None:
             X, notes = self.encoder._encode(frame)
             data.notes += notes
+            self._compare(X, data)
             return _of_width(self._with_embeddings(X, frame, choices), self.width)
         if data.X.shape[1] != self.width and self.width != len(self.columns):
             needed = cells.listing(self.columns)
             raise ValueError(f"the model reads the columns {needed} by name; pass a table or dicts")
-        return _of_width(data.X, self.width)
+        return self._compare(_of_width(data.X, self.width), data)
 
     def facts(self) -> dict[str, Any]:
         """Return the encoder's plans and the embedder's name."""
         embedder = self.embedder and asdict(self.embedder)
-        return {"width": self.width, "encoder": self.encoder.to_dict(), "embedder": embedder}
+        return vars(self) | {"encoder": self.encoder.to_dict(), "embedder": embedder}
 
     @classmethod
     def from_facts(cls, facts: dict[str, Any], backbone: "Backbone | None") -> Self:
@@ -270,7 +291,9 @@ class TableFeaturizer(Featurizer):
             from comes_nb.features.embedding import Embedder
 
             embedder = Embedder(**facts["embedder"])
-        return cls(facts["width"], TableEncoder.from_dict(facts["encoder"]), embedder)
+        return cls(
+            **facts | {"encoder": TableEncoder.from_dict(facts["encoder"]), "embedder": embedder}
+        )
 
     @property
     def columns(self) -> list[str]:

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['TableEncoder']
 
-# %% ../../nbs/api/features/table.ipynb #fb6020da
+# %% ../../nbs/api/features/table.ipynb #592224c9
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from typing import Any, Self
@@ -15,7 +16,7 @@ import pandas as pd
 from scipy import sparse
 
 from ..data import _cells as cells
-from ..data._tables.identifiers import _is_identifier, _named_like_id, _with_text_names
+from ..data._tables.identifiers import _named_like_id, _with_text_names, identifiers
 from ..data.dataset import _check_limit
 from comes_nb.features._columns import (
     _LARGEST,
@@ -25,10 +26,14 @@ from comes_nb.features._columns import (
     _LeftOut,
     _name_pictures,
     _plan,
+    _shared_values,
     _texts,
     _values,
 )
+from .scaling import middle
 from .text import MAX_NGRAMS, NGrams
+from ..notes import Caution
+from ..rows import originals
 
 # %% ../../nbs/api/features/table.ipynb #3c06cd6d
 def _plain(frame: pd.DataFrame) -> set[str]:
@@ -36,14 +41,15 @@ def _plain(frame: pd.DataFrame) -> set[str]:
     dtypes = frame.dtypes.items()
     return {name for name, dtype in dtypes if isinstance(dtype, np.dtype) and dtype.kind in "biuf"}
 
-# %% ../../nbs/api/features/table.ipynb #5f32ba79
+# %% ../../nbs/api/features/table.ipynb #d925c8a6
 def _decide(
     frame: pd.DataFrame, categorical: Collection[str], keep: Collection[str], text: Collection[str]
 ) -> dict[str, _Column | _LeftOut]:
     decided: dict[str, _Column | _LeftOut] = {}
     plain = _plain(frame) - {*text, *categorical}
-    for i, name in enumerate(frame.columns):
-        if i and name in plain and not _named_like_id(name):
+    ids = set(identifiers(frame)) - set(keep)
+    for name in frame.columns:
+        if name in plain and name not in ids and not _named_like_id(name):
             decided[name] = _Column(name, "number")
             continue
         column = frame[name]
@@ -53,7 +59,7 @@ def _decide(
             decided[name] = _categories(column, exact=True)
         elif name in categorical:
             decided[name] = _categories(column)
-        elif name not in keep and _is_identifier(column, i == 0):
+        elif name in ids:
             plan = _plan(column) if cells.words(name)[-1:] == ["name"] else None
             is_prose = isinstance(plan, _Column) and plan.kind == "text"
             decided[name] = _Column(name, "text") if is_prose else _LeftOut.IDENTIFIER
@@ -66,36 +72,61 @@ def _decide(
     return decided | {name: _LeftOut.EMPTY for name in doubtful if frame[name].isna().all()}
 
 
-def _short_texts(frame: pd.DataFrame, identifiers: list[str]) -> list[str]:
-    texts = {name: _texts(frame[name]) for name in identifiers if not _named_like_id(name)}
+def _short_texts(frame: pd.DataFrame, ids: list[str]) -> list[str]:
+    texts = {name: _texts(frame[name]) for name in ids if not _named_like_id(name)}
     return [n for n, t in texts.items() if any(" " in x for x in t) and not _name_pictures(t)]
 
-# %% ../../nbs/api/features/table.ipynb #83f03b5b
+# %% ../../nbs/api/features/table.ipynb #0f1c2916
 _MEDIAN_ROWS = 20_000  # of a column without gaps: its median then errs by 1% of a deviation
+_COMPARED = 32  # columns; enough to tell rows apart
+_FEW_GAPS = 0.05  # of a column's cells, for it to count as nearly full
+
+
+def _originals(frame: pd.DataFrame, plans: list[_Column]) -> np.ndarray:
+    """For each row, the first that has the same features."""
+    columns = []
+    for plan in plans[:: len(plans) // _COMPARED + 1]:
+        column = frame[plan.name]
+        is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+        columns.append(column.to_numpy() if is_plain else cells.distinct(column)[0] + 1)
+    return originals(np.nan_to_num(np.column_stack(columns)))
+
+
+def _blank_share(column: pd.Series) -> float:
+    codes, texts = cells.distinct(column)
+    return np.array([not text.strip() for text in texts])[codes].mean()
 
 
 def _learn(frame: pd.DataFrame, plans: list[_Column]) -> list[str]:
     """Complete the plans, and return the columns that have gaps."""
     gaps, prose = [], sum(plan.kind == "text" for plan in plans)
+    rows, some = _originals(frame, plans), slice(None, None, len(frame) // _MEDIAN_ROWS + 1)
     plain = _plain(frame) & {plan.name for plan in plans if plan.kind == "number"}
     whole = frame.columns[frame.columns.isin(plain) & ~frame.isna().to_numpy().any(axis=0)]
-    sample = frame[whole].iloc[:: len(frame) // _MEDIAN_ROWS + 1].to_numpy(float)
-    medians = dict(zip(whole, np.median(sample, axis=0).tolist(), strict=True))
+    samples = dict(zip(whole, frame[whole].iloc[some].to_numpy(float).T, strict=True))
     for plan in plans:
-        if plan.name in medians:
-            plan.fill = medians[plan.name]
-        elif plan.kind == "text":
-            plan.ngrams = NGrams.fit(_texts(frame[plan.name]), MAX_NGRAMS // prose)
-        elif plan.kind != "category":
-            values = _values(frame[plan.name], plan)
-            known = values[~np.isnan(values)]
-            if plan.kind == "flag" and known.all():  # crosses: a blank is a no
+        if plan.name in samples:
+            plan.fill, plan.nearly_full = middle(samples[plan.name], rows[some]), True
+            continue
+        column = frame[plan.name]
+        if plan.kind == "text":
+            plan.ngrams = NGrams.fit(_texts(column), MAX_NGRAMS // prose)
+            plan.nearly_full = bool(_blank_share(column) < _FEW_GAPS)
+        elif plan.kind == "category":
+            plan.categories = _shared_values(column[rows == np.arange(len(rows))], plan.exact)
+            plan.nearly_full = bool(_blank_share(column) < _FEW_GAPS)
+        else:
+            values = _values(column, plan)
+            known = ~np.isnan(values)
+            if plan.kind == "flag" and values[known].all():  # crosses: a blank is a no
                 continue
-            plan.fill = float(np.median(known))
-            gaps += [f"{plan.name} ({len(values) - len(known)})"] * (len(known) < len(values))
+            plan.fill = middle(values[known], rows[known])
+            plan.nearly_full = bool(known.mean() > 1 - _FEW_GAPS)
+            if not known.all():
+                gaps.append(f"{plan.name} ({(~known).sum()})")
     return gaps
 
-# %% ../../nbs/api/features/table.ipynb #24176cab
+# %% ../../nbs/api/features/table.ipynb #62f50807
 _KINDS = {
     "number": "Numbers",
     "flag": "Yes/no, as 1 and 0",
@@ -105,28 +136,40 @@ _KINDS = {
 }
 
 
+_UNSEEN = "categories not seen in training, or only once"
+_UNKNOWN_TEXT = "texts that share nothing with the training texts"
+_EMPTIED = "empty in every row, though nearly full in training"
+_CAUTIONS = (_LeftOut.UNCLEAR_DATE.value, _UNSEEN, _UNKNOWN_TEXT, _EMPTIED)
+
+
 def _sentences(lists: dict[str, list[str]]) -> list[str]:
-    return [f"{title}: {cells.listing(names)}." for title, names in lists.items() if names]
+    notes = []
+    for title in filter(lists.get, lists):
+        note = f"{title}: {cells.listing(lists[title])}."
+        notes.append(Caution(note) if title in _CAUTIONS else note)
+    return notes
 
 
 def _described(plan: _Column) -> str:
     detail = plan.width if plan.kind in ("category", "text") else plan.unit
     return f"{plan.name} ({detail})" if detail else plan.name
 
-# %% ../../nbs/api/features/table.ipynb #13159230
+# %% ../../nbs/api/features/table.ipynb #6c1c2ebd
 _MADE_UP = {
     "number": "Missing values take the training median",
     "date": "Missing values take the training median",
-    "category": "Warning: categories not seen in training",
-    "text": "Warning: texts that share nothing with the training texts",
+    "category": _UNSEEN,
+    "text": _UNKNOWN_TEXT,
 }
+_FEW_ROWS = 5  # fewer may all have a gap by chance
 
 
 def _block(column: pd.Series, plan: _Column) -> tuple[np.ndarray | sparse.csr_matrix, np.ndarray]:
     if plan.ngrams is not None:
         codes, texts = cells.distinct(column)
-        X = plan.ngrams.transform(texts)[codes]
-        return X, (X.getnnz(axis=1) == 0) & np.array([bool(t.strip()) for t in texts])[codes]
+        X = plan.ngrams.transform(texts)
+        blind = (X.getnnz(axis=1) == 0) & [bool(text.strip()) for text in texts]
+        return X[codes], blind[codes]
     if plan.kind == "category":
         codes, texts = cells.distinct(column)
         position = {value: j for j, value in enumerate(plan.categories)}
@@ -137,6 +180,10 @@ def _block(column: pd.Series, plan: _Column) -> tuple[np.ndarray | sparse.csr_ma
     values = _values(column, plan)
     missing = np.isnan(values)
     return (np.where(missing, plan.fill, values) if missing.any() else values)[:, None], missing
+
+
+def _is_empty(column: pd.Series, plan: _Column, blind: np.ndarray) -> bool:
+    return _blank_share(column) == 1 if plan.kind in ("text", "category") else bool(blind.all())
 
 # %% ../../nbs/api/features/table.ipynb #913af23f
 _CELLS = 2**20  # copied at once, so that the work stays in cache
@@ -159,7 +206,7 @@ def _copy_plain(frame: pd.DataFrame, places: dict[str, int], X: np.ndarray) -> s
         fine &= (values.min(axis=0) >= -_LARGEST) & (values.max(axis=0) <= _LARGEST)
     return set(numbers.columns[fine])
 
-# %% ../../nbs/api/features/table.ipynb #87468bdf
+# %% ../../nbs/api/features/table.ipynb #8c171622
 @dataclass(repr=False)
 class TableEncoder:
     """Turns the columns of a table into a matrix of features. Make one with `fit`.
@@ -175,9 +222,9 @@ class TableEncoder:
 
     Examples
     --------
-    >>> encoder = TableEncoder.fit(pd.DataFrame({"size": [1, 3], "city": ["Oslo", "Rome"]}))
+    >>> encoder = TableEncoder.fit(pd.DataFrame({"size": [3, 5, 2, 8], "city": ["Oslo", "Rome"] * 2}))
     >>> encoder.transform(pd.DataFrame({"City": ["rome"], "size": [None]})).tolist()
-    [[2.0, 0.0, 1.0]]
+    [[4.0, 0.0, 1.0]]
     """
 
     _plans: list[_Column]
@@ -201,6 +248,12 @@ class TableEncoder:
     def feature_names(self) -> list[str]:
         """The name of each output column; `city=paris` for a category's."""
         return [name for plan in self._plans for name in plan.feature_names]
+
+    @property
+    def is_number(self) -> np.ndarray:
+        """Which output columns hold a column of numbers."""
+        plans = self._plans
+        return np.repeat([plan.kind == "number" for plan in plans], [plan.width for plan in plans])
 
     @property
     def width(self) -> int:
@@ -234,10 +287,10 @@ class TableEncoder:
         decided = _decide(frame, categorical, set(keep), named)
         plans = [plan for plan in decided.values() if isinstance(plan, _Column)]
         left_out = {why.value: [n for n in decided if decided[n] is why] for why in _LeftOut}
-        identifiers = left_out[_LeftOut.IDENTIFIER.value]
-        if not plans and (short := _short_texts(frame, identifiers)):
+        ids = left_out[_LeftOut.IDENTIFIER.value]
+        if not plans and (short := _short_texts(frame, ids)):
             return cls.fit(frame, text=short)
-        gaps = _learn(frame, plans)
+        gaps = _learn(frame, plans) if plans else []
         if not (width := sum(plan.width for plan in plans)):
             raise ValueError(
                 f"no column can serve as a feature ({cells.listing(frame) or 'labels'}); "
@@ -247,9 +300,7 @@ class TableEncoder:
         notes = _sentences({**kinds, "Missing values take the median": gaps, **left_out})
         wide = width > max(200, 10 * len(plans))  # so mostly zero
         is_sparse = wide or all(isinstance(dtype, pd.SparseDtype) for dtype in frame.dtypes)
-        return cls(
-            plans, list(frame.columns), is_sparse, identifiers, notes, frame.attrs.get("decimal")
-        )
+        return cls(plans, list(frame.columns), is_sparse, ids, notes, frame.attrs.get("decimal"))
 
     def transform(self, frame: pd.DataFrame) -> np.ndarray | sparse.csr_matrix:
         """Return the features of a table: an array, or a CSR matrix if they are wide.
@@ -269,7 +320,7 @@ class TableEncoder:
         layout = list(zip(self._plans, names, starts, strict=True))
         numbers = {name: at for plan, name, at in layout if plan.kind == "number" and name in plain}
         done = _copy_plain(frame, numbers, X)
-        made_up: dict[str, list[str]] = {title: [] for title in _MADE_UP.values()}
+        made_up: dict[str, list[str]] = defaultdict(list)
         for plan, name, at in (entry for entry in layout if entry[1] not in done):
             block, blind = _block(frame[name], plan)
             if self._is_sparse:
@@ -278,9 +329,13 @@ class TableEncoder:
                 X[:, at : at + plan.width] = (
                     block if isinstance(block, np.ndarray) else block.toarray()
                 )
-            if plan.kind in _MADE_UP and blind.any():
+            if plan.nearly_full and len(frame) >= _FEW_ROWS and _is_empty(frame[name], plan, blind):
+                made_up[_EMPTIED].append(name)
+            elif plan.kind in _MADE_UP and blind.any():
                 made_up[_MADE_UP[plan.kind]].append(f"{name} ({blind.sum()})")
-        return (sparse.hstack(blocks, format="csr") if blocks else X), _sentences(made_up)
+        if len(blocks) > 1:
+            return sparse.hstack(blocks, format="csr"), _sentences(made_up)
+        return (blocks[0] if blocks else X), _sentences(made_up)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the decisions as plain JSON values."""

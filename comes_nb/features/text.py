@@ -5,18 +5,24 @@
 # %% auto #0
 __all__ = ['MAX_NGRAMS', 'NGrams']
 
-# %% ../../nbs/api/features/text.ipynb #3694e68f
+# %% ../../nbs/api/features/text.ipynb #09f13296
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.preprocessing import normalize
+from sklearn.utils.sparsefuncs_fast import inplace_csr_row_normalize_l2
 
-# %% ../../nbs/api/features/text.ipynb #972b4e71
+from ..rows import are_stock_rows
+
+# %% ../../nbs/api/features/text.ipynb #8675b64f
 _WORD = r"[^\s!-/:-@\[-`{-~¡-¿।॥،؛؟\u2000-\u206f\u3000-\u303f]+"
 _RECIPES: dict[str, dict[str, Any]] = {
     "words": {"ngram_range": (1, 2), "token_pattern": _WORD},
@@ -27,31 +33,47 @@ _LONGEST = 20_000  # characters read of a text, about seven pages; bounds a row'
 
 
 def _fold(text: str) -> str:
+    if text.isascii():
+        return text[:_LONGEST].lower()
     return unicodedata.normalize("NFKC", text[:_LONGEST]).casefold().translate(_TYPED)
 
 
 def _counter(kind: str, vocabulary: list[str] | None = None) -> CountVectorizer:
     return CountVectorizer(
-        preprocessor=_fold, vocabulary=vocabulary, dtype=np.float32, **_RECIPES[kind]
+        lowercase=False, vocabulary=vocabulary, dtype=np.float32, **_RECIPES[kind]
     )
 
-# %% ../../nbs/api/features/text.ipynb #a91d213c
+# %% ../../nbs/api/features/text.ipynb #7a6b872b
+_FEW_TEXTS = 10  # among fewer, too few words recur for that to pay
+
+
+def _counts(counter: CountVectorizer, texts: list[str]) -> sparse.csr_matrix:
+    """How often each n-gram occurs in each folded text. A new counter learns them all."""
+    count = counter.fit_transform if counter.vocabulary is None else counter.transform
+    if counter.analyzer == "word" or len(texts) < _FEW_TEXTS:
+        return count(texts)
+    split = [text.split() for text in texts]
+    codes, words = pd.factorize(np.array([*chain.from_iterable(split), ""], object))
+    starts = np.cumsum([0, *map(len, split)])
+    entries = np.ones(starts[-1], np.float32), codes[:-1], starts
+    return (sparse.csr_matrix(entries, (len(texts), len(words))) @ count(words)).sorted_indices()
+
+# %% ../../nbs/api/features/text.ipynb #c2ef92fa
 MAX_NGRAMS = 20_000  # of each kind
 _SAMPLE = 10_000_000  # characters from which the vocabulary is chosen
-_FEW = 50  # texts; among fewer, even a telling word may occur only once
 
 
-def _vocabulary(kind: str, texts: Sequence[str], most: int) -> tuple[list[str], list[int]]:
+def _vocabulary(kind: str, texts: list[str], most: int) -> tuple[list[str], list[int]]:
     """The commonest n-grams, and the number of texts that hold each."""
     counter = _counter(kind)
     if not any(map(counter.build_analyzer(), texts)):
         return [], []
-    holders = counter.fit_transform(texts).getnnz(axis=0)
+    holders = _counts(counter, texts).getnnz(axis=0)
     kept = np.argsort(-holders, kind="stable")[:most]
-    kept = np.sort(kept[holders[kept] >= (1 if len(texts) < _FEW else 2)])
+    kept = np.sort(kept[holders[kept] > 1])
     return counter.get_feature_names_out()[kept].tolist(), holders[kept].tolist()
 
-# %% ../../nbs/api/features/text.ipynb #1b8321c0
+# %% ../../nbs/api/features/text.ipynb #908b09d0
 @dataclass(repr=False)
 class NGrams:
     """Turns texts into unit-length rows of tf-idf weights. Make one with `fit`.
@@ -67,9 +89,9 @@ class NGrams:
 
     Examples
     --------
-    >>> ngrams = NGrams.fit(["card lost", "card stolen"])
+    >>> ngrams = NGrams.fit(["my card is lost", "Ada's card is stolen"])
     >>> ngrams.vocabulary["words"]
-    ['card', 'card lost', 'card stolen', 'lost', 'stolen']
+    ['card', 'card is', 'is']
     >>> ngrams.transform(["lost my card"]).shape == (1, ngrams.width)
     True
     """
@@ -80,9 +102,15 @@ class NGrams:
 
     @classmethod
     def fit(cls, texts: Sequence[str], most: int = MAX_NGRAMS) -> Self:
-        """Choose at most `most` n-grams of each kind. Copies of a text count once."""
+        """Choose at most `most` n-grams of each kind.
+
+        Copies of a text count once, unless the texts are a few stock phrases, all repeated.
+        """
         distinct = sorted(set(texts))
         sample = distinct[:: sum(min(len(text), _LONGEST) for text in distinct) // _SAMPLE + 1]
+        if 2 * len(distinct) < len(texts) and are_stock_rows(len(distinct), len(texts)):
+            sample += [text for text, count in Counter(texts).items() if count > 1]
+        sample = [_fold(text) for text in sample]
         found = {kind: _vocabulary(kind, sample, most) for kind in _RECIPES}
         vocabulary = {kind: ngrams for kind, (ngrams, _) in found.items()}
         holders = {kind: counts for kind, (_, counts) in found.items()}
@@ -98,15 +126,28 @@ class NGrams:
         """Each word as it is, and each run of characters in brackets."""
         return self.vocabulary["words"] + [f"[{run}]" for run in self.vocabulary["characters"]]
 
-    def _weights(self, kind: str, texts: Sequence[str]) -> sparse.csr_matrix:
-        if not self.vocabulary[kind]:
-            return sparse.csr_matrix((len(texts), 0), dtype=np.float32)
-        X = _counter(kind, self.vocabulary[kind]).transform(texts)
-        rarity = 1 + np.log((1 + self.counted) / (1 + np.array(self.holders[kind])))
-        X.data = ((1 + np.log(X.data)) * rarity[X.indices]).astype(np.float32)
-        return normalize(X, copy=False)
+    @cached_property
+    def _readers(self) -> list[tuple[CountVectorizer, np.ndarray]]:
+        """For each kind that has n-grams, their counter and their rarities."""
+        readers = []
+        for kind in filter(self.vocabulary.get, _RECIPES):
+            rarity = 1 + np.log((1 + self.counted) / (1 + np.array(self.holders[kind])))
+            readers.append((_counter(kind, self.vocabulary[kind]), rarity))
+        return readers
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_readers"}
 
     def transform(self, texts: Sequence[str]) -> sparse.csr_matrix:
         """Return one row for each text; a text with no known n-gram gets zeros."""
-        X = sparse.hstack([self._weights(kind, texts) for kind in _RECIPES], format="csr")
-        return normalize(X, copy=False) if self.width else X
+        if not self.width:
+            return sparse.csr_matrix((len(texts), 0), dtype=np.float32)
+        folded, blocks = [_fold(text) for text in texts], []
+        for counter, rarity in self._readers:
+            X = _counts(counter, folded)
+            X.data = ((1 + np.log(X.data)) * rarity[X.indices]).astype(np.float32)
+            inplace_csr_row_normalize_l2(X)
+            blocks.append(X)
+        X = sparse.hstack(blocks, format="csr")
+        inplace_csr_row_normalize_l2(X)
+        return X

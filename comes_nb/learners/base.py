@@ -18,7 +18,7 @@ from .settings import Settings
 from ..noise.independent import TwoSided
 from ..rows import Features, Matrix, Rows
 
-# %% ../../nbs/api/learners/base.ipynb #04ad8aec
+# %% ../../nbs/api/learners/base.ipynb #4cf3ce42
 @dataclass
 class Problem:
     """Tags to predict.
@@ -52,6 +52,16 @@ class Problem:
     device: str = "auto"
     progress: bool = False
     checkpoint: str | os.PathLike[str] | None = None
+
+    def __post_init__(self) -> None:
+        # What is learned from one row's tag is that row, so a tag that stands alone is levelled.
+        tagged = (self.tags > 0.5).sum(axis=0)
+        asked = len(self.tags) if self.known is None else self.known.sum(axis=0)
+        if (alone := np.minimum(tagged, asked - tagged) == 1).any():
+            self.tags = self.tags.copy()
+            self.tags[:, alone] = tagged[alone] > 1
+            if self.known is not None:
+                self.tags *= self.known
 
     @property
     def held(self) -> np.ndarray:

@@ -5,23 +5,22 @@
 # %% auto #0
 __all__ = ['LEARNERS', 'Choice', 'affordable_learners', 'chosen_learners', 'weigh']
 
-# %% ../../nbs/api/learners/choice.ipynb #b479a3fb
+# %% ../../nbs/api/learners/choice.ipynb #bd5531d9
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import sparse
 from scipy.optimize import nnls
 from sklearn.base import BaseEstimator
 
 from .base import Learned, Learner, Problem
 from .foreign import fit_foreign
-from .kernel import MOST_KERNEL_ROWS, fit_kernel
+from .kernel import fit_kernel
 from .trees import MOST_TREE_ROWS, fit_trees
 from ..rows import Rows
 
-# %% ../../nbs/api/learners/choice.ipynb #234392c9
+# %% ../../nbs/api/learners/choice.ipynb #92053f5e
 def _fit_network(problem: Problem, make: Callable[[int, int], Any] | None = None) -> Learned:
     from comes_nb.learners.network import fit_network  # so that only a network imports PyTorch
 
@@ -34,7 +33,20 @@ Choice: TypeAlias = str | BaseEstimator | Callable[[int, int], Any] | None
 _MOST_VALUES = 50_000_000  # in the ridge models' targets or weights: 200 MB
 _TREE_COLUMNS, _TREE_LABELS = 2500, 64  # a split's cost grows with both, a leaf's size with labels
 _TREE_VALUES = 300_000  # in the sparse rows that a tree sees; ten times as many take minutes
-_NETWORK_COLUMNS = 8000  # wider, as text is, it costs ten times the kernel and adds nothing to it
+_TREE_WORDS = 25  # in a sparse row; with more, trees cost twenty times ridge and add nothing to it
+_NETWORK_COLUMNS = 8000  # wider, as text is, it costs ten times the ridge model and adds nothing,
+_NETWORK_ROWS = 6000  # unless there are more rows than this
+
+
+def _suits_trees(problem: Problem) -> bool:
+    X, (n, d) = problem.matrix, problem.X.shape
+    if d > _TREE_COLUMNS or problem.tags.shape[1] > _TREE_LABELS:
+        return False
+    if isinstance(X, np.ndarray):
+        return True
+    filled = X.getnnz(axis=0)
+    is_prose = filled[filled < n / 2].sum() > _TREE_WORDS * n
+    return not is_prose and X.size * min(1, MOST_TREE_ROWS / n) <= _TREE_VALUES
 
 
 def affordable_learners(problem: Problem) -> list[str]:
@@ -42,11 +54,11 @@ def affordable_learners(problem: Problem) -> list[str]:
     if isinstance(problem.X, Rows):
         return ["mlp"]
     (n, d), q = problem.X.shape, problem.tags.shape[1]
-    stored = problem.matrix.size * min(1, MOST_TREE_ROWS / n) if sparse.issparse(problem.X) else 0
+    ridge_fits = q * max(n, d) <= _MOST_VALUES
     fits = {
-        "kernel": q * (n if n <= MOST_KERNEL_ROWS else max(n, d)) <= _MOST_VALUES,
-        "trees": d <= _TREE_COLUMNS and q <= _TREE_LABELS and stored <= _TREE_VALUES,
-        "mlp": d <= _NETWORK_COLUMNS or n > MOST_KERNEL_ROWS or n * q > _MOST_VALUES,
+        "kernel": ridge_fits,
+        "trees": _suits_trees(problem),
+        "mlp": d <= _NETWORK_COLUMNS or n > _NETWORK_ROWS or not ridge_fits,
     }
     return [name for name in LEARNERS if fits.get(name, True)]
 
