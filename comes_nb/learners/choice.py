@@ -78,9 +78,9 @@ def chosen_learners(choice: Choice, problem: Problem) -> dict[str, Learner]:
         f"or a function (inputs, outputs) that returns a torch module; got {choice!r}"
     )
 
-# %% ../../nbs/api/learners/choice.ipynb #926f54fa
-def weigh(learned: list[Learned], problem: Problem, evenness: float = 0.0) -> np.ndarray:
-    """Return a weight for each learner. An `evenness` of 1 makes them all equal."""
+# %% ../../nbs/api/learners/choice.ipynb #c899cc69
+def weigh(learned: list[Learned], problem: Problem) -> np.ndarray:
+    """Return a weight for each learner."""
     held, count = problem.held, len(learned)
     say = np.sqrt(problem.weights[held, None], dtype=np.float32)
     say = say if problem.known is None else say * problem.known[held]
@@ -88,4 +88,4 @@ def weigh(learned: list[Learned], problem: Problem, evenness: float = 0.0) -> np
     products = (errors @ errors.T).astype(float)
     root = np.linalg.cholesky(products / (products.max() or 1) + 1e-6 * np.eye(count))
     best = nnls(root.T, np.linalg.solve(root, np.ones(count)))[0]
-    return (1 - evenness) * best / best.sum() + evenness / count
+    return best / best.sum()

@@ -38,8 +38,8 @@ def _variances(X: Matrix, deviations: np.ndarray, weights: np.ndarray) -> np.nda
     evidence += evidence.mean(axis=1, keepdims=True)
     return evidence * (energy.sum(axis=0) / ((evidence * energy).sum(axis=0) + _TINY))
 
-# %% ../../nbs/api/learners/linear.ipynb #4aabfd7b
-_STEPS = 14  # more change the predictions by far less than the noise in any tags
+# %% ../../nbs/api/learners/linear.ipynb #a9ece26f
+_STEPS, _PER_DOUBLING = 14, 2  # for 4,000 rows or fewer; more change far less than tags' noise
 
 
 def _solve(
@@ -49,6 +49,7 @@ def _solve(
 
     `weights` has one column, or one for each label.
     """
+    steps = _STEPS + _PER_DOUBLING * (len(tags) // 4000).bit_length()
     root, total = np.sqrt(weights), weights.sum(axis=0) + _TINY
 
     def mean(values: np.ndarray) -> np.ndarray:
@@ -57,9 +58,9 @@ def _solve(
     variances = _variances(X, tags - mean(tags), weights)
     residual = root * (tags - mean(tags))
     length = np.linalg.norm(residual, axis=0)
-    small = np.zeros((tags.shape[1], _STEPS + 1, _STEPS + 1))  # K, in each label's basis
+    small = np.zeros((tags.shape[1], steps + 1, steps + 1))  # K, in each label's basis
     basis, predictions, size = [np.zeros_like(residual)], [], length
-    for step in range(_STEPS):
+    for step in range(steps):
         basis.append(residual / (size + _TINY))
         weight = variances * (X.T @ (root * basis[-1]))
         fitted = X @ weight
@@ -72,19 +73,19 @@ def _solve(
         size = np.linalg.norm(residual, axis=0)
         small[:, step, step + 1] = small[:, step + 1, step] = size
 
-    systems = small[:, :-1, :-1] + ridges[:, None, None, None] * np.eye(_STEPS)
+    systems = small[:, :-1, :-1] + ridges[:, None, None, None] * np.eye(steps)
     mix = (np.linalg.inv(systems)[..., 0] * length[:, None]).astype(np.float32)
     alpha = np.einsum("js,sij->ij", mix[0], basis[1:])
     weight = halved(variances * (X.T @ (root * alpha)))
     chances = np.einsum("rjs,sij->rij", mix, predictions, optimize=True) + mean(tags)
     return Linear(weight, mean(tags - X @ weight)), chances
 
-# %% ../../nbs/api/learners/linear.ipynb #02924a1b
+# %% ../../nbs/api/learners/linear.ipynb #7e28447a
 _MOST_ROWS = 200_000  # more would hardly move a linear model
 _RIDGES = 2.0 ** np.arange(
     -2, 9
 )  # times a row's mean squared length: from exact tags to hardly any
-_MOST_LABELS, _MOST_CELLS = 64, 2**22  # in a group; its basis then takes at most 250 MB
+_MOST_LABELS, _MOST_CELLS = 64, 2**22  # in a group; its basis then takes a few hundred MB at most
 
 
 def _fit_group(problem: Problem, labels: np.ndarray) -> tuple[Linear, np.ndarray]:
