@@ -1,7 +1,9 @@
 """The commands, from a messy file to predictions, and what they do with bad input."""
 
 import json
+import os
 import re
+import signal
 import subprocess
 import sys
 import warnings
@@ -16,6 +18,8 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 from sklearn.datasets import dump_svmlight_file
 
+import comes_nb as cn
+from comes_nb.cli._tables import write_table
 from comes_nb.cli.arguments import _parser, main
 from comes_nb.estimator import ComesClassifier, load_model
 
@@ -74,15 +78,6 @@ def figure(report, name):
     return [float(line.split()[1]) for line in report.splitlines() if line.split()[:1] == [name]]
 
 
-def test_help_and_inspect_do_not_import_torch(shop):
-    code = (
-        "import sys; from comes_nb.cli.arguments import main\n"
-        "assert main(['--help']) == main(['fit', '--help']) == 0 and 'pandas' not in sys.modules\n"
-        "assert main(['inspect', sys.argv[1]]) == 0 and 'torch' not in sys.modules"
-    )
-    subprocess.run([sys.executable, "-c", code, shop.file], check=True, capture_output=True)
-
-
 def test_inspect_reports_decisions_and_warnings(run, shop):
     report = run("inspect", shop.file)
     for fact in ("600 rows, 5 features from 4 columns", "Windows-1252", "decimal commas", "g (1)"):
@@ -96,16 +91,15 @@ def test_inspect_reports_decisions_and_warnings(run, shop):
 
 def test_fit_shows_priors_and_an_estimate_and_is_repeatable(run, shop):
     report = run("fit", shop.file, "-o", "again", *QUICK)
-    assert "Priors used" in report and "training rows" in report and figure(report, "hamming_loss")
+    assert (
+        "assumes of each label" in report
+        and "training rows" in report
+        and figure(report, "hamming_loss")
+    )
     first, second = (
         load_model(path).decision_function(shop.frame) for path in ("again", shop.model)
     )
     assert (first == second).all()
-
-
-def test_the_default_method_needs_no_priors_and_validates(run, shop):
-    report = run("fit", shop.file, "-o", "auto", "--epochs", "3", "--hidden", "8")
-    assert "held-out rows" in report and load_model("auto").method == "auto"
 
 
 def test_predictions_carry_identifiers_and_stay_text(run, shop):
@@ -119,14 +113,6 @@ def test_predictions_carry_identifiers_and_stay_text(run, shop):
     predicted = predicted_tags()
     assert (predicted == load_model(shop.model).predict(shop.frame)).all()
     assert (predicted != shop.truth).mean() < (shop.tagged != shop.truth).mean() / 2
-
-
-def test_scores_are_identical_in_a_new_process(shop, tmp_path):
-    code = "import sys; from comes_nb.cli.arguments import main; sys.exit(main())"
-    arguments = ["predict", shop.model, shop.file, "-o", tmp_path / "out.csv"]
-    subprocess.run([sys.executable, "-c", code, *arguments], check=True, capture_output=True)
-    here = load_model(shop.model).predict_proba(shop.frame)
-    assert (scores(tmp_path / "out.csv") == here.round(6)).all()
 
 
 def test_predict_matches_columns_by_name_and_needs_no_labels(run, shop):
@@ -459,42 +445,178 @@ def tickets(run):
     return pd.DataFrame(truth, frame.id, names), pd.DataFrame(tagged, frame.id, names)
 
 
-def test_texts_need_no_options(run, tickets):
+def test_texts_need_no_options_and_no_torch_to_be_predicted(run, tickets):
     run("fit", "tickets.csv", "-o", "model")
     assert "text (text)" in run("inspect", "model")
     Path("new.jsonl").write_text('{"id": "N1", "text": "Why is my password refused?"}\n')
-    run("predict", "model", "new.jsonl", "-o", "out.csv")
+    code = """import sys; from comes_nb.cli.arguments import main
+assert main(['--help']) == main(['fit', '--help']) == 0 and 'pandas' not in sys.modules
+for command in ('inspect tickets.csv', 'inspect model', 'review tickets.csv -o sheet.xlsx',
+                'predict model new.jsonl -o out.csv', 'count model new.jsonl'):
+    assert main(command.split()) == 0 and 'torch' not in sys.modules, command"""
+    subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.DEVNULL)
+    assert (
+        scores() == load_model("model").predict_proba(["Why is my password refused?"]).round(6)
+    ).all()
     assert predictions().iloc[0, :3].tolist() == ["N1", "Why is my password refused?", "login"]
 
 
-def test_rounds_of_review_and_an_answered_list_add_up(run, tickets):
+def fill(name, answer):
+    """Type into a sheet what `answer` says of each line, and return the sheet."""
+    sheet = (pd.read_excel if name.endswith("xlsx") else pd.read_csv)(name, keep_default_na=False)
+    column = next(c for c in sheet if c.startswith(("true_tags", "tag_is_true")))
+    sheet[column] = [answer(line) for line in sheet.itertuples()]
+    (sheet.to_excel if name.endswith("xlsx") else sheet.to_csv)(name, index=False)
+    return sheet
+
+
+def test_three_months_at_a_help_desk_lose_no_answer(run, tickets):
     truth, tagged = tickets
-    given, seen = [], set()
-    for name in ("first.xlsx", "second.csv"):
-        said = run("review", "tickets.csv", "-o", name, "--rows", "30", *given)
-        given += ["--truth", name]
-        assert " ".join(given) in said
-        sheet = (pd.read_excel if name == "first.xlsx" else pd.read_csv)(name)
-        answers = [", ".join(truth.columns[row]) or "none" for row in truth.loc[sheet.id].values]
-        sheet[sheet.filter(like="true_tags").columns[0]] = answers
-        (sheet.to_excel if name == "first.xlsx" else sheet.to_csv)(name, index=False)
-        seen |= set(sheet.id)
-    assert len(seen) == 60
+    everything = pd.read_csv("tickets.csv").assign(
+        month=np.repeat(["jan", "feb", "mar"], [140, 50, 50])
+    )
+    truth["refund"] = (everything.month != "jan").to_numpy() & (np.arange(240) % 4 == 0)
+    everything.loc[truth.refund.to_numpy(), "text"] += " I want my money back."
+    answered = {}
 
-    noisy = ["tickets.csv", "--supervision", "noisy", "--learner", "kernel"]
-    run("clean", *noisy, "-o", "list.xlsx", "--top", "30")
-    listed = pd.read_excel("list.xlsx")
-    cells = list(zip(listed.id, listed.tag, strict=True))
-    assert [tagged.at[cell] for cell in cells] == (listed.action == "remove").tolist()
-    assert set(listed.action) == {"add", "remove"}
-    assert np.mean([tagged.at[cell] != truth.at[cell] for cell in cells]) > 0.9
-    listed["tag_is_true (yes/no)"] = ["yes" if truth.at[cell] else "no" for cell in cells]
-    listed.to_excel("list.xlsx", index=False)
-    assert "holds answers" in run("clean", *noisy, "-o", "list.xlsx", status=1)
+    def amend(line, names):
+        answered.update({(line.id, name): truth.at[line.id, name] for name in names})
+        wrong = [name for name in names if (name in line.present_tags) != truth.at[line.id, name]]
+        return " ".join(["ok", *("-+"[int(truth.at[line.id, name])] + name for name in wrong)])
 
-    said = run("fit", *noisy, *given, "--truth", "list.xlsx", "-o", "model", "--report", "r.html")
-    assert all(f"30 lines of {name} are answered" in said for name in [*given[1::2], "list.xlsx"])
-    assert "on 60 checked rows" in said and "60 checked rows" in Path("r.html").read_text("utf-8")
-    run("clean", *noisy, "--truth", "list.xlsx", "-o", "next.csv", "--top", "30")
-    later = pd.read_csv("next.csv")
-    assert len(later) == 30 and not set(cells) & set(zip(later.id, later.tag, strict=True))
+    def judge(line):
+        assert (line.id, line.tag) not in answered
+        assert tagged.at[line.id, line.tag] == (line.action == "remove")
+        answered[line.id, line.tag] = truth.at[line.id, line.tag]
+        return "yes" if answered[line.id, line.tag] else "no"
+
+    def extend(file, month):
+        new = everything[everything.month == month]
+        pd.concat([pd.read_csv(file), new]).sample(frac=1, random_state=0).to_csv(
+            f"{month}.csv", index=False
+        )
+
+    quick = ["--learner", "kernel", "--ignore", "month"]
+    everything[:140].to_csv("jan.csv", index=False)
+    run("review", "jan.csv", "-o", "1.xlsx", "--rows", "60", "--seed", "0")
+    fill("1.xlsx", lambda line: amend(line, tagged.columns))
+    sheets = ["--truth", "1.xlsx"]
+    assert "calibrated on 60" in run(
+        "clean", "jan.csv", *sheets, *quick, "--top", "15", "-o", "list.csv"
+    )
+    listed = fill("list.csv", judge)
+    assert (
+        set(listed.action) == {"add", "remove"} and listed.probability_wrong.is_monotonic_decreasing
+    )
+    assert (
+        np.mean([tagged.at[x.id, x.tag] != truth.at[x.id, x.tag] for x in listed.itertuples()])
+        > 0.8
+    )
+    sheets += ["--truth", "list.csv"]
+    run("clean", "jan.csv", *sheets, "--apply", "-o", "jan-corrected.csv")
+    changes = pd.read_csv("jan-corrected.changes.csv")
+    assert set(zip(changes.id, changes.tag, strict=True)) == {
+        cell for cell, x in answered.items() if tagged.at[cell] != x
+    }
+
+    extend("jan-corrected.csv", "feb")
+    said = run("review", "feb.csv", *sheets, "-o", "2.csv", "--rows", "60", "--seed", "0")
+    sheets += ["--truth", "2.csv"]
+    assert " ".join(sheets) in said
+    fill("2.csv", lambda line: amend(line, truth.columns))
+    assert "new tags" in run("clean", "feb.csv", *sheets, "--apply", "-o", "feb-corrected.csv")
+
+    extend("feb-corrected.csv", "mar")
+    sheets += ["--rename", "login=sign-in"]
+    run("clean", "mar.csv", *sheets, "--apply", "-o", "mar-corrected.csv")
+    said = run(
+        "fit",
+        "mar-corrected.csv",
+        *sheets,
+        *quick,
+        "-o",
+        "model",
+        "--report",
+        "r.html",
+        "--show-rows",
+    )
+    assert (
+        "120 checked rows" in said
+        and "left out" not in said
+        and "Hello" in Path("r.html").read_text("utf-8")
+    )
+    run("count", "model", "mar-corrected.csv", "--by", "month", "-o", "shares.csv")
+    shares = pd.read_csv("shares.csv").set_index(["label", "month"]).value
+    assert shares["refund", "mar"] > shares["refund", "jan"] + 0.1
+
+    data = cn.load("mar-corrected.csv", truth=sheets[1:6:2], rename={"login": "sign-in"})
+    assert "login" not in Path("mar-corrected.csv").read_text("utf-8")
+    names = [name.replace("sign-in", "login") for name in data.label_names]
+    checked, labels = (pd.DataFrame(x, data.ids.id, names) for x in (data.checked, data.labels))
+    assert checked.stack().dropna().to_dict() == answered
+    assert all(labels.at[cell] == value for cell, value in answered.items())
+
+
+@pytest.mark.parametrize(
+    "name", ["sheet.csv", "sheet.xlsx", "list.json", "list.jsonl.gz", "list.parquet"]
+)
+def test_no_command_replaces_answers(run, shop, name):
+    sheet = cn.review_sheet(cn.load(shop.file), 3).assign(true_tags=["", "ok", ""])
+    write_table(name, [sheet])
+    before = Path(name).read_bytes()
+    for command in (
+        ["fit"],
+        ["review"],
+        ["clean"],
+        ["consensus"],
+        ["predict", shop.model],
+        ["count", shop.model],
+    ):
+        assert "holds answers" in run(*command, shop.file, "-o", name, status=1)
+    assert Path(name).read_bytes() == before
+    assert "1 rows were checked" in run("inspect", shop.file, "--truth", name)
+
+
+def test_several_sources_give_a_consensus_and_the_rows_to_ask_about(run, tickets):
+    truth, rng = tickets[0], np.random.default_rng(1)
+    said = {
+        name: truth ^ (rng.random(truth.shape) < rate)
+        for name, rate in (("a", 0.1), ("b", 0.1), ("c", 0.4))
+    }
+    columns = {
+        name: [";".join(truth.columns[row]) or "none" for row in x.values]
+        for name, x in said.items()
+    }
+    pd.read_csv("tickets.csv").drop(columns="tags").assign(**columns).to_csv(
+        "raters.csv", index=False
+    )
+    given = ["raters.csv", "--sources", "a,b,c", "--learner", "kernel"]
+    assert "precision" in run("consensus", *given, "-o", "out.csv")
+    agreed = predictions().set_index("id").agreed_tags.str.get_dummies(";").to_numpy()
+    assert (agreed != truth).mean(axis=None) < (
+        ((1 * said["a"] + said["b"] + said["c"]) > 1) != truth
+    ).mean(axis=None)
+    run("clean", *given, "-o", "list.csv", "--top", "10")
+    listed = fill("list.csv", lambda line: "yes")
+    assert (
+        listed.id.is_unique
+        and set(listed.action) == {"ask"}
+        and listed.votes.str.endswith("of 3").all()
+    )
+    assert "10 rows were checked" in run("inspect", *given[:3], "--truth", "list.csv")
+    assert "several sources" in run(
+        "consensus", "tickets.csv", "-o", "out.csv", "--quiet", status=1
+    )
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot catch SIGTERM")
+def test_sigterm_leaves_no_partial_file(shop, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(
+        ComesClassifier, "decision_function", lambda *_: os.kill(os.getpid(), signal.SIGTERM)
+    )
+    handler = signal.getsignal(signal.SIGTERM)
+    assert (
+        main(["predict", str(shop.model), str(shop.file), "-o", str(tmp_path / "out.csv")]) == 143
+    )
+    assert not list(tmp_path.iterdir()) and signal.getsignal(signal.SIGTERM) == handler
+    assert capsys.readouterr().err == "comes-nb: terminated\n"

@@ -1,6 +1,7 @@
 """What is written: in the format that its name says, whole or not at all, and with its old mode."""
 
 import errno
+import gc
 import os
 import stat
 import sys
@@ -11,7 +12,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from comes_nb._files import atomic_path, check_writable, write_text
+import comes_nb as cn
+from comes_nb._files import atomic_path, check_writable, latex_text, markdown_text, write_text
 from comes_nb.cli import _tables
 from comes_nb.cli._tables import write_table
 
@@ -84,19 +86,27 @@ def test_a_new_file_gets_the_usual_mode(tmp_path):
 
 
 @posix
-def test_a_failed_write_names_the_output_and_leaves_the_old_file(tmp_path):
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx", "sheet.xlsx"])
+def test_a_failed_write_names_the_output_and_leaves_the_old_file(tmp_path, name):
     import resource
 
-    path = tmp_path / "out.csv"
+    path, frame = tmp_path / name, pd.DataFrame({"id": ["x" * 20_000] * 100})
+    data = cn.Dataset(None, np.ones((100, 1), np.uint8), frame=frame)
     path.write_text("old")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, limits[1]))
     try:
         with pytest.raises(OSError, match="cannot be written") as raised:
-            write_table(path, [pd.DataFrame({"id": ["x" * 1000] * 2000})])
+            if name == "sheet.xlsx":
+                cn.write_sheet(cn.review_sheet(data), path, data)
+            else:
+                write_table(path, [frame])
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert raised.value.filename == str(path)
+    del raised
+    gc.collect()  # a file that was left open complains now
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 
@@ -118,3 +128,7 @@ def test_what_cannot_be_written_is_found_out_first(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "access", lambda *_: False)
     with pytest.raises(PermissionError, match="kept: it is read-only"):
         check_writable(tmp_path / "kept")
+
+
+def test_control_characters_reach_no_document():
+    assert latex_text("a\x00b\x1bc\rd\ufffe") == "a b c d " and markdown_text("a\x08b\x9b") == "a b"

@@ -1,6 +1,7 @@
 """A review sheet, filled in as people do, gives the right checked rows or a clear message."""
 
 import csv
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -9,16 +10,12 @@ import pytest
 from PIL import Image
 
 import comes_nb as cn
-from comes_nb.review.sheets import (
-    answer_columns,
-    measuring_rows,
-    review_sheet,
-    with_answers,
-    write_sheet,
-)
+from comes_nb.review.sheets import measuring_rows, review_sheet, with_answers, write_sheet
+from comes_nb.review.suspects import rank_tags
 
 NAMES = ["billing", "log in", "outage"]
 ROWS = 40
+FORMAT_1 = Path(__file__).parent / "fixtures" / "sheets"  # written by b0cc8f6; never regenerated
 
 
 @pytest.fixture(scope="module")
@@ -146,8 +143,7 @@ def test_rounds_add_up_and_only_random_rows_measure(data, truth):
 
 def test_a_later_answer_counts_and_a_torn_sheet_is_refused(data, truth):
     sheet, rows = filled(data, truth, 3)
-    change = answer_columns(data, rows[:1]).assign(tag="outage")
-    change.iloc[0, 0] = "no" if truth[rows[0], 2] else "yes"
+    change = sheet[["row_key"]][:1].assign(tag="outage", tag_is_true=not truth[rows[0], 2])
     changed = with_answers(data, sheet, change)
     assert (
         changed.checked[rows[0], 2] != truth[rows[0], 2] and "1 answers differ" in changed.notes[-1]
@@ -167,10 +163,32 @@ def test_answers_follow_their_rows_when_the_data_changes(data, tickets, truth):
     others = cn.load(tickets.assign(text=tickets.text + " at all"), NAMES)
     with pytest.raises(ValueError, match="made from another file"):
         with_answers(others, sheet)
-    assert_checked(with_answers(others, sheet.drop(columns="row_key")), truth, rows)
+    with pytest.raises(ValueError, match="made from another file"):
+        with_answers(others, sheet.drop(columns="row_key"))
+    assert_checked(with_answers(others, sheet.drop(columns=["row_key", "text"])), truth, rows)
 
 
-@pytest.mark.parametrize("typed", ["-", "n/a", "x", "no", "#NAME?", "ok, outage", "0"])
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "-",
+        "n/a",
+        "x",
+        "no",
+        "#NAME?",
+        "ok, outage",
+        "0",
+        "+biling",
+        "-refund",
+        "outage +billing",
+        "not sure",
+        "okk",
+        "out",
+        "billing outgae",
+        "billing?",
+        "refund, refnud",
+    ],
+)
 def test_an_ambiguous_answer_is_never_guessed(data, typed):
     with pytest.raises(ValueError, match="is not a tag"):
         with_answers(data, review_sheet(data, 1).assign(true_tags=typed))
@@ -210,3 +228,193 @@ def test_a_damaged_sheet_is_not_taken_for_another_kind_of_file(data, tickets, tm
         file.write('"' + "never closed " * 20_000)
     with pytest.raises(ValueError, match="cannot be read to its end"):
         cn.load(tickets, NAMES, truth=path)
+
+
+def machines(seed, n=200, kind="numbers"):
+    """A table with running numbers for ids, whose rows differ, repeat or are a few categories."""
+    rng = np.random.default_rng(seed)
+    columns = {
+        "numbers": {"load": rng.normal(size=n).round(2), "heat": rng.normal(size=n).round(2)},
+        "repeats": {
+            "text": [f"the pump at gate {i} is far too loud" for i in rng.integers(0, 30, n)]
+        },
+        "categories": {name: rng.choice(["low", "mid", "high"], n) for name in ("load", "heat")},
+    }[kind]
+    return pd.DataFrame(
+        {"id": np.arange(1, n + 1), **columns, "tags": rng.choice(["hot", "worn", "hot;worn"], n)}
+    )
+
+
+def confirmed(frame, rows=60):
+    sheet = review_sheet(cn.load(frame), rows, seed=0).assign(true_tags="ok")
+    return sheet, sheet["row"].to_numpy() - 1
+
+
+@pytest.mark.parametrize("kind", ["numbers", "repeats", "categories"])
+@pytest.mark.parametrize("ids", ["kept", "renumbered", "none"])
+def test_a_sorted_and_extended_file_takes_its_sheet_and_another_file_does_not(kind, ids):
+    frame, other = (
+        machines(seed, kind=kind).drop(columns="id" if ids == "none" else []) for seed in (0, 1)
+    )
+    sheet, rows = confirmed(frame)
+    later = pd.concat([frame, other[:20].set_axis(range(200, 220))]).sample(frac=1, random_state=0)
+    if ids != "none":
+        later["id"] = later.index + 1 if ids == "kept" else np.arange(1, 221)
+    data = with_answers(cn.load(later.iloc[:, ::-1].reset_index(drop=True)), sheet)
+    found = measuring_rows(data)
+    assert (data.checked[found] == data.labels[found]).all()
+    contents = [
+        sorted(x.drop(columns="id", errors="ignore").to_numpy().tolist())
+        for x in (later.iloc[found], frame.iloc[rows])
+    ]
+    assert contents[0] == contents[1]
+    assert ids != "kept" or set(later.index[found]) == set(rows)
+    with pytest.raises(ValueError, match="made from another file"):
+        with_answers(cn.load(other), sheet)
+
+
+@pytest.mark.parametrize("kind", ["numbers", "repeats"])
+def test_an_edited_row_is_reported_and_no_twin_gets_its_answer(kind):
+    frame = machines(0, kind=kind)
+    sheet, rows = confirmed(frame)
+    frame.iloc[rows[7], 1] = frame.iloc[rows[7], 1] * 2
+    data = with_answers(cn.load(frame), sheet)
+    assert set(measuring_rows(data)) == set(rows) - {rows[7]}
+    assert any(note.startswith("Warning") and note.endswith("lines 7.") for note in data.notes)
+
+
+def test_other_columns_and_formats_do_not_lose_the_rows(tmp_path):
+    frame = machines(0).assign(site="a b c".split() * 66 + ["a", "b"])
+    sheet, rows = confirmed(frame)
+    write_sheet(sheet, tmp_path / "sheet.csv", cn.load(frame))
+    pd.read_csv(tmp_path / "sheet.csv").to_csv(tmp_path / "sheet.csv", sep=";", decimal=",")
+    frame.to_excel(tmp_path / "same.xlsx", index=False)
+    for source in (
+        tmp_path / "same.xlsx",
+        frame.assign(age=frame.load**2),
+        frame.drop(columns="site"),
+    ):
+        assert set(measuring_rows(cn.load(source, truth=tmp_path / "sheet.csv"))) == set(rows)
+    with pytest.raises(ValueError, match="made from another file"):
+        with_answers(cn.load(frame[["id", "site", "tags"]].assign(age=frame.load**2)), sheet)
+
+
+@pytest.mark.parametrize("name", ["january_sheet.csv", "january_list.csv"])
+def test_a_released_sheet_fits_its_own_file_only(name):
+    data = cn.load(FORMAT_1 / "january.csv", truth=FORMAT_1 / name)
+    rows = np.flatnonzero(~np.isnan(data.checked).all(axis=1))
+    assert set(rows + 1) == set(pd.read_csv(FORMAT_1 / name).id)
+    assert len(measuring_rows(data)) == (len(rows) if "sheet" in name else 0)
+    with pytest.raises(ValueError, match="made from another file"):
+        cn.load(FORMAT_1 / "february.csv", truth=FORMAT_1 / name)
+
+
+def test_released_sheets_follow_their_rows():
+    for file, name in (("january.csv", "january_sheet.csv"), ("tickets.csv", "tickets_sheet.xlsx")):
+        frame = pd.read_csv(FORMAT_1 / file)
+        expected = cn.load(FORMAT_1 / file, truth=FORMAT_1 / name).checked
+        turned = frame[::-1].reset_index(drop=True).assign(id=frame.id)
+        np.testing.assert_equal(cn.load(turned, truth=FORMAT_1 / name).checked[::-1], expected)
+        assert (~np.isnan(expected)).all(axis=1).sum() >= 10
+    matrix = cn.Dataset(np.arange(24.0).reshape(12, 2)[::-1], np.ones((12, 2), np.uint8))
+    found = measuring_rows(with_answers(matrix, FORMAT_1 / "matrix_sheet.csv"))
+    assert set(12 - found) == set(pd.read_csv(FORMAT_1 / "matrix_sheet.csv").row)
+
+
+def first_rows(data, *typed):
+    sheet = review_sheet(data, len(data.labels)).sort_values("row")
+    return sheet.assign(true_tags=[*typed, *[""] * (len(sheet) - len(typed))])
+
+
+def desk(*tags, **options):
+    return cn.load(pd.DataFrame({"size": np.arange(len(tags)) + 0.5, "tags": tags}), **options)
+
+
+def true_tags(data, row):
+    return {
+        name for name, value in zip(data.label_names, data.checked[row], strict=True) if value == 1
+    }
+
+
+def test_amendments_answer_a_random_line_but_only_their_own_cells_of_a_list():
+    data = desk("billing; log in", "billing", "card", "card")
+    sheet = first_rows(data, "+card -billing", "OK + Log in", "–card")
+    checked = with_answers(data, sheet)
+    assert [true_tags(checked, row) for row in range(3)] == [
+        {"card", "log in"},
+        {"billing", "log in"},
+        set(),
+    ]
+    assert measuring_rows(checked).tolist() == [0, 1, 2]
+    listed = sheet[["row_key"]][3:].assign(tag="card", tag_is_true="-card +billing -log in")
+    checked = with_answers(data, sheet.assign(**{"true_tags": "", "card?": "no"}), listed)
+    assert checked.checked[3].tolist() == [1, 0, 0] and not len(measuring_rows(checked))
+
+
+def test_a_new_tag_is_unknown_where_nobody_was_asked():
+    data = desk("billing", "card", "card", "billing", "card")
+    early, late = (
+        first_rows(data, "ok"),
+        first_rows(data, "", "+refund", "ok", "new: cards; Refund"),
+    )
+    rounds = with_answers(data, early, late)
+    assert rounds.label_names == ["billing", "card", "cards", "refund"] and data.labels.shape == (
+        5,
+        2,
+    )
+    assert measuring_rows(rounds).tolist() == [0, 1, 2, 3]
+    corrected = desk("billing", "card; refund", "card", "cards; refund", "card")
+    for result in (rounds, with_answers(corrected, early, late)):
+        np.testing.assert_equal(result.checked[:, 3], [np.nan, 1, 0, 1, np.nan])
+        assert result.unknown[:, 3].tolist() == [True, False, False, False, True]
+    assert np.argwhere(result.corrected).tolist() == [[3, 0]]
+
+
+def test_renames_and_merges_apply_to_old_sheets():
+    tags = "visa; amex", "visa", "login", "amex; old", "login"
+    sheet = first_rows(desk(*tags), "-visa", "-visa", "ok", "login; old")
+    listed = sheet[["row_key"]][4:].merge(pd.DataFrame({"tag": ["visa", "login"]}), "cross")
+    rename = {"visa": "card", "amex": "card", "login": "sign-in", "old": ""}
+    for file in (tags, ("card", "card", "sign-in", "card", "sign-in")):
+        data = with_answers(desk(*file, rename=rename), sheet, listed.assign(tag_is_true="no"))
+        assert data.label_names == ["card", "sign-in"]
+        np.testing.assert_equal(data.checked, [[1, 0], [0, 0], [0, 1], [0, 1], [np.nan, 0]])
+    with pytest.raises(ValueError, match="--rename 'amex=NEW'"):
+        with_answers(desk(*file), sheet)
+
+
+def test_a_sheet_has_the_files_own_row_numbers_and_pictures(tmp_path):
+    for i in range(1, 4):
+        Image.new("RGB", (8, 8), (80 * i, 0, 0)).save(tmp_path / f"{i}.png")
+    table = pd.DataFrame({"file": [f"{i}.png" for i in range(4)], "tags": ["red", "dark"] * 2})
+    data = cn.load(table, "tags", pictures=tmp_path, skip_unreadable=True)
+    sheet = first_rows(data, "ok")
+    assert sheet["row"].tolist() == [2, 3, 4]
+    write_sheet(sheet, tmp_path / "sheet.xlsx", data)
+    first = openpyxl.load_workbook(tmp_path / "sheet.xlsx").active._images[0]
+    assert abs(Image.open(first.ref).getpixel((2, 2))[0] - 80) < 4
+
+
+@pytest.mark.parametrize("name", ["sheet.xlsx", "sheet.csv"])
+def test_any_text_stays_text_and_the_sheet_opens(tmp_path, name):
+    texts = ["\n=1+1", " \t@x", "a\ufffeb\x00c\rd", "\x1b=2+2"]
+    data = cn.Dataset(None, np.eye(4, dtype=np.uint8), frame=pd.DataFrame({"text": texts}))
+    write_sheet(first_rows(data, *["ok"] * 4), tmp_path / name, data)
+    assert (with_answers(data, tmp_path / name).checked == data.labels).all()
+    if name == "sheet.csv":
+        assert [text[0] for text in pd.read_csv(tmp_path / name).text] == list("''a'")
+
+
+def test_suspects_leave_out_checked_cells_and_have_chances_only_from_random_rows():
+    rng = np.random.default_rng(0)
+    chances = rng.random((500, 3))
+    truth = 1.0 * (rng.random(chances.shape) < chances)
+    checked = np.where(np.arange(500)[:, None] < 100, truth, np.nan)
+    ranked = rank_tags(truth, chances, checked)
+    assert (
+        len(ranked) == 100 and ranked.row.min() >= 100 and set(ranked.action) == {"add", "remove"}
+    )
+    assert ranked.probability_wrong.isna().all()
+    assert rank_tags(truth, chances, checked, random_rows=range(10)).probability_wrong.isna().all()
+    clean = rank_tags(truth, chances, checked, random_rows=range(100))
+    assert clean.probability_wrong.max() < 0.1  # no tag is wrong, whatever the model doubts

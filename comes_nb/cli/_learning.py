@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['parameters', 'fit', 'consensus', 'clean']
 
-# %% ../../nbs/api/cli/learning.ipynb #8e347654
+# %% ../../nbs/api/cli/learning.ipynb #a5bb8b01
 import json
 from argparse import Namespace
 from collections.abc import Sequence
@@ -15,11 +15,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..cleaning import suspect_tags
-from ._inputs import as_truth, check_paths, identifiers, introduce, read
+from ..cleaning import apply_answers, suspect_tags
+from comes_nb.cli._inputs import (
+    as_truth,
+    check_paths,
+    identifiers,
+    introduce,
+    read,
+    reading_options,
+)
 from ._models import label_table, say_quality
 from ._predict import tag_columns
-from ._tables import DECIMALS, table_format, write_table
+from ._tables import table_format, write_table
 from ._terminal import Notes, shortened, table
 from ..data._cells import listing
 from ..data._tables.tags import positions
@@ -28,7 +35,9 @@ from ..data.warnings import hindrances
 from ..estimator import ComesClassifier
 from ..methods.registry import get_method
 from ..pictures.files import Pictures
-from ..review.sheets import answer_columns, check_unanswered
+from ..review.answers import IS_TRUE
+from ..review.row_keys import KEY
+from ..review.sheets import row_columns
 
 # %% ../../nbs/api/cli/learning.ipynb #8de64ce6
 def _per_label(
@@ -83,10 +92,10 @@ def parameters(args: Namespace, data: Dataset) -> dict[str, Any]:
         "verbose": not args.quiet,
     }
 
-# %% ../../nbs/api/cli/learning.ipynb #c13a6464
+# %% ../../nbs/api/cli/learning.ipynb #ad2f1376
 def _training_data(args: Namespace, notes: Notes) -> Dataset:
     data = read(args)
-    introduce(data, notes, hindrances(data, args.supervision or data.supervision or "noisy"))
+    introduce(data, notes, hindrances(data, args.supervision))
     return data
 
 
@@ -98,11 +107,12 @@ def fit(args: Namespace, notes: Notes) -> None:
     model = ComesClassifier(args.method, **parameters(args, data)).fit(data)
     check_paths(args)  # someone may have answered a sheet of that name meanwhile
     model.save(args.output)
-    notes.say(f"\nPriors used:\n{label_table(model, data.labels.mean(axis=0))}")
+    notes.say("\nWhat the model assumes of each label (not measured):")
+    notes.say(label_table(model, data.labels.mean(axis=0)))
     say_quality(model, notes)
     notes.say(f"Saved {args.output}")
     if args.report:
-        model.report(args.report)
+        model.report(args.report, show=data if args.show_rows else None)
         notes.say(f"Wrote the report to {args.report}")
 
 # %% ../../nbs/api/cli/learning.ipynb #b4a99563
@@ -122,68 +132,54 @@ def consensus(args: Namespace, notes: Notes) -> None:
     notes.tell([model.report_["sources_basis"], *model.report_["notes"]])
     notes.say(f"Wrote the agreed tags of {len(agreed)} rows to {args.output}.")
 
-# %% ../../nbs/api/cli/learning.ipynb #4eb46ee8
-_ON_SCREEN = 20
-_READ_BACK = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl")  # what --truth takes answers from
+# %% ../../nbs/api/cli/learning.ipynb #067514d9
+_ON_SCREEN, _IN_A_FILE = 20, 100  # a screenful, and an hour's work
 
 
-def _settled(data: Dataset, suspects: pd.DataFrame) -> np.ndarray:
-    """Which of the suspects someone has checked."""
-    if data.checked is None:
-        return np.zeros(len(suspects), bool)
-    return ~np.isnan(data.checked[suspects["row"], suspects["label"]])
+def _listed(data: Dataset, suspects: pd.DataFrame, to_answer: bool) -> pd.DataFrame:
+    rows = suspects["row"].to_numpy()
+    own = suspects.filter(["tag", "probability_wrong", "action", "rank", "votes"]).round(2)
+    shown = row_columns(data, rows, own.columns)
+    if data.ids is None:
+        shown.insert(0, "row", data.row_numbers[rows])
+    if to_answer:
+        return shown.join(own).assign(**{f"{IS_TRUE} (yes/no)": "", KEY: suspects[KEY]})
+    identifying = 1 if data.ids is None else data.ids.shape[1]
+    return shown.iloc[:, :identifying].join(own.dropna(axis=1))
 
-
-def _listed(data: Dataset, suspects: pd.DataFrame, answers: bool) -> pd.DataFrame:
-    own = pd.DataFrame(
-        {
-            "tag": np.array(data.label_names, object)[suspects["label"]],
-            "probability_wrong": suspects["probability_wrong"].to_numpy().round(DECIMALS),
-            "action": suspects["action"].to_numpy(),
-        }
+# %% ../../nbs/api/cli/learning.ipynb #aff2e5b9
+def _apply(args: Namespace, notes: Notes) -> None:
+    if not args.output or not args.truth:
+        raise ValueError("--apply needs the answers, as --truth, and a new file to write, as -o")
+    output = Path(args.output)
+    beside = output.with_name(f"{output.stem}.changes.csv")
+    check_paths(Namespace(**vars(args) | {"output": beside}))
+    changes = apply_answers(
+        args.file, output, supervision=args.supervision, **reading_options(args)
     )
-    if answers and data.checked is not None:
-        own["checked"] = np.where(_settled(data, suspects), "yes", "no")
-    if answers:
-        own = own.join(answer_columns(data, suspects["row"].to_numpy()))
-    ids = identifiers(data).iloc[suspects["row"]].reset_index(drop=True)
-    return pd.concat([ids.rename(columns={name: f"{name}_" for name in own}), own], axis=1)
-
-# %% ../../nbs/api/cli/learning.ipynb #947a3335
-def _verdict(suspects: pd.DataFrame) -> str:
-    likely = suspects["action"][suspects["probability_wrong"] > 0.5]
-    counts = [
-        f"{(likely == action).sum()} to {action}"
-        for action in sorted(set(suspects["action"]))[::-1]
-    ]
-    return f"More likely wrong than right: {', '.join(counts) or 'none'}."
+    write_table(beside, [changes])
+    notes.tell(changes.attrs["notes"], indent="  ")
+    added, removed = ((changes["change"] == kind).sum() for kind in ("added", "removed"))
+    notes.say(f"Wrote {output}: {added} tags added and {removed} removed, as listed in {beside}.")
+    notes.say("Keep giving the sheets to --truth: they say which rows were checked.")
 
 
 def clean(args: Namespace, notes: Notes) -> None:
-    """List the tags of a file that are most likely to be wrong or missing."""
+    """List the tags of a file that are most likely to be wrong or missing, or correct them."""
     check_paths(args)
-    if args.output:
-        table_format(args.output)
-        check_unanswered(args.output)
+    if args.apply:
+        return _apply(args, notes)
+    table_format(args.output or "")
     data = _training_data(args, notes)
-    suspects = suspect_tags(data, **parameters(args, data))
-    notes.tell([*suspects.attrs["notes"], _verdict(suspects)])
-    if most := args.top or (None if args.output else _ON_SCREEN):
-        settled = _settled(data, suspects)
-        if wrong := (suspects["probability_wrong"][settled] > 0.5).sum():
-            notes.say(
-                f"{wrong} of them are checked already, and only in the whole list (-o, no --top)."
-            )
-        suspects = suspects[~settled].iloc[:most]
-    listed = _listed(data, suspects, answers=bool(args.output))
-    if args.output:
-        write_table(args.output, [listed])
-        notes.say(f"Wrote {len(listed)} tags to {args.output}, the most suspect first.")
-        if Path(args.output).suffix.lower() in _READ_BACK:
-            notes.say(
-                f"Answer any of them with yes or no, and give the list to fit with {as_truth(args)}"
-            )
-    else:
-        listed["probability_wrong"] = listed["probability_wrong"].map("{:.3f}".format)
+    top = args.top or (_IN_A_FILE if args.output else _ON_SCREEN)
+    suspects = suspect_tags(data, top=top, **parameters(args, data))
+    notes.tell(suspects.attrs["notes"])
+    listed = _listed(data, suspects, to_answer=bool(args.output))
+    if not args.output:
         rows = listed.map(shortened).to_numpy().tolist()
-        print("Most suspect tags:", table(list(listed), rows, len(rows)), sep="\n")
+        return print("Most suspect tags:", table(list(listed), rows, len(rows)), sep="\n")
+    write_table(args.output, [listed])
+    notes.say(f"Wrote {len(listed)} tags to {args.output}, the most suspect first.")
+    return notes.say(
+        f"Answer any of them with yes or no, and give the list back with {as_truth(args)}"
+    )

@@ -43,7 +43,7 @@ def _describe_labels(data: Dataset) -> str:
     commonest_first = [rows[j] for j in np.argsort(-counts, kind="stable")]
     return "\n".join([*lines, table(list(columns), commonest_first)])
 
-# %% ../../nbs/api/cli/looking.ipynb #e1626126
+# %% ../../nbs/api/cli/looking.ipynb #b3cf5e4c
 def inspect(args: Namespace, notes: Notes) -> None:
     """Print what a file holds."""
     if is_model(args.file):
@@ -51,8 +51,7 @@ def inspect(args: Namespace, notes: Notes) -> None:
 
         return describe(args.file, notes)
     data = read(args)
-    supervision = args.supervision or data.supervision or "noisy"
-    introduce(data, notes, unlearnable(data, supervision) + hindrances(data, supervision))
+    introduce(data, notes, unlearnable(data, args.supervision) + hindrances(data, args.supervision))
     return notes.say(_describe_labels(data))
 
 # %% ../../nbs/api/cli/looking.ipynb #d536d131

@@ -5,11 +5,8 @@
 # %% auto #0
 __all__ = ['Chunks', 'DECIMALS', 'Writer', 'table_format', 'write_table']
 
-# %% ../../nbs/api/cli/tables.ipynb #bce214d1
-import bz2
-import gzip
+# %% ../../nbs/api/cli/tables.ipynb #41645a54
 import json
-import lzma
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -17,15 +14,20 @@ from contextlib import ExitStack
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+from openpyxl import Workbook
+from openpyxl.cell import WriteOnlyCell
+from pyarrow.parquet import ParquetWriter
 
-from .._files import atomic_path, csv_text
+from .._files import PACKERS, atomic_path, csv_text
 from ..data import _cells as cells
+from ..review._workbook import saving
+from ..review.sheets import check_unanswered
 
 # %% ../../nbs/api/cli/tables.ipynb #b9bed868
 Chunks = Iterator[pa.Table]
@@ -44,7 +46,7 @@ def _as_arrow(frame: pd.DataFrame) -> pa.Table:
         columns[name] = pa.array(values, pa.string() if values.dtype == object else None)
     return pa.table(columns)
 
-# %% ../../nbs/api/cli/tables.ipynb #3c264143
+# %% ../../nbs/api/cli/tables.ipynb #f0e06bca
 def _write_csv(file: IO[bytes], chunks: Chunks, delimiter: str = ",") -> None:
     for number, chunk in enumerate(chunks):
         columns = [
@@ -59,8 +61,6 @@ def _write_csv(file: IO[bytes], chunks: Chunks, delimiter: str = ",") -> None:
 
 
 def _write_parquet(file: IO[bytes], chunks: Chunks) -> None:
-    from pyarrow.parquet import ParquetWriter
-
     first = next(chunks)
     with ParquetWriter(file, first.schema) as writer:
         for chunk in chain([first], chunks):
@@ -81,7 +81,7 @@ def _write_json(file: IO[bytes], chunks: Chunks) -> None:
     file.writelines((b",\n" if i else b"\n") + row for i, row in enumerate(_objects(chunks)))
     file.write(b"\n]\n")
 
-# %% ../../nbs/api/cli/tables.ipynb #c03d571b
+# %% ../../nbs/api/cli/tables.ipynb #b1b1d27a
 _SHEET_LIMITS = {"rows": 1_048_576, "columns": 16_384, "characters in a cell": 32_767}
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
@@ -94,9 +94,6 @@ def _check_sheet(what: str, count: int) -> None:
 
 
 def _write_xlsx(file: IO[bytes], chunks: Chunks) -> None:
-    from openpyxl import Workbook
-    from openpyxl.cell import WriteOnlyCell
-
     def cell(value: str | float | None) -> object:
         if not isinstance(value, str) and not (isinstance(value, int) and abs(value) >= 10**15):
             return value
@@ -111,14 +108,12 @@ def _write_xlsx(file: IO[bytes], chunks: Chunks) -> None:
     sheet = book.create_sheet()
     sheet.freeze_panes = "A2"
     rows = (row.values() for chunk in chain([first], chunks) for row in chunk.to_pylist())
-    try:
+    with saving(book, file):
         for number, row in enumerate(chain([first.column_names], rows), 1):
             _check_sheet("rows", number)
             sheet.append([cell(value) for value in row])
-    finally:
-        book.save(file)  # which also deletes openpyxl's own temporary file
 
-# %% ../../nbs/api/cli/tables.ipynb #12641499
+# %% ../../nbs/api/cli/tables.ipynb #32ebed93
 Writer = Callable[[IO[bytes], Chunks], None]
 _TEXT: dict[str, Writer] = {
     ".csv": _write_csv,
@@ -131,7 +126,6 @@ _BINARY: dict[str, Writer] = {
     ".parquet": _write_parquet,
     ".pq": _write_parquet,
 }
-_PACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _OTHER_FORMATS = re.compile(
     r"\.(xls[mb]?|ods|arff|mat|np[yz]|h5|feather|arrow|pkl|pickle|db|sqlite|html?|xml|pdf|zip|tar|tgz|zst|7z)"
 )
@@ -140,12 +134,12 @@ _OTHER_FORMATS = re.compile(
 def table_format(path: str | os.PathLike[str]) -> tuple[Writer, str | None]:
     """Return the writer and the compression that a file's name asks for."""
     name = Path(Path(path).name.lower())
-    packing = name.suffix if name.suffix in _PACKERS else None
+    packing = name.suffix if name.suffix in PACKERS else None
     suffix = name.with_suffix("").suffix if packing else name.suffix
     if _OTHER_FORMATS.fullmatch(suffix) or (packing and suffix in _BINARY):
         raise ValueError(
             f"cannot write {path}: the formats are .xlsx, .parquet, and .csv, .tsv, .json or .jsonl, "
-            f"which may end in {', '.join(_PACKERS)}"
+            f"which may end in {', '.join(PACKERS)}"
         )
     return (_TEXT | _BINARY).get(suffix, _write_csv), packing
 
@@ -156,5 +150,6 @@ def write_table(path: str | os.PathLike[str], chunks: Iterable[pd.DataFrame]) ->
     with atomic_path(path) as temporary, ExitStack() as stack:
         file = stack.enter_context(temporary.open("wb"))
         if packing:
-            file = stack.enter_context(_PACKERS[packing](file, "wb"))
+            file = stack.enter_context(PACKERS[packing].open(file, "wb"))
         writer(file, map(_as_arrow, chunks))
+        check_unanswered(path)  # at the last moment, since a person may be at work on it
