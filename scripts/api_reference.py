@@ -65,7 +65,7 @@ def _public(parent: griffe.Object) -> Iterator[griffe.Object]:
 
 
 def _entry(item: griffe.Object, anchor: str, level: int) -> Iterator[str]:
-    yield f"{'#' * level} `{item.name}` {{#{anchor}}}"
+    yield f'<h{level} id="{anchor}"><code>{item.name}</code></h{level}>'
     if isinstance(item, Documented):
         yield f"```python\n{_signature(item)}\n```"
     yield from _docstring(item)

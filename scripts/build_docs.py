@@ -1,202 +1,309 @@
-"""Build the site in _docs/ from the notebooks' stored outputs, the manual and the docstrings.
+"""Build the site in _docs/, from the notebooks' stored outputs, the manual and the docstrings.
 
-Name some pages, such as nbs/index.ipynb, to render only those; links are then not checked.
+Only the figures that have controls are drawn. Their frames stay in _docs/frames/ for the next build.
 """
 
-import ast
-import os
+import argparse
+import hashlib
+import json
+import posixpath
 import re
 import shutil
-import subprocess
 import sys
-import tempfile
-from collections.abc import Iterator
+import webbrowser
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import partial
 from html.parser import HTMLParser
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
+import jinja2
 import nbformat
 import yaml
 from api_reference import reference_pages
-from nbformat import NotebookNode, v4
+from frames import CLONE, Frames, control_cells, frames_of
+from PIL import Image
+from pygments.formatters import HtmlFormatter
+from site_pages import MARKDOWN, laid_out, markdown_html, output_html, panel_name
 
-CLONE = Path(__file__).resolve().parents[1]
-# A relative link has a dot or a slash, or is the licence; `table[name](argument)` in code is none.
-LINK = re.compile(r"(?<=\]\()(?!\w+:)(?:[\w-]*[./][\w./-]*|LICENSE)(?=[#)])")
-RESULTS_FIRST = ("theory", "experiments", "benchmarks")  # elsewhere, the code is the lesson
-STILL = "[In JupyterLab this picture has controls: run `make lab`.]{.still}"
+from comes_nb.theory.controls import HINT
 
-
-def prose(text: str) -> str:
-    """Give each displayed equation a box to scroll in, and its number: MathML drops `\\tag`."""
-
-    def boxed(found: re.Match[str]) -> str:
-        body, *tag = re.split(r"\\tag\{(.*?)\}", found[1])
-        number = f"\n\n\\({tag[0]})" if tag else ""
-        return f"::: equation\n::: formula\n$${body}{''.join(tag[1:])}$$\n:::{number}\n:::"
-
-    return re.sub(r"^\$\$(.+?)\$\$ *$", boxed, text, flags=re.MULTILINE | re.DOTALL)
+THEME = CLONE / "nbs/site"
+ARTICLE = "nbs/site/article.md"
+TEMPLATES = jinja2.Environment(loader=jinja2.FileSystemLoader(THEME), autoescape=True)
+# On a line of its own, ![caption](notebook.ipynb#function) shows that function's figure, with its
+# controls, and ![](table.md) shows that table.
+EMBEDDED = re.compile(r"^!\[(.*)\]\((\S+\.(?:ipynb|md))#?(\w*)\)$", flags=re.MULTILINE)
+LOCAL_LINK = re.compile(r'(?<= href=")(?!\w+:|//)[^"#]+|(?<= src=")(?!\w+:|//)[^"#]+')
 
 
-def heading(text: str) -> tuple[str, str]:
-    """Split a page's text into front matter, from its title and summary, and the rest."""
-    found = re.match(r"\s*# (.+)\n*(?:> (.+))?", text)
-    if not found:
-        return "", text
-    matter = {"title": found[1]} | ({"description": found[2]} if found[2] else {})
-    return f"---\n{yaml.safe_dump(matter)}---\n", text[found.end() :]
+@dataclass
+class Section:
+    """A heading and the prose under it: one result of a search."""
+
+    level: int
+    anchor: str
+    title: str = ""
+    text: str = ""
 
 
-def laid_out(cell: NotebookNode, part: str) -> Iterator[NotebookNode]:
-    """Yield what the site shows of a code cell, in a notebook from the folder `part`."""
-    if re.search(r"^#\| (hide|default_exp)\b", cell.source, flags=re.MULTILINE):
-        return
-    source = re.sub(r"^#\|.*\n", "", cell.source, flags=re.MULTILINE)
-    kinds = {kind for output in cell.outputs for kind in output.get("data", {})}
-    picture, table = "image/png" in kinds, bool(kinds & {"text/html", "text/markdown"})
+class Outline(HTMLParser):
+    """The sections and anchors of some HTML, and the addresses that it links to and loads."""
 
-    def folded(summary: str, outputs: list[NotebookNode]) -> NotebookNode:
-        options = f"#| code-fold: true\n#| code-summary: {summary}\n"
-        return v4.new_code_cell(options + source, outputs=outputs)
-
-    if all(isinstance(node, ast.Import | ast.ImportFrom) for node in ast.parse(source).body):
-        yield folded("Imports", [])
-    elif (picture and "#| export" not in cell.source) or (table and part in RESULTS_FIRST):
-        yield v4.new_code_cell("#| echo: false\npass", outputs=cell.outputs)
-        if "@explore(" in source:
-            yield v4.new_markdown_cell(STILL)
-        yield folded(f"The code for this {'picture' if picture else 'table'}", [])
-    elif part in ("experiments", "benchmarks"):
-        yield folded(
-            "Parameters" if "parameters" in cell.metadata.get("tags", ()) else "Code", cell.outputs
-        )
-    else:
-        yield v4.new_code_cell(source, outputs=cell.outputs)
-
-
-def notebook_page(notebook: NotebookNode, part: str) -> NotebookNode:
-    """Return a notebook as the site shows it."""
-    matter, notebook.cells[0].source = heading(notebook.cells[0].source)
-    cells = [v4.new_raw_cell(matter)]
-    for cell in notebook.cells:
-        is_code = cell.cell_type == "code"
-        cells += laid_out(cell, part) if is_code else [v4.new_markdown_cell(prose(cell.source))]
-    return v4.new_notebook(cells=cells, metadata=notebook.metadata)
-
-
-def sidebar(entries: list[str | dict], root: Path, listed: list[str]) -> list[str | dict]:
-    """Expand the patterns of `_quarto.yml`, appending each page to `listed` as it is placed."""
-    placed: list[str | dict] = []
-    for entry in entries:
-        if isinstance(entry, str):
-            found = (path.relative_to(root).as_posix() for path in sorted(root.glob(entry)))
-            new = [name for name in found if name not in listed]
-            placed += new
-            listed += new
-        elif "href" in entry:
-            placed.append(entry)
-            listed.append(entry["href"])
-        elif contents := sidebar(entry["contents"], root, listed):
-            placed.append(entry | {"contents": contents})
-    return placed
-
-
-def gather_tables(figures: Path) -> list[str]:
-    """Move the Markdown tables into one page, since each page takes seconds, and name them."""
-    tables = [path for path in sorted(figures.glob("*.md")) if path.name != "README.md"]
-    parts = [f"## {path.stem} {{#{path.stem}}}\n\n{path.read_text('utf-8')}" for path in tables]
-    for path in tables:
-        path.unlink()
-    (figures / "tables.md").write_text("\n\n".join(["# All the tables", *parts]), "utf-8")
-    return [f"figures/{path.name}" for path in tables]
-
-
-def stage(site: Path, only: list[str]) -> None:
-    """Lay out the site's sources as the clone is, so that its links hold."""
-    unused = shutil.ignore_patterns(".*", "_*", "runs", "executed")
-    for folder in ("nbs", "docs", "figures"):
-        shutil.copytree(CLONE / folder, site / folder, ignore=unused)
-    shutil.copy(CLONE / "README.md", site)
-    (site / "reference").mkdir()
-    for name, text in reference_pages(CLONE).items():
-        (site / "reference" / name).write_text(text, "utf-8")
-
-    tables = gather_tables(site / "figures")
-
-    config = yaml.safe_load((CLONE / "nbs/_quarto.yml").read_text("utf-8"))
-    pages: list[str] = []
-    bar = config["website"]["sidebar"]
-    bar["contents"] = sidebar(bar["contents"], site, pages)
-
-    def follow(page: Path, link: re.Match[str]) -> str:
-        """Bring in what a link names. A folder stands for its first page."""
-        name = Path(os.path.relpath(page.parent / link[0], site)).as_posix()
-        if name in tables:
-            name = f"figures/tables.md#{Path(name).stem}"
-        elif (CLONE / name).is_dir():
-            name = next((other for other in pages if other.startswith(f"{name}/")), name)
-        elif (CLONE / name).is_file() and not (site / name).exists():
-            (site / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(CLONE / name, site / name)
-        return Path(os.path.relpath(site / name, page.parent)).as_posix()
-
-    for name in pages:
-        path = site / name
-        text = path.read_text("utf-8")
-        if path.suffix == ".ipynb":
-            text = nbformat.writes(notebook_page(nbformat.reads(text, 4), Path(name).parts[1]))
-        else:
-            matter, rest = heading(text)
-            text = matter + prose(rest)
-        path.write_text(LINK.sub(partial(follow, path), text), "utf-8")
-    config["project"]["render"] = only or pages
-    (site / "_quarto.yml").write_text(yaml.safe_dump(config, sort_keys=False), "utf-8")
-
-
-class Page(HTMLParser):
-    """The anchors of an HTML file, and the addresses that it links to or loads."""
-
-    def __init__(self, path: Path) -> None:
+    def __init__(self, html: str) -> None:
         super().__init__()
-        self.anchors: set[str] = {""}
-        self.links: set[str] = set()
-        self.feed(path.read_text("utf-8"))
+        self.sections: list[Section] = []
+        self.anchors, self.links, self.loads = {""}, set[str](), set[str]()
+        self._within: str | None = None  # a heading, or an element whose text is not prose
+        self.feed(html)
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self.anchors |= {value for name, value in attrs if name == "id" and value}
-        self.links |= {value for name, value in attrs if name in ("href", "src") and value}
+        named = {name: value or "" for name, value in attrs}
+        self.anchors.add(named.get("id", ""))
+        addresses = self.links if tag == "a" else self.loads
+        addresses.update(named[name] for name in ("href", "src") if name in named)
+        if re.fullmatch(r"h[1-4]", tag) and "id" in named:
+            self.sections.append(Section(int(tag[1]), named["id"]))
+            self._within = tag
+        elif tag in ("details", "style", "script", "form"):
+            self._within = self._within or tag
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag == self._within:
+            self._within = None
+
+    def handle_data(self, data: str) -> None:
+        if self.sections and self._within is None:
+            self.sections[-1].text += data
+        elif self.sections and self._within == f"h{self.sections[-1].level}":
+            self.sections[-1].title += data
+
+
+@dataclass
+class Entry:
+    """A line of the menu: a page, by its source's path, or a titled list of entries."""
+
+    name: str
+    children: list["Entry"] = field(default_factory=list)
+
+    @property
+    def pages(self) -> list[str]:
+        """The pages at or under this entry, in order."""
+        return [page for child in self.children for page in child.pages] or [self.name]
+
+
+def expand_menu(lines: list[str | dict], unplaced: list[str]) -> list[Entry]:
+    """Expand the patterns of menu.yml, taking each page out of `unplaced` as it is placed."""
+    entries = []
+    for line in lines:
+        if isinstance(line, dict):
+            ((title, inner),) = line.items()
+            if children := expand_menu(inner, unplaced):
+                entries.append(Entry(title, children))
+            continue
+        pattern = re.escape(line).replace(r"\*\*/", "(.+/)?").replace(r"\*", "[^/]*")
+        for name in [name for name in unplaced if re.fullmatch(pattern, name)]:
+            entries.append(Entry(name))
+            unplaced.remove(name)
+    return entries
+
+
+def address(name: str) -> str:
+    """Return where the site has the page for a source. It is laid out as the clone is."""
+    return "index.html" if name == ARTICLE else str(PurePosixPath(name).with_suffix(".html"))
+
+
+def beside(page: str, link: str) -> str:
+    """Return the path that a page's link leads to."""
+    return posixpath.normpath(posixpath.join(posixpath.dirname(page), link))
+
+
+def read_sources() -> dict[str, str]:
+    """Return the text of each page's source, by its path."""
+    patterns = ("*.md", "docs/*.md", "figures/*.md", "nbs/**/*.ipynb", ARTICLE)
+    paths = sorted(path for pattern in patterns for path in CLONE.glob(pattern))
+    sources = {
+        path.relative_to(CLONE).as_posix(): path.read_text("utf-8")
+        for path in paths
+        if ".ipynb_checkpoints" not in path.parts
+    }
+    return sources | {f"reference/{name}": text for name, text in reference_pages(CLONE).items()}
+
+
+class Site:
+    """Writes the pages into a folder. Only the notebooks named in `moving` get their controls."""
+
+    def __init__(self, out: Path, moving: Iterable[str]) -> None:
+        self.out, self.sources = out, read_sources()
+        self.menu = expand_menu(yaml.safe_load((THEME / "menu.yml").read_text()), [*self.sources])
+        self.order = [page for entry in self.menu for page in entry.pages]
+        self.frames: dict[str, dict[str, Frames]] = {}
+        for name in moving:
+            print("Drawing the frames of", name, flush=True)
+            self.frames[name] = frames_of(CLONE / name, out / "frames")
+
+    def keep(self, png: bytes) -> str:
+        """Store a cell's picture, and return its address."""
+        path = self.out / "pictures" / f"{hashlib.sha256(png).hexdigest()[:16]}.png"
+        path.write_bytes(png)
+        return f"/pictures/{path.name}"
+
+    def figure(self, notebook: str, cell: nbformat.NotebookNode, caption: str = "") -> str:
+        """Return a cell's figure with its controls or, if it has no frames, its stored picture."""
+        template, name = TEMPLATES.get_template("figure.html"), panel_name(cell) or ""
+        frames = self.frames.get(notebook, {}).get(name)
+        if frames is None:
+            shown = [
+                each for each in cell.outputs if each.get("data", {}).get("text/markdown") != HINT
+            ]
+            still = "".join(output_html(each, self.keep) for each in shown)
+            return template.render(still=still, caption=caption)
+        with Image.open(frames.first) as picture:
+            size = picture.size
+        return template.render(frames=frames, size=size, name=name, caption=caption)
+
+    def embedded(self, page: str, found: re.Match[str]) -> str:
+        """Return the figure or table that a line of Markdown names."""
+        caption, source = found[1], beside(page, found[2])
+        if source.endswith(".md"):
+            return self.sources[source]
+        cells = nbformat.reads(self.sources[source], 4).cells
+        (cell,) = [cell for cell in cells if panel_name(cell) == found[3]]
+        return " ".join(self.figure(source, cell, MARKDOWN.renderInline(caption)).split())
+
+    def body(self, name: str) -> str:
+        """Return a page's own HTML."""
+        text = self.sources[name]
+        if name.endswith(".md"):
+            return markdown_html(EMBEDDED.sub(partial(self.embedded, name), text))
+        parts = []
+        for cell in nbformat.reads(text, 4).cells:
+            if cell.cell_type == "markdown":
+                parts.append(markdown_html(cell.source))
+            elif cell.cell_type == "code":
+                if panel_name(cell):
+                    outputs = self.figure(name, cell)
+                else:
+                    outputs = "".join(output_html(each, self.keep) for each in cell.outputs)
+                outputs = f'<div class="output">{outputs}</div>' if outputs else ""
+                parts += laid_out(cell, name.split("/")[1], outputs)
+        return "\n".join(parts)
+
+    def follow(self, page: str, link: re.Match[str]) -> str:
+        """Turn a link in a source into one in the site, and bring in the file that it names.
+
+        A link that starts with a slash is from the site's root. A folder stands for its first page.
+        """
+        name = beside(page, link[0]).lstrip("/")
+        if (CLONE / name).is_dir():
+            name = next((other for other in self.order if other.startswith(f"{name}/")), name)
+        if name in self.sources:
+            name = address(name)
+        elif (CLONE / name).is_file() and not name.startswith(".."):
+            (self.out / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(CLONE / name, self.out / name)
+        return posixpath.relpath(f"/{name}", f"/{posixpath.dirname(address(page))}")
+
+    def clear(self) -> None:
+        """Remove an earlier build, but not the frames that are still in use."""
+        used = [frames.folder for own in self.frames.values() for frames in own.values()]
+        stale = [path for path in self.out.glob("*") if path.name != "frames"]
+        if self.frames:
+            stale += [path for path in self.out.glob("frames/*") if path not in used]
+        for path in stale:
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+
+    def write(self) -> None:
+        """Write the pages, the index for searching them, and the theme's files."""
+        self.clear()
+        (self.out / "pictures").mkdir(parents=True)
+        bodies = {name: self.body(name) for name in self.sources}
+        sections = {name: Outline(body).sections for name, body in bodies.items()}
+        titles = {name: own[0].title if own else Path(name).stem for name, own in sections.items()}
+
+        addresses = {name: address(name) for name in self.sources}
+        roots = {name: "../" * own.count("/") for name, own in addresses.items()}
+        shared = {"titles": titles, "addresses": addresses, "order": self.order}
+        menus = {
+            root: TEMPLATES.get_template("menu.html").render(shared, menu=self.menu, root=root)
+            for root in set(roots.values())
+        }
+        for name, body in bodies.items():
+            html = TEMPLATES.get_template("page.html").render(
+                shared,
+                name=name,
+                root=roots[name],
+                menu=menus[roots[name]],
+                sections=sections[name],
+                body=LOCAL_LINK.sub(partial(self.follow, name), body),
+            )
+            (self.out / addresses[name]).parent.mkdir(parents=True, exist_ok=True)
+            (self.out / addresses[name]).write_text(html, "utf-8")
+
+        index = [
+            (
+                part.title,
+                titles[name],
+                f"{address(name)}#{part.anchor}",
+                " ".join(part.text.split()),
+            )
+            for name in self.order
+            for part in sections[name]
+        ]
+        # A script, not JSON: a page opened from disk may load the one and not the other.
+        (self.out / "search.js").write_text(f"window.sections = {json.dumps(index)};")
+        colours = HtmlFormatter(style="friendly").get_token_style_defs("pre")
+        (self.out / "code.css").write_text("\n".join(colours))
+        for path in [*THEME.glob("site.*"), *THEME.glob("latinmodern*")]:
+            shutil.copy(path, self.out)
 
 
 def broken_links(root: Path) -> list[str]:
-    """List the links within a site that lead to no file or anchor. Other hosts are not asked."""
-    pages = {path.resolve(): Page(path) for path in sorted(root.rglob("*.html"))}
+    """List the links that lead to no file or anchor, and whatever is loaded from another host."""
+    files = {path.relative_to(root).as_posix() for path in root.rglob("*") if path.is_file()}
+    names = sorted(name for name in files if name.endswith(".html"))
+    pages = {}
+    for name in names:
+        html = (root / name).read_text("utf-8")  # all have the same menu, so one check of it serves
+        pages[name] = Outline(
+            html if name == "index.html" else re.sub(r"(?s)<nav .*</nav>", "", html)
+        )
     broken = []
-    for path, page in pages.items():
-        for link in sorted(page.links):
+    for name, page in pages.items():
+        for link in sorted(page.links | page.loads):
             parts = urlsplit(link)
+            target = beside(name, unquote(parts.path)) if parts.path else name
             if parts.scheme or parts.netloc:
-                continue
-            target = (path.parent / unquote(parts.path)).resolve() if parts.path else path
-            target = target / "index.html" if target.is_dir() else target
-            anchored = target not in pages or unquote(parts.fragment) in pages[target].anchors
-            if not (target.is_file() and target.is_relative_to(root.resolve()) and anchored):
-                broken.append(f"{path.relative_to(root.resolve())}: {link}")
+                is_sound = parts.scheme == "data" or link not in page.loads
+            elif target in pages:
+                is_sound = unquote(parts.fragment) in pages[target].anchors
+            else:
+                is_sound = target in files
+            if not is_sound:
+                broken.append(f"{name}: {link}")
     return broken
 
 
-def main(only: list[str]) -> None:
-    """Render the site, and fail on a broken link."""
-    with tempfile.TemporaryDirectory() as scratch:
-        site = Path(scratch)
-        stage(site, only)
-        subprocess.run(["quarto", "render", "--no-execute"], cwd=site, check=True)
-        shutil.rmtree(CLONE / "_docs", ignore_errors=True)
-        shutil.copytree(site / "_site", CLONE / "_docs")
-    if not only and (broken := broken_links(CLONE / "_docs")):
-        sys.exit("Broken links:\n" + "\n".join(broken))
-    print("Open _docs/nbs/index.html")
+def notebooks_with_controls() -> list[str]:
+    """List the notebooks that have a cell tagged "controls"."""
+    paths = [
+        path for path in CLONE.glob("nbs/**/*.ipynb") if ".ipynb_checkpoints" not in path.parts
+    ]
+    return sorted(path.relative_to(CLONE).as_posix() for path in paths if control_cells(path))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--still", action="store_true", help="draw no frames, which is quick")
+    parser.add_argument("--open", action="store_true", help="open the site in a browser")
+    options, out = parser.parse_args(), CLONE / "_docs"
+    Site(out, [] if options.still else notebooks_with_controls()).write()
+    if broken := broken_links(out):
+        sys.exit("Broken links:\n" + "\n".join(broken))
+    print("The site is at", front := (out / "index.html").as_uri())
+    if options.open:
+        webbrowser.open(front)

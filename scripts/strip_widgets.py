@@ -7,14 +7,20 @@ import nbformat
 VIEW = "application/vnd.jupyter.widget-view+json"
 
 
-def strip(notebook: nbformat.NotebookNode) -> bool:
+def strip(notebook: dict) -> bool:
     """Remove a notebook's widgets, keeping its pictures, and say whether it had any."""
-    found = notebook.metadata.pop("widgets", None) is not None
-    for cell in notebook.cells:
+    found = notebook["metadata"].pop("widgets", None) is not None
+    for cell in notebook["cells"]:
         kept = [output for output in cell.get("outputs", []) if VIEW not in output.get("data", {})]
         if kept != cell.get("outputs", []):
-            cell.outputs, found = kept, True
+            cell["outputs"], found = kept, True
     return found
+
+
+def before_saving(model: dict, **_: object) -> None:
+    """Jupyter's hook. A reopened notebook then shows its pictures, and not "model not found"."""
+    if model["type"] == "notebook":
+        strip(model["content"])
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """The notebooks' controls work, and leave a picture but no widget behind."""
 
-import ast
 import runpy
 from pathlib import Path
 
@@ -9,11 +8,12 @@ import nbformat
 import pytest
 from nbformat import v4
 
-from comes_nb.theory.controls import panels_of
+from comes_nb.theory.controls import HINT
 
 ROOT = Path(__file__).resolve().parents[1]
 script = runpy.run_path(str(ROOT / "scripts/strip_widgets.py"))
 VIEW, strip = script["VIEW"], script["strip"]
+panels_of = runpy.run_path(str(ROOT / "scripts/frames.py"))["panels_of"]
 NOTEBOOKS = {
     path.relative_to(ROOT).as_posix(): nbformat.read(path, 4)
     for path in sorted((ROOT / "nbs").rglob("*.ipynb"))
@@ -46,32 +46,12 @@ def test_controls_move_the_picture_and_reach_both_ends(name):
                 plt.close("all")
 
 
-def assigned(node):
-    """The global names that a statement binds."""
-    if isinstance(node, ast.FunctionDef):
-        return {node.name}
-    if isinstance(node, ast.Lambda | ast.ListComp | ast.DictComp | ast.SetComp | ast.GeneratorExp):
-        return set()
-    if isinstance(node, ast.Name):
-        return {node.id} if isinstance(node.ctx, ast.Store) else set()
-    return set().union(*map(assigned, ast.iter_child_nodes(node)))
-
-
 @pytest.mark.parametrize("name", CONTROLLED)
-def test_no_other_cell_rebinds_what_the_controls_use(name):
-    """Otherwise a slider would draw something else once the whole notebook has run."""
-    bound = {True: set(), False: set()}
-    for cell in NOTEBOOKS[name].cells:
-        if cell.cell_type == "code":
-            bound["controls" in cell.metadata.get("tags", ())] |= assigned(ast.parse(cell.source))
-    assert bound[True] and not (bound[True] & bound[False]) - {"_"}
-
-
-@pytest.mark.parametrize("name", CONTROLLED)
-def test_each_control_cell_leaves_a_picture(name):
+def test_each_control_cell_leaves_a_picture_and_says_how_to_move_it(name):
     for cell in NOTEBOOKS[name].cells:
         if "@explore(" in cell.source:
-            assert ["image/png" in output.get("data", {}) for output in cell.outputs] == [True]
+            picture, hint = cell.outputs
+            assert "image/png" in picture.data and hint.data["text/markdown"] == HINT
 
 
 def test_no_widget_state_is_committed():

@@ -1,4 +1,4 @@
-"""What a reader does: start JupyterLab, open a theory notebook, and move a slider."""
+"""What a reader does: start JupyterLab, open a theory notebook, move a slider, and save."""
 
 import json
 import os
@@ -63,7 +63,7 @@ def lab(tmp_path):
         server.wait(PATIENCE)
 
 
-def test_a_slider_changes_the_picture(lab, tmp_path):
+def test_a_slider_changes_the_picture_and_is_not_saved(lab, tmp_path):
     from playwright.sync_api import expect, sync_playwright
 
     url, token = lab
@@ -90,7 +90,12 @@ def test_a_slider_changes_the_picture(lab, tmp_path):
         handle.press("ArrowRight")
 
         expect(picture).not_to_have_attribute("src", before)
-        page.screenshot(path=tmp_path / "moved.png")
         handle.press("ArrowLeft")
         expect(picture).to_have_attribute("src", before)
+
+        saved = tmp_path / "nbs/theory/01_lemma1.ipynb"
+        with page.expect_response(lambda r: r.request.method == "PUT" and saved.name in r.url):
+            page.keyboard.press("Control+s")
         browser.close()
+    text = saved.read_text("utf-8")  # reopened, a saved widget would say "model not found"
+    assert '"execution_count": 1,' in text and "widget-view" not in text and "Run All Cells" in text

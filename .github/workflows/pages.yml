@@ -20,12 +20,11 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - uses: quarto-dev/quarto-actions/setup@v2
-        with:
-          version: 1.9.38
-      # No notebook is run and the package is not imported, so PyTorch is not needed.
-      - run: pip install griffe nbformat pyyaml
-      - run: python scripts/build_docs.py
+      - name: Install PyTorch without CUDA
+        run: |
+          python3 -m venv .venv
+          .venv/bin/pip install torch torchvision --index-url https://download.pytorch.org/whl/cpu
+      - run: make docs
       - uses: actions/upload-pages-artifact@v3
         with:
           path: _docs

@@ -1,0 +1,76 @@
+# The site's menu. Paths are the clone's. A pattern adds the pages that no earlier line has named, so
+# a new notebook or page of the manual appears by itself, and a pattern that finds nothing is skipped.
+- nbs/site/article.md
+- The papers:
+    - nbs/index.ipynb
+    - nbs/guides/playground.ipynb
+    - nbs/theory/*.ipynb
+- Guides:
+    - README.md
+    - docs/tutorial.md
+    - nbs/guides/your_own_data.ipynb
+    - nbs/guides/your_own_text.ipynb
+    - nbs/guides/your_own_pictures.ipynb
+    - nbs/guides/*sources*.ipynb
+    - nbs/guides/*months*.ipynb
+    - nbs/guides/your_own_*.ipynb
+    - nbs/guides/*.ipynb
+- Results:
+    - nbs/experiments/scorecard.ipynb
+    - docs/results.md
+    - nbs/experiments/table*.ipynb
+    - nbs/experiments/figure*.ipynb
+    - docs/smile.md
+    - nbs/experiments/smile*.ipynb
+    - docs/benchmark.md
+    - nbs/experiments/*.ipynb
+    - figures/README.md
+    - Speed and memory: [docs/performance.md, nbs/benchmarks/*.ipynb]
+- Manual:
+    - docs/data.md
+    - docs/text.md
+    - docs/images.md
+    - docs/classifier.md
+    - docs/auto.md
+    - docs/quality.md
+    - docs/review.md
+    - docs/cli.md
+    - docs/methods.md
+    - docs/experiments.md
+    - docs/*.md
+    - "*.md"
+- API:
+    - Reference:
+        - reference/index.md
+        - reference/losses.md
+        - reference/metrics.md
+        - reference/priors.md
+        - reference/methods.md
+        - reference/theory.md
+        - reference/estimator.md
+        - reference/*.md
+    - The papers' parts:
+        - nbs/api/labels.ipynb
+        - nbs/api/losses.ipynb
+        - nbs/api/metrics.ipynb
+        - nbs/api/estimates.ipynb
+        - nbs/api/learners/training.ipynb
+        - Priors: [nbs/api/priors/*.ipynb]
+        - Methods: [nbs/api/methods/comes.ipynb, nbs/api/methods/smile*.ipynb, nbs/api/methods/**/*.ipynb]
+        - Theory: [nbs/api/theory/*.ipynb]
+        - Experiments: [nbs/api/experiments/**/*.ipynb]
+    - The classifier:
+        - nbs/api/estimator.ipynb
+        - Its parts: [nbs/api/classifier/*.ipynb, nbs/api/scorers.ipynb]
+        - The default method: [nbs/api/auto/*.ipynb]
+        - Noise: [nbs/api/noise/*.ipynb]
+        - Fitting: [nbs/api/fitting/*.ipynb]
+        - Learners: [nbs/api/learners/**/*.ipynb]
+        - Features: [nbs/api/features/*.ipynb]
+        - Quality: [nbs/api/quality/*.ipynb, nbs/api/report/*.ipynb]
+        - Review: [nbs/api/review/*.ipynb, nbs/api/cleaning.ipynb]
+    - Files and commands:
+        - Reading data: [nbs/api/loading.ipynb, nbs/api/data/**/*.ipynb]
+        - Pictures: [nbs/api/pictures/*.ipynb]
+        - The command line: [nbs/api/cli/*.ipynb]
+    - The rest: [nbs/**/*.ipynb]
