@@ -61,7 +61,7 @@ def margin_function(surrogate: str | Margin) -> Margin:
         raise ValueError(f"unknown surrogate {surrogate!r}; choose from {', '.join(SURROGATES)}")
     return SURROGATES[surrogate]
 
-# %% ../nbs/api/losses.ipynb #f1aa562b
+# %% ../nbs/api/losses.ipynb #deb6f3c1
 def negative_weights(candidates: Tensor, priors: Tensor) -> Tensor:
     """Weigh each non-candidate so that label j's weights sum to one minus its prior.
 
@@ -87,7 +87,7 @@ class _Comes(nn.Module):
                 f"prior; got {tuple(logits.shape)} and {tuple(candidates.shape)}"
             )
         logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
-        return logits, negative_weights(candidates, self.priors.to(logits.dtype).to(logits.device))
+        return logits, negative_weights(candidates, self.priors.to(logits.device, logits.dtype))
 
 # %% ../nbs/api/losses.ipynb #245161e0
 class ComesHL(_Comes):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['min_max', 'HeldOut', 'Fitted']
 
-# %% ../../nbs/api/fitting/fitted.ipynb #17897a49
+# %% ../../nbs/api/fitting/fitted.ipynb #7e137940
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
@@ -17,7 +17,7 @@ from ..features.scaling import RobustScaler, Scaler
 from ..features.zscore import SparseZScore
 from ..learners.perceptron import logits_of
 from ..noise.independent import TwoSided
-from ..rows import as_features
+from ..rows import as_features, scaled
 
 # %% ../../nbs/api/fitting/fitted.ipynb #b94154ea
 def min_max(probabilities: Any) -> Any:
@@ -36,7 +36,7 @@ class HeldOut(NamedTuple):
     probabilities: np.ndarray
     predicted: np.ndarray
 
-# %% ../../nbs/api/fitting/fitted.ipynb #7aa2ad09
+# %% ../../nbs/api/fitting/fitted.ipynb #87069a27
 @dataclass
 class Fitted:
     """A trained network with its decision rule.
@@ -85,7 +85,7 @@ class Fitted:
     def scores(self, X: Any) -> np.ndarray:
         """Return n x q scores. Unless `min_max` is set, a positive one means a predicted label."""
         X = as_features(X)
-        logits = logits_of(self.network, X if self.scaler is None else self.scaler.transform(X))
+        logits = logits_of(self.network, scaled(X, self.scaler))
         return logits if self.min_max else logits - np.float32(self.threshold)
 
     def decide(self, scores: np.ndarray) -> np.ndarray:

@@ -5,20 +5,19 @@
 # %% auto #0
 __all__ = ['Learner', 'Problem', 'tag_shares', 'deviations', 'Part', 'Regressor', 'Learned', 'in_blocks', 'halved']
 
-# %% ../../nbs/api/learners/base.ipynb #2fa98b9c
+# %% ../../nbs/api/learners/base.ipynb #17266ffe
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
 
 from .settings import Settings
 from ..noise.independent import TwoSided
-from ..rows import Features, Matrix, Rows
+from ..rows import Features, Matrix, Rows, matrix_of
 
-# %% ../../nbs/api/learners/base.ipynb #4cf3ce42
+# %% ../../nbs/api/learners/base.ipynb #80f4c693
 @dataclass
 class Problem:
     """Tags to predict.
@@ -71,9 +70,9 @@ class Problem:
     @property
     def matrix(self) -> Matrix:
         """The features in single precision, for a learner that cannot read pictures."""
-        if not isinstance(self.X, np.ndarray | sparse.csr_matrix):
+        if isinstance(X := matrix_of(self.X), Rows):
             raise ValueError("only a network can be fine-tuned on pictures; use learner='mlp'")
-        return self.X.astype(np.float32, copy=False)
+        return X.astype(np.float32, copy=False)
 
     def splits(self, most: int | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield each fold's training rows, a sample of `most` if given, and its own rows."""

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['LEARNERS', 'Choice', 'affordable_learners', 'chosen_learners', 'weigh']
 
-# %% ../../nbs/api/learners/choice.ipynb #bd5531d9
+# %% ../../nbs/api/learners/choice.ipynb #f2bebab0
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -20,7 +21,7 @@ from .kernel import fit_kernel
 from .trees import MOST_TREE_ROWS, fit_trees
 from ..rows import Rows
 
-# %% ../../nbs/api/learners/choice.ipynb #92053f5e
+# %% ../../nbs/api/learners/choice.ipynb #7a4cfadf
 def _fit_network(problem: Problem, make: Callable[[int, int], Any] | None = None) -> Learned:
     from comes_nb.learners.network import fit_network  # so that only a network imports PyTorch
 
@@ -52,7 +53,9 @@ def _suits_trees(problem: Problem) -> bool:
 def affordable_learners(problem: Problem) -> list[str]:
     """Return the names of the learners that the default uses on a problem of this size."""
     if isinstance(problem.X, Rows):
-        return ["mlp"]
+        beside = problem.X.matrix
+        quick = [] if beside is None else affordable_learners(replace(problem, X=beside))
+        return [name for name in quick if name != "mlp"] + ["mlp"]
     (n, d), q = problem.X.shape, problem.tags.shape[1]
     ridge_fits = q * max(n, d) <= _MOST_VALUES
     fits = {

@@ -86,7 +86,7 @@ def _members(problem: Problem, noise: TwoSided, make: NetworkMaker | None) -> nn
     stack.start_at(torch.from_numpy(logit(priors.clip(least, 1 - least))))
     return stack
 
-# %% ../../nbs/api/learners/network.ipynb #863306d2
+# %% ../../nbs/api/learners/network.ipynb #1d5412e2
 _PATIENCE = 4  # epochs without a better score
 _STEPS, _SMALLEST_BATCH = 12, 16
 
@@ -112,7 +112,7 @@ def fit_network(problem: Problem, make: NetworkMaker | None = None) -> Learned:
     rows = np.flatnonzero(problem.fold < 0) if alone else np.arange(n)
     X, labels = (problem.X[rows], problem.tags[rows]) if alone else (problem.X, problem.tags)
     size = min(problem.settings.batch_size, max(_SMALLEST_BATCH, n // _STEPS))
-    best = BestEpoch(rating, _PATIENCE)
+    best = BestEpoch(rating, getattr(X, "patience", None) or _PATIENCE)
     history = train(
         module,
         _FoldLoss(problem, noise, rows),

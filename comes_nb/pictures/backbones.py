@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from ..data._feature_cache import is_offline
 
-# %% ../../nbs/api/pictures/backbones.ipynb #8725bc07
+# %% ../../nbs/api/pictures/backbones.ipynb #29197334
 _WIDTHS = {"resnet50": 2048, "resnet18": 512, "tiny": 128}
 _HUB_REVISIONS = {
     "resnet50": "767268603ca0cb0bfe326fa87277f19c419566ef",
@@ -72,6 +72,10 @@ class Backbone(nn.Module):
         x = batch.float() / 255
         x = (x - x.new_tensor(_IMAGENET_MEAN)) / x.new_tensor(_IMAGENET_STD)
         return self.body(x.permute(0, 3, 1, 2))  # channels stay last in memory, which is faster
+
+    def facts(self) -> dict[str, str | int]:
+        """Return the arguments that rebuild it, as a model file holds them."""
+        return {"name": self.name, "image_size": self.image_size}
 
     def digest(self) -> str:
         """Return a digest of the architecture, the picture size and the weights."""
