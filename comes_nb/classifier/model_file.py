@@ -104,7 +104,7 @@ def _pack_scaler(scaler: Any) -> tuple[dict[str, Any] | None, Arrays]:
         "scaler", arrays
     )
 
-# %% ../../nbs/api/classifier/model_file.ipynb #e09c29f5
+# %% ../../nbs/api/classifier/model_file.ipynb #1f140cb8
 def _pack_network(fitted: Fitted) -> tuple[dict[str, Any], Arrays]:
     try:
         return pack(fitted.network)
@@ -129,7 +129,7 @@ def write_model(path: _Path, model: Model, parameters: dict[str, Any]) -> None:
     entries = {
         "network": network,
         "scaler": scaler,
-        "backbone": backbone and {"name": backbone.name, "image_size": backbone.image_size},
+        "backbone": backbone and backbone.facts(),
         "featurizer": {"kind": featurizer.kind, **featurizer.facts()},
         "fitted": fitted.facts(),
         "classifier": {
@@ -145,14 +145,15 @@ def write_model(path: _Path, model: Model, parameters: dict[str, Any]) -> None:
     with atomic_path(path) as temporary:
         temporary.write_bytes(contents)
 
-# %% ../../nbs/api/classifier/model_file.ipynb #41164555
+# %% ../../nbs/api/classifier/model_file.ipynb #1f7c9bee
 def _read_backbone(facts: dict[str, Any] | None, arrays: Arrays) -> tuple[Any, Any]:
     """The backbone, and the same again if it belongs in the network."""
     if not facts:
         return None, None
+    from comes_nb.features.finetuning import TextEncoder
     from comes_nb.pictures.backbones import Backbone
 
-    backbone = Backbone(**facts).eval()
+    backbone = (TextEncoder if "tokenizer" in facts else Backbone)(**facts).eval()
     if frozen := under("backbone", arrays):
         return load_weights(backbone, frozen), None
     return backbone, backbone

@@ -216,7 +216,7 @@ def _table_for(encoder: TableEncoder, data: Dataset) -> pd.DataFrame | None:
         return pd.concat([frame, data.ids[others].set_axis(frame.index)], axis=1)
     return frame
 
-# %% ../../nbs/api/features/featurizer.ipynb #0f4ca8c6
+# %% ../../nbs/api/features/featurizer.ipynb #c572e147
 @dataclass
 class TableFeaturizer(Featurizer):
     """For columns of numbers, categories, dates and prose."""
@@ -226,6 +226,7 @@ class TableFeaturizer(Featurizer):
     encoder: TableEncoder = None  # type: ignore[assignment]
     embedder: "Embedder | None" = None
     usual: list[list[int]] | None = None
+    backbone: Any = None  # a TextEncoder, if it is fine-tuned
 
     @staticmethod
     def takes(data: Dataset) -> bool:
@@ -244,21 +245,39 @@ class TableFeaturizer(Featurizer):
             )
         data.notes += data.encoder.notes + outlier_notes(data.X, data)
         featurizer = cls(0, data.encoder, usual=magnitudes(data.X, data.encoder.is_number))
-        if choices.embed is not None and data.encoder.text_columns:
+        if choices.embed is not None and data.encoder.text_columns and choices.finetune:
+            from comes_nb.features.finetuning import TextEncoder
+
+            featurizer.backbone = TextEncoder.load(choices.embed)
+            data.notes.append(f"Text is read by {featurizer.backbone.name}, which is fine-tuned.")
+        elif choices.embed is not None and data.encoder.text_columns:
             from comes_nb.features.embedding import Embedder
 
             featurizer.embedder = Embedder.load(choices.embed, choices.device)
             data.notes.append(f"Text is also read by {featurizer.embedder.name}.")
         X = as_features(featurizer._with_embeddings(data.X, data.frame, choices))
         featurizer.width = X.shape[1]
-        return featurizer, X
+        return featurizer, featurizer._with_texts(X, data.frame)
+
+    def _texts(self, frame: pd.DataFrame) -> list[list[str]]:
+        frame = _with_text_names(frame)
+        return [
+            _texts(frame[name]) for name in cells.find(self.encoder.text_columns, frame.columns)
+        ]
+
+    def _with_texts(self, X: Any, frame: pd.DataFrame) -> Features:
+        if self.backbone is None:
+            return X
+        from comes_nb.features.finetuning import TextRows
+
+        joined = ["\n".join(own) for own in zip(*self._texts(frame), strict=True)]
+        return TextRows(np.array(joined, object), self.backbone, X)
 
     def _with_embeddings(self, X: Matrix, frame: pd.DataFrame, choices: Choices) -> Matrix:
         if self.embedder is None:
             return X
-        frame, blocks = _with_text_names(frame), [X]
-        for name in cells.find(self.encoder.text_columns, frame.columns):
-            texts = _texts(frame[name])
+        blocks = [X]
+        for texts in self._texts(frame):
             blocks += [
                 self.embedder.transform(texts, device=choices.device, progress=choices.verbose)
             ]
@@ -272,8 +291,9 @@ class TableFeaturizer(Featurizer):
             X, notes = self.encoder._encode(frame)
             data.notes += notes
             self._compare(X, data)
-            return _of_width(self._with_embeddings(X, frame, choices), self.width)
-        if data.X.shape[1] != self.width and self.width != len(self.columns):
+            rows = _of_width(self._with_embeddings(X, frame, choices), self.width)
+            return self._with_texts(rows, frame)
+        if self.backbone or self.width not in (data.X.shape[1], len(self.columns)):
             needed = cells.listing(self.columns)
             raise ValueError(f"the model reads the columns {needed} by name; pass a table or dicts")
         return self._compare(_of_width(data.X, self.width), data)
@@ -281,7 +301,8 @@ class TableFeaturizer(Featurizer):
     def facts(self) -> dict[str, Any]:
         """Return the encoder's plans and the embedder's name."""
         embedder = self.embedder and asdict(self.embedder)
-        return vars(self) | {"encoder": self.encoder.to_dict(), "embedder": embedder}
+        own = {"encoder": self.encoder.to_dict(), "embedder": embedder, "backbone": None}
+        return vars(self) | own
 
     @classmethod
     def from_facts(cls, facts: dict[str, Any], backbone: "Backbone | None") -> Self:
@@ -291,9 +312,9 @@ class TableFeaturizer(Featurizer):
             from comes_nb.features.embedding import Embedder
 
             embedder = Embedder(**facts["embedder"])
-        return cls(
-            **facts | {"encoder": TableEncoder.from_dict(facts["encoder"]), "embedder": embedder}
-        )
+        encoder = TableEncoder.from_dict(facts["encoder"])
+        rebuilt: dict[str, Any] = {"encoder": encoder, "embedder": embedder, "backbone": backbone}
+        return cls(**facts | rebuilt)
 
     @property
     def columns(self) -> list[str]:
@@ -354,7 +375,7 @@ class PictureFeaturizer(Featurizer):
             raise ValueError("it has no backbone")
         return cls(backbone=backbone, **facts)
 
-# %% ../../nbs/api/features/featurizer.ipynb #b4dba398
+# %% ../../nbs/api/features/featurizer.ipynb #048ae5cf
 KINDS: dict[str, type[Featurizer]] = {
     kind.kind: kind for kind in (PictureFeaturizer, TableFeaturizer, MatrixFeaturizer)
 }
@@ -373,13 +394,16 @@ def fit_featurizer(data: Dataset, choices: Choices) -> tuple[Featurizer, Feature
     if choices.backbone is not None:
         data.X = Pictures(data.X)
     kind = next(kind for kind in KINDS.values() if kind.takes(data))
-    if kind is not PictureFeaturizer and (
-        choices.finetune or choices.image_size or choices.weights
-    ):
+    if kind is not PictureFeaturizer and (choices.image_size or choices.weights):
         raise ValueError(
-            "finetune, image_size and weights are for pictures; pass Pictures, or name a backbone"
+            "image_size and weights are for pictures; pass Pictures, or name a backbone"
+        )
+    if kind is not PictureFeaturizer and choices.finetune and choices.embed is None:
+        raise ValueError(
+            'finetune is for pictures, or for text with an encoder: add embed="english" or '
+            '"multilingual", or pass Pictures'
         )
     featurizer, X = kind.fit(data, choices)
-    if choices.embed is not None and featurizer.embedder is None:
+    if choices.embed is not None and not (featurizer.encoder and featurizer.encoder.text_columns):
         raise ValueError("embed is for text, and no column is read as text; name one with --text")
     return featurizer, X

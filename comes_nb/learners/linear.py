@@ -80,7 +80,7 @@ def _solve(
     chances = np.einsum("rjs,sij->rij", mix, predictions, optimize=True) + mean(tags)
     return Linear(weight, mean(tags - X @ weight)), chances
 
-# %% ../../nbs/api/learners/linear.ipynb #7e28447a
+# %% ../../nbs/api/learners/linear.ipynb #3a84287f
 _MOST_ROWS = 200_000  # more would hardly move a linear model
 _RIDGES = 2.0 ** np.arange(
     -2, 9
@@ -108,7 +108,7 @@ def _fit_group(problem: Problem, labels: np.ndarray) -> tuple[Linear, np.ndarray
 
 def fit_linear(problem: Problem) -> Learned:
     """Fit adaptive ridge regression."""
-    (n, d), q = problem.X.shape, problem.tags.shape[1]
+    (n, d), q = problem.matrix.shape, problem.tags.shape[1]
     width = np.clip(_MOST_CELLS // max(n, d), 1, _MOST_LABELS)
     model = Linear(np.empty((d, q), np.float32), np.empty(q, np.float32))
     chances = np.empty((len(problem.held), q), np.float32)
