@@ -5,62 +5,165 @@
 # %% auto #0
 __all__ = ['ComesClassifier', 'load_model']
 
-# %% ../nbs/api/estimator.ipynb #3d800e2d
+# %% ../nbs/api/estimator.ipynb #a79a4a6e
 import os
 from collections.abc import Callable, Mapping, Sequence
-from copy import copy
 from dataclasses import fields, replace
+from functools import partial
 from numbers import Integral
-from typing import Any, Self
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .classifier.assessed import Assessed
-from .classifier.memory import check_memory
 from .classifier.migration import upgrade
 from .classifier.model_file import Model, damaged, read_model, write_model
-from .classifier.targets import Labels, in_order, per_label, training_set, with_gaps
-from .classifier.warnings import checked_notes, label_notes
+from .classifier.targets import Labels, in_order, per_label, per_row, training_set
+from .data._cells import find
 from .data.dataset import Dataset
 from .estimates import weak_estimates
-from .features.embedding import locate
 from .features.featurizer import Choices, fit_featurizer
 from .features.inputs import Input, as_dataset
-from .fitting.fitted import Fitted
-from .fitting.task import Method
-from .labels import as_candidates, class_priors
-from .learners.choice import Choice
-from .learners.perceptron import torch_modules, without_torch
-from .learners.settings import Settings
-from .learners.training import choose_device
-from .methods.fitting import fit_method
-from .methods.registry import get_method
+from .learners.perceptron import on_device
 from .notes import Caution, warn_of
-from .pictures.backbones import Backbone
-from .pictures.finetuning import FINETUNE_SETTINGS
-from .priors.estimation import PriorEstimator, known_priors
 from .rows import Features
 
-# %% ../nbs/api/estimator.ipynb #d6ec051c
+if TYPE_CHECKING:
+    from comes_nb.fitting.task import Method
+    from comes_nb.learners.choice import Choice
+    from comes_nb.priors.estimation import PriorEstimator
+
+# %% ../nbs/api/estimator.ipynb #c673a8f6
 _PerLabel = ArrayLike | Mapping[str, float]
 
 
-class _Parameters(ClassifierMixin, BaseEstimator):
+def _above(probabilities: np.ndarray, threshold: ArrayLike) -> np.ndarray:
+    levels, q = np.asarray(threshold), probabilities.shape[1]
+    fits = levels.dtype.kind in "iuf" and levels.shape in ((), (q,))
+    if not (fits and ((levels >= 0) & (levels <= 1)).all()):
+        raise ValueError(f"threshold must be one probability, or one per label; got {threshold!r}")
+    return probabilities >= levels
+
+
+def _best(scores: np.ndarray, top_k: int) -> np.ndarray:
+    if not isinstance(top_k, Integral) or top_k < 1:
+        raise ValueError(f"top_k must be an integer, 1 or more; got {top_k!r}")
+    chosen = np.zeros(scores.shape, bool)
+    np.put_along_axis(chosen, np.argsort(-scores, kind="stable")[:, :top_k], True, axis=1)
+    return chosen
+
+# %% ../nbs/api/estimator.ipynb #9aa18e4b
+class ComesClassifier(ClassifierMixin, BaseEstimator):
+    """A multi-label classifier that learns from inexact labels.
+
+    Parameters
+    ----------
+    method : str or Method
+        A name in the registry, such as "auto", "comes-hl", "comes-rl", "bce" or "smile".
+    supervision : {"candidate", "complementary", "single-positive", "noisy"}, optional
+        What a 1 in the labels means: may be true, certainly false, certainly true, or, with
+        "noisy", that tags may be wrong and may be missing. By default what a `Dataset` says
+        of itself; else "noisy" for "auto" without a `false_tag_rate`, and "candidate" otherwise.
+    learner : {"mlp", "kernel", "trees"}, estimator or function, optional
+        What "auto" learns with, in place of its own mix: one of its parts, a scikit-learn
+        estimator, or a function from the numbers of inputs and outputs to a torch module.
+    decision : {"hamming", "f1"} or "precision=0.9", optional
+        What `predict` aims at: the fewest wrong decisions, the best F1, or a precision. By
+        default F1 for "auto", and a named method's own rule.
+    cv : int, scikit-learn splitter or list of splits, optional
+        The folds in which "auto" holds rows out. By default five, which keep groups, copies and
+        near copies together.
+    embed : str or folder, optional
+        A pretrained sentence encoder that reads text besides the n-grams: "english",
+        "multilingual", a model on the Hugging Face hub, or a folder.
+    priors : array of shape (q,), dict or str, optional
+        How often each label is true, or an estimator of that: "pooled" (the default), "bbe",
+        "km1", "km2" or "regrouping".
+    false_tag_rate : float or array of shape (q,), optional
+        Instead of priors: the chance that a false label is a candidate.
+    mean_labels : float, optional
+        Instead of priors: the mean number of true labels per row.
+    epochs, batch_size, hidden, dropout, optimizer, lr, weight_decay, momentum, schedule, \
+standardize, label_power : optional
+        As in `Settings`; None takes the method's own.
+    scaling : {"robust", "standard", "z-score"}, optional
+        How features are scaled. By default "robust" for a built-in method, which resists stray
+        values and drops constant columns. The papers' experiments name one of the others.
+    beta : float, optional
+        COMES-RL's flooding level.
+    options : dict, optional
+        Other options of the method, such as {"correction": "none"} for COMES-HL.
+    backbone : {"resnet50", "resnet18", "tiny"}, optional
+        The network that reads pictures; by default "resnet50". If given, `X` is taken for pictures.
+    finetune : bool
+        Whether to train the backbone, or the encoder that `embed` names, too. Settings for
+        fine-tuning then replace the method's own.
+    image_size, weights : optional
+        As in `load_backbone`: the side of the resized pictures, and a local file of weights.
+    augment : bool
+        Whether fine-tuning crops and mirrors pictures at random.
+    workers : int, optional
+        The threads that read pictures.
+    checkpoint : folder, optional
+        Where training saves its state after each epoch, so that the same fit continues after
+        an interruption. It needs an integer `random_state`.
+    device : str
+        "auto", "cpu" or "cuda".
+    random_state : int, optional
+        Fixes the result. The global random state is never used or changed.
+    verbose : bool
+        Whether to show progress bars.
+
+    Attributes
+    ----------
+    priors_ : array of shape (q,)
+        The priors used; for a method that uses none, the frequencies of the tags.
+    supervision_ : str
+        The supervision that the fit took.
+    label_names_ : list of str
+    feature_names_in_ : array of str
+        The input columns that the model reads, if they had names.
+    featurizer_ : Featurizer
+        How an input becomes rows.
+    encoder_ : TableEncoder or None
+        How a table's columns become features.
+    backbone_ : Backbone or None
+        How pictures become features.
+    history_ : list of float
+        Each epoch's mean loss.
+    soft_labels_ : array of shape (n, q) or None
+        For "auto" and SMILE, the belief in each label of each training row. Not saved.
+    report_ : dict
+        Facts about the fit; its "notes" are sentences for the user. Those that begin with
+        "Warning" are also raised, as `ComesWarning`.
+    metadata_ : dict
+        Anything that JSON can hold, saved with the model.
+
+    Examples
+    --------
+    >>> texts = ["cannot log in", "charged twice", "log in fails, and I was charged"] * 40
+    >>> tags = [["login"], ["billing"], ["billing", "login"]] * 40
+    >>> classifier = ComesClassifier(learner="kernel", random_state=0).fit(texts, tags)
+    >>> classifier.predict_tags(["Charged twice!"])
+    [['billing']]
+    """
+
     def __init__(
         self,
-        method: str | Method = "auto",
+        method: "str | Method" = "auto",
         *,
         supervision: str | None = None,
-        learner: Choice = None,
+        learner: "Choice" = None,
         decision: str | None = None,
         cv: Any = None,
         embed: str | os.PathLike[str] | None = None,
-        priors: _PerLabel | str | PriorEstimator | None = None,
+        priors: "_PerLabel | str | PriorEstimator | None" = None,
         false_tag_rate: _PerLabel | None = None,
         mean_labels: float | None = None,
         epochs: int | None = None,
@@ -122,163 +225,6 @@ class _Parameters(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-# %% ../nbs/api/estimator.ipynb #e24ed938
-def _is_built_in(method: Method) -> bool:
-    function = method.fit or method.loss
-    return getattr(function, "func", function).__module__.startswith("comes_nb.")
-
-
-class _Arguments(_Parameters):
-    def _choices(self) -> Choices:
-        return Choices(**{field.name: getattr(self, field.name) for field in fields(Choices)})
-
-    def _settings(self) -> dict[str, Any]:
-        method = get_method(self.method)
-        given = {field.name: getattr(self, field.name) for field in fields(Settings)}
-        given = {name: value for name, value in given.items() if value is not None}
-        usual = (
-            {"scaling": method.settings.get("scaling", "robust")} if _is_built_in(method) else {}
-        )
-        settings = usual | (FINETUNE_SETTINGS if self.finetune else {}) | given
-        return settings | ({"scaling": None} if self.scaling == "standard" else {})
-
-    def _supervision(self, data: Dataset) -> str:
-        if stated := self.supervision or data.supervision:
-            return stated
-        if self.false_tag_rate is None and get_method(self.method).name == "auto":
-            return "noisy"
-        return "candidate"
-
-    def _arguments(self, names: list[str]) -> dict[str, Any]:
-        priors = per_label(self.priors, names, "priors")
-        rate = per_label(self.false_tag_rate, names, "false_tag_rate")
-        return {
-            "supervision": self.supervision_,
-            "priors": known_priors(priors, rate, self.mean_labels),
-            "learner": self.learner,
-            "decision": self.decision,
-            "settings": self._settings(),
-            "options": {
-                **(self.options or {}),
-                **({} if self.beta is None else {"beta": self.beta}),
-            },
-            "seed": self._seed(),
-            "device": self.device,
-        }
-
-    def _seed(self) -> int:
-        if isinstance(self.random_state, Integral) and self.random_state >= 0:
-            return int(self.random_state)
-        if self.checkpoint is not None:
-            raise ValueError(
-                "a checkpoint can only be resumed with the same seed; give an integer random_state"
-            )
-        if not isinstance(self.random_state, None | np.random.RandomState | np.random.Generator):
-            raise ValueError(
-                f"random_state must be an integer, 0 or more; got {self.random_state!r}"
-            )
-        return int.from_bytes((self.random_state or np.random.default_rng()).bytes(4))
-
-# %% ../nbs/api/estimator.ipynb #eede235c
-class _Learned(Assessed, _Arguments):
-    def _adopt(self, model: Model) -> Self:
-        self._fitted, self.featurizer_, self.label_names_, self.metadata_ = model
-        fitted, featurizer = model.fitted, model.featurizer
-        self.encoder_, self.backbone_ = featurizer.encoder, featurizer.backbone
-        self.priors_, self.soft_labels_ = np.asarray(fitted.priors), fitted.soft_labels
-        self.history_, self.report_ = fitted.history, fitted.report
-        self.supervision_ = fitted.report.get("supervision", self.supervision)
-        self.classes_ = np.arange(len(model.label_names))
-        self.n_features_in_ = len(featurizer.columns or range(featurizer.width))
-        self.__dict__.pop("feature_names_in_", None)
-        if featurizer.columns:
-            self.feature_names_in_ = np.array(featurizer.columns, object)
-        return self
-
-    @property
-    def consensus_(self) -> np.ndarray:
-        """Training rows x labels: the probability that each label is true. Not saved."""
-        if self.soft_labels_ is None or "sources" not in self.report_:
-            raise AttributeError("consensus_ comes from a fit of 'auto' on several sources")
-        return self.soft_labels_
-
-    @property
-    def sources_(self) -> pd.DataFrame:
-        """Each source's rows, precision and recall; `attrs["basis"]` says what they rest on."""
-        if "sources" not in self.report_:
-            raise AttributeError("sources_ comes from a fit of 'auto' on several sources")
-        table = pd.DataFrame(self.report_["sources"]).set_index("source")
-        table.attrs["basis"] = self.report_.get("sources_basis")
-        return table
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_fitted" in state and "supervision_" not in state:
-            upgrade(state)
-        super().__setstate__(vars(_Parameters()) | state)
-        if "_fitted" in state and "supervision_" not in state:
-            self._adopt(Model(self._fitted, self.featurizer_, self.label_names_, self.metadata_))
-
-# %% ../nbs/api/estimator.ipynb #bac7cc4f
-def _per_row(values: ArrayLike | None, n: int, name: str) -> np.ndarray | None:
-    if values is not None and (shape := np.asarray(values).shape) != (n,):
-        raise ValueError(f"{name} must hold one value for each of the {n} rows; got shape {shape}")
-    return None if values is None else np.asarray(values)
-
-
-class _Training(_Learned):
-    def _trainer(
-        self, data: Dataset, X: Features, arguments: dict[str, Any]
-    ) -> Callable[..., Fitted]:
-        labels, method = with_gaps(data), get_method(self.method)
-        by_row: dict[str, Any] = {
-            "truth": data.checked,
-            "sample_weight": data.weights,
-            "groups": data.groups,
-        }
-        settings, _ = method.configure(arguments["settings"], arguments["options"])
-        check_memory(X, labels.shape[1], settings, self.learner in (None, "mlp"))
-
-        def train(rows: np.ndarray | None = None) -> Fitted:
-            if rows is None:
-                whole: dict[str, Any] = {"progress": self.verbose, "checkpoint": self.checkpoint}
-                whole |= {"cv": self.cv, "votes": data.votes}
-                return fit_method(method, X, labels, **arguments, **by_row, **whole)
-            some: dict[str, Any] = {
-                name: None if x is None else x[rows] for name, x in by_row.items()
-            }
-            return fit_method(method, X[rows], labels[rows], **arguments, **some)
-
-        return train
-
-    def _remarks(self, data: Dataset, fitted: Fitted) -> list[str]:
-        notes = label_notes(data, self.supervision_)
-        if data.checked is not None and not np.isnan(data.checked).all():
-            notes += checked_notes(fitted.report.get("lemma_1"), data.label_names)
-        if fitted.priors is None:
-            fitted.priors = class_priors(as_candidates(data.labels, self.supervision_))
-            notes += ["This method uses no priors; estimates of its risk take the tags as exact."]
-        return notes
-
-# %% ../nbs/api/estimator.ipynb #10e7da3d
-def _tuned_backbone(fitted: Fitted) -> Backbone:
-    for part in (p for module in torch_modules(fitted.network) for p in module.modules()):
-        if isinstance(part, Backbone):
-            return part
-    raise ValueError("this method's network has no backbone, so it cannot be fine-tuned")
-
-
-def _about_file(data: Dataset) -> dict[str, Any]:
-    names = None if data.encoder else data.feature_names
-    is_range = isinstance(names, range)
-    return {
-        "label_columns": data.label_columns,
-        "identifiers": [] if data.ids is None else [str(name) for name in data.ids],
-        "feature_names": {"start": names.start, "stop": names.stop} if is_range else names,  # type: ignore[union-attr]
-        "notes": list(data.notes),
-    }
-
-# %% ../nbs/api/estimator.ipynb #e4ae1380
-class _Fitting(_Training):
     def fit(
         self,
         X: Input,
@@ -293,7 +239,7 @@ class _Fitting(_Training):
         ----------
         X : array, sparse matrix, data frame, texts, dicts, Pictures or Dataset
             A `Dataset` brings its own labels, names, checked rows and weights.
-        y : n x q labels, or a list of tags for each row
+        y : n x q labels, a list of tags for each row, or Sources
             0/1 or -1/+1, and NaN where nobody was asked. Tags are names or indices.
         truth : like `y`, or review sheets, optional
             Labels that someone has checked, with NaN or None where nobody has.
@@ -302,37 +248,59 @@ class _Fitting(_Training):
         groups : array of shape (n,), optional
             Rows with the same value, such as one customer's, are held out together.
         """
-        data = training_set(X, y, truth, pictures=self.backbone is not None)
-        n, read = len(data.labels), len(X.notes) if isinstance(X, Dataset) else 0
-        if sample_weight is not None:
-            data.weights = _per_row(sample_weight, n, "sample_weight")
-        elif data.weights is not None and not get_method(self.method).general:
-            data.weights = None
-            data.notes.append(Caution("only 'auto' uses the weights of the file's rows."))
-        data.groups = _per_row(data.groups if groups is None else groups, n, "groups")
-        self.supervision_ = self._supervision(data)
-        arguments = self._arguments(data.label_names)
+        from comes_nb.classifier import assessed, training
+        from comes_nb.methods.registry import get_method
+
+        p, method = SimpleNamespace(**self.get_params(deep=False)), get_method(self.method)
+        pictures, general = self.backbone is not None, method.general
+        data = training_set(X, y, truth, sample_weight, groups, pictures=pictures, general=general)
+        supervision = training.supervision_of(p, method, data)
         featurizer, rows = fit_featurizer(data, self._choices())
-        notes = [x for i, x in enumerate(data.notes) if i >= read or x.startswith("Warning")]
-        data.notes = list(dict.fromkeys(data.notes))
-        train = self._trainer(data, rows, arguments)
+        train = training.trainer(p, method, supervision, data, rows)
         fitted = train()
-        fitted.report["supervision"] = self.supervision_
-        fitted.network = without_torch(fitted.network)
-        for module in torch_modules(fitted.network):
-            module.cpu()
         if self.finetune:
-            featurizer.backbone = _tuned_backbone(fitted)
-        notes += fitted.report.get("notes", []) + self._remarks(data, fitted)
-        fitted.report["notes"] = list(dict.fromkeys(notes))
+            featurizer.backbone = training.tuned_stem(fitted)
+
+        read = len(X.notes) if isinstance(X, Dataset) else 0  # of these, only warnings are repeated
+        notes: list[str] = [note for note in data.notes[:read] if isinstance(note, Caution)]
+        notes += data.notes[read:] + training.remarks(fitted, method, supervision, data)
+        data.notes = list(dict.fromkeys(data.notes))
+        fitted.report |= {"notes": list(dict.fromkeys(notes)), "supervision": supervision}
         warn_of(fitted.report["notes"])
-        metadata = _about_file(data) if isinstance(X, Dataset) else {}
+        assessed.describe_fit(fitted, data, rows, method.name, supervision)
+        metadata = training.about_file(data) if isinstance(X, Dataset) else {}
         self._adopt(Model(fitted, featurizer, data.label_names, metadata))
-        copy(self).set_params(supervision=self.supervision_)._assess(data, rows, train, data.groups)
+
+        numbers = p.false_tag_rate is not None or p.mean_labels is not None
+        given = numbers or not (isinstance(p.priors, str | None) or callable(p.priors))
+        known = {"stated": p.supervision is not None, "given": given}
+        self._measure = partial(
+            assessed.measure_fit, fitted, data, rows, train, supervision, **known
+        )
+        if fitted.held_out is not None:  # else it takes a second fit, which can wait
+            self._measured()
         return self
 
-# %% ../nbs/api/estimator.ipynb #97bb0406
-class _Scoring(_Fitting):
+    def _choices(self) -> Choices:
+        return Choices(**{field.name: getattr(self, field.name) for field in fields(Choices)})
+
+    def _adopt(self, model: Model) -> Self:
+        """Take on a model from training, a model file or an earlier release's pickle."""
+        self._fitted, self.featurizer_, self.label_names_, self.metadata_ = model
+        fitted, featurizer, q = model.fitted, model.featurizer, len(model.label_names)
+        self.encoder_ = featurizer.encoder
+        self.backbone_ = featurizer.backbone if featurizer.kind == "pictures" else None
+        self.priors_, self.soft_labels_ = np.asarray(fitted.priors), fitted.soft_labels
+        self.history_, self.report_ = fitted.history, fitted.report
+        self.supervision_: str = fitted.report.get("supervision") or str(self.supervision)
+        # scikit-learn's scorers would take one or two numbers for the classes of one binary target
+        self.classes_ = np.arange(q) if q > 2 else np.tile([0, 1], (q, 1))
+        self.n_features_in_ = len(featurizer.columns or range(featurizer.width))
+        self.__dict__.pop("feature_names_in_", None)
+        if featurizer.columns:
+            self.feature_names_in_ = np.array(featurizer.columns, object)
+        return self
+
     def _features(self, X: Input) -> Features:
         given = as_dataset(X, pictures=self.backbone_ is not None)
         data = replace(given, notes=[])
@@ -344,38 +312,18 @@ class _Scoring(_Fitting):
     def decision_function(self, X: Input) -> np.ndarray:
         """Return n x q scores; the higher, the likelier the label."""
         check_is_fitted(self)
-        rows, network = self._features(X), self._fitted.network
-        try:
-            for module in torch_modules(network):
-                module.to(choose_device(self.device))
+        rows = self._features(X)
+        with (
+            on_device(self._fitted.network, self.device),
+            config_context(transform_output="default"),
+        ):
             return self._fitted.scores(rows)
-        finally:
-            for module in torch_modules(network):
-                module.cpu()  # so that a pickle opens on a machine without a GPU
 
     def predict_proba(self, X: Input) -> np.ndarray:
         """Return n x q numbers from 0 to 1. Only "auto" calibrates them as probabilities."""
         scores = self.decision_function(X)
         return self._fitted.probabilities(scores)
 
-# %% ../nbs/api/estimator.ipynb #cb2b6936
-def _above(probabilities: np.ndarray, threshold: ArrayLike) -> np.ndarray:
-    levels, q = np.asarray(threshold), probabilities.shape[1]
-    fits = levels.dtype.kind in "iuf" and levels.shape in ((), (q,))
-    if not (fits and ((levels >= 0) & (levels <= 1)).all()):
-        raise ValueError(f"threshold must be one probability, or one per label; got {threshold!r}")
-    return probabilities >= levels
-
-
-def _best(scores: np.ndarray, top_k: int) -> np.ndarray:
-    if not isinstance(top_k, Integral) or top_k < 1:
-        raise ValueError(f"top_k must be an integer, 1 or more; got {top_k!r}")
-    chosen = np.zeros(scores.shape, bool)
-    np.put_along_axis(chosen, np.argsort(-scores, kind="stable")[:, :top_k], True, axis=1)
-    return chosen
-
-# %% ../nbs/api/estimator.ipynb #ce7610cd
-class _Deciding(_Scoring):
     def _decide(
         self, scores: np.ndarray, threshold: _PerLabel | None = None, top_k: int | None = None
     ) -> np.ndarray:
@@ -413,8 +361,6 @@ class _Deciding(_Scoring):
             for labels, chances in zip(chosen, self._fitted.probabilities(scores), strict=True)
         ]
 
-# %% ../nbs/api/estimator.ipynb #28dda7b0
-class _Judging(_Deciding):
     def _estimates(
         self, X: Input, y: Labels | None, sample_weight: ArrayLike | None
     ) -> dict[str, float]:
@@ -428,7 +374,7 @@ class _Judging(_Deciding):
             self.priors_,
             self.supervision_,
             noise=self._fitted.noise,
-            sample_weight=_per_row(sample_weight, len(scores), "sample_weight"),
+            sample_weight=per_row(sample_weight, len(scores), "sample_weight"),
         )
 
     def estimate(
@@ -449,109 +395,83 @@ class _Judging(_Deciding):
         estimates = self._estimates(X, y, sample_weight)
         return 1 - estimates["ranking_loss" if len(self.classes_) > 1 else "hamming_loss"]
 
-# %% ../nbs/api/estimator.ipynb #0a04920a
-class ComesClassifier(_Judging):
-    """A multi-label classifier that learns from inexact labels.
+    def _measured(self) -> dict[str, Any]:
+        """`report_`, with the figures of held-out rows in it."""
+        check_is_fitted(self)
+        if "_measure" in vars(self):
+            self._measure()
+            del self._measure  # and with it, the training rows
+        return self.report_
 
-    Parameters
-    ----------
-    method : str or Method
-        A name in the registry, such as "auto", "comes-hl", "comes-rl", "bce" or "smile".
-    supervision : {"candidate", "complementary", "single-positive", "noisy"}
-        What a 1 in the labels means: may be true, certainly false, certainly true, or, with
-        "noisy", that tags may be wrong and may be missing.
-    learner : {"mlp", "kernel", "trees"}, estimator or function, optional
-        What "auto" learns with, in place of its own mix: one of its parts, a scikit-learn
-        estimator, or a function from the numbers of inputs and outputs to a torch module.
-    decision : {"hamming", "f1"} or "precision=0.9", optional
-        What `predict` aims at: the fewest wrong decisions, the best F1, or a precision.
-    embed : str or folder, optional
-        A pretrained sentence encoder that reads text besides the n-grams: "english",
-        "multilingual", a model on the Hugging Face hub, or a folder.
-    priors : array of shape (q,), dict or str, optional
-        How often each label is true, or an estimator of that: "pooled" (the default), "bbe",
-        "km1", "km2" or "regrouping".
-    false_tag_rate : float or array of shape (q,), optional
-        Instead of priors: the chance that a false label is a candidate.
-    mean_labels : float, optional
-        Instead of priors: the mean number of true labels per row.
-    epochs, batch_size, hidden, dropout, optimizer, lr, weight_decay, momentum, schedule, \
-standardize, label_power : optional
-        As in `Settings`; None takes the method's own.
-    scaling : {"robust", "standard", "z-score"}, optional
-        How features are scaled. By default "robust" for a built-in method, which resists stray
-        values and drops constant columns. The papers' experiments name one of the others.
-    beta : float, optional
-        COMES-RL's flooding level.
-    options : dict, optional
-        Other options of the method, such as {"correction": "none"} for COMES-HL.
-    backbone : {"resnet50", "resnet18", "tiny"}, optional
-        The network that reads pictures; by default "resnet50". If given, `X` is taken for pictures.
-    finetune : bool
-        Whether to train the backbone too. `FINETUNE_SETTINGS` then replace the method's own.
-    image_size, weights : optional
-        As in `load_backbone`: the side of the resized pictures, and a local file of weights.
-    augment : bool
-        Whether fine-tuning crops and mirrors pictures at random.
-    workers : int, optional
-        The threads that read pictures.
-    checkpoint : folder, optional
-        Where training saves its state after each epoch, so that the same fit continues after
-        an interruption. It needs an integer `random_state`.
-    device : str
-        "auto", "cpu" or "cuda".
-    random_state : int, optional
-        Fixes the result. The global random state is never used or changed.
-    verbose : bool
-        Whether to show progress bars.
+    @property
+    def quality_(self) -> dict[str, Any]:
+        """How the model does on held-out rows.
 
-    Attributes
-    ----------
-    priors_ : array of shape (q,)
-        The priors used; for a method that uses none, the frequencies of the tags.
-    label_names_ : list of str
-    feature_names_in_ : array of str
-        The input columns that the model reads, if they had names.
-    featurizer_ : Featurizer
-        How an input becomes rows.
-    encoder_ : TableEncoder or None
-        How a table's columns become features.
-    backbone_ : Backbone or None
-        How pictures become features.
-    history_ : list of float
-        Each epoch's mean loss.
-    soft_labels_ : array of shape (n, q) or None
-        For "auto" and SMILE, the belief in each label of each training row. Not saved.
-    report_ : dict
-        Facts about the fit; its "notes" are sentences for the user. Those that begin with
-        "Warning" are also raised, as `ComesWarning`.
-    metadata_ : dict
-        Anything that JSON can hold, saved with the model.
+        "hamming_loss", "ranking_loss", "precision", "recall" and "micro_f1" each hold a "value"
+        and its 95% interval, "low" and "high". "basis" says what they were measured against;
+        docs/quality.md lists the rest. A named method is fitted once more when they are first
+        needed: here, or by `report`, `shares`, `save` or pickling.
+        """
+        from comes_nb.quality.assessment import quality_of
 
-    Examples
-    --------
-    >>> texts = ["cannot log in", "charged twice", "log in fails, and I was charged"] * 40
-    >>> tags = [["login"], ["billing"], ["billing", "login"]] * 40
-    >>> classifier = ComesClassifier(learner="kernel", random_state=0).fit(texts, tags)
-    >>> classifier.predict_tags(["Charged twice!"])
-    [['billing']]
-    """
+        return quality_of(self._measured())
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.target_tags.multi_output = True
-        tags.target_tags.two_d_labels = tags.classifier_tags.multi_label = True
-        tags.target_tags.single_output = tags.classifier_tags.multi_class = False
-        return tags
+    @property
+    def consensus_(self) -> np.ndarray:
+        """Training rows x labels: the probability that each label is true. Not saved."""
+        if self.soft_labels_ is None or "sources" not in self.report_:
+            raise AttributeError("consensus_ comes from a fit of 'auto' on several sources")
+        return self.soft_labels_
+
+    @property
+    def sources_(self) -> pd.DataFrame:
+        """Each source's rows, precision and recall; `attrs["basis"]` says what they rest on."""
+        if "sources" not in self.report_:
+            raise AttributeError("sources_ comes from a fit of 'auto' on several sources")
+        table = pd.DataFrame(self.report_["sources"]).set_index("source")
+        table.attrs["basis"] = self.report_.get("sources_basis")
+        return table
+
+    def shares(self, X: Input, by: ArrayLike | str | None = None) -> pd.DataFrame:
+        """Return each label's share of the rows as "value", with a 95% interval, "low" to "high".
+
+        They are shares of true labels if the fit had checked rows, and else of tags.
+
+        Parameters
+        ----------
+        by : array of shape (n,), or the name of a column of `X`, optional
+            Count the rows of each value apart; dates go by month.
+        """
+        from comes_nb.quality.shares import shares
+
+        if isinstance(by, str):
+            data = as_dataset(X)
+            columns = {name: t[name] for t in (data.ids, data.frame) if t is not None for name in t}
+            by = columns[find([by], list(columns))[0]]
+        summary = self._measured().get("counting")
+        return shares(self.predict_proba(X), summary, self.label_names_, by)
+
+    def report(
+        self, path: str | os.PathLike[str] = "report.html", *, show: Input | None = None
+    ) -> None:
+        """Write the model's quality as one HTML page.
+
+        Suspect rows are given by number. To have them quoted, pass the training rows as `show`.
+        """
+        from comes_nb.report.page import write_report
+
+        findings = self._measured()
+        rows = None if show is None else as_dataset(show, pictures=self.backbone_ is not None)
+        write_report(findings, path, rows)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one safetensors file, atomically."""
-        check_is_fitted(self)
+        self._measured()
         names, embedder = self.label_names_, self.featurizer_.embedder
         parameters = self.get_params(deep=False) | {
             "method": getattr(self.method, "name", self.method),
             "learner": self.learner if isinstance(self.learner, str) else None,
-            "embed": embedder and embedder.name,
+            "embed": embedder.name if embedder else self.embed,
             "priors": per_label(self.priors, names, "priors"),
             "false_tag_rate": per_label(self.false_tag_rate, names, "false_tag_rate"),
             "random_state": self.random_state if isinstance(self.random_state, Integral) else None,
@@ -562,7 +482,38 @@ standardize, label_power : optional
         }
         write_model(path, Model(self._fitted, self.featurizer_, names, self.metadata_), parameters)
 
-# %% ../nbs/api/estimator.ipynb #d1dce6b4
+    def __getstate__(self) -> dict[str, Any]:
+        if "_measure" in vars(self):
+            self._measured()
+        return super().__getstate__()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(vars(ComesClassifier()) | state)  # an old pickle lacks some parameters
+        if "_fitted" in state and "supervision_" not in state:
+            upgrade(self.__dict__)
+            self._adopt(Model(self._fitted, self.featurizer_, self.label_names_, self.metadata_))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.target_tags.multi_output = True
+        tags.target_tags.two_d_labels = tags.classifier_tags.multi_label = True
+        tags.target_tags.single_output = tags.classifier_tags.multi_class = False
+        return tags
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        if not hasattr(self, "report_"):
+            return super()._repr_html_
+        from comes_nb.report.page import summary_html
+
+        return lambda: summary_html(self.report_, repr(self))
+
+    def _repr_mimebundle_(self, **options: object) -> dict[str, str]:
+        if not hasattr(self, "report_"):
+            return super()._repr_mimebundle_(**options)
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+# %% ../nbs/api/estimator.ipynb #816f087a
 def load_model(
     path: str | os.PathLike[str], *, embed: str | os.PathLike[str] | None = None
 ) -> ComesClassifier:
@@ -582,6 +533,8 @@ def load_model(
     """
     model, parameters = read_model(path)
     if embed is not None:
+        from comes_nb.features.embedding import locate
+
         if model.featurizer.embedder is None:
             raise ValueError(f"{path} was trained without a sentence encoder, so takes no embed")
         parameters["embed"] = model.featurizer.embedder.name = locate(embed)
