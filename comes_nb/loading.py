@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['load', 'load_chunks']
 
-# %% ../nbs/api/loading.ipynb #0903f8f8
+# %% ../nbs/api/loading.ipynb #1caf326e
 import difflib
 import os
 import re
@@ -23,10 +23,17 @@ from scipy import sparse
 from .data import _cells as cells
 from .data._corpora import LAYOUTS
 from .data._formats.arrays import checked_variable, from_arrays
-from .data._formats.parquet import from_frame
-from .data._reading import Content, as_frame, contents, read, second_file, second_table
+from .data._formats.parquet import from_frame, parquet_parts
+from comes_nb.data._reading import (
+    Content,
+    as_frame,
+    contents,
+    read,
+    second_file,
+    second_table,
+    sibling,
+)
 from .data._reading import naming as _naming
-from .data._sources import parquet_parts, sibling
 from .data._tables import joining, roles, tags
 from .data._tables.grid import Options, Table
 from .data._tables.identifiers import _named_like_id

@@ -27,6 +27,7 @@ from comes_nb.data._tables.tag_cells import answers, split_tags
 from comes_nb.data._text import encoding_of
 from comes_nb.data.dataset import LIMITS
 from comes_nb.loading import load, load_chunks
+from comes_nb.notes import Caution
 
 
 def read(content, *args, name="file", **options):
@@ -170,13 +171,38 @@ def test_a_stray_quote_does_not_swallow_rows():
         read('id\ttext\ttags\n1\t"Hello there\ta\n2\ta 5" disk\tb\n3\tfine\ta\n')
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be", "utf-32", "cp1252"])
-@pytest.mark.parametrize(
-    "text", ["a;b\n5 €;£\n", "city,tags\nKöln,café\n", "a,b\n" + "é…,1\n" * 15_000], ids=len
-)
-def test_encodings(tmp_path, encoding, text):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("text", ["a;b\n5 €;£\n", "a,b\n" + "é…,1\n" * 15_000], ids=len)
+def test_unicode_is_always_recognised(tmp_path, encoding, text):
     (path := tmp_path / "file.csv").write_bytes(text.encode(encoding))
     assert path.read_bytes().decode(encoding_of(path)) == text
+
+
+@pytest.mark.parametrize(
+    "encoding, text",
+    [
+        ("cp1252", "Die Größe passt nicht – 5 € zurück"),
+        ("cp1252", "El pedido llegó mañana a España"),
+        ("cp1250", "Zamówienie dotarło za późno"),
+        ("cp1251", "Заказ пришёл слишком поздно"),
+        ("shift_jis", "注文した商品がまだ届いていません"),
+    ],
+)
+def test_a_code_page_is_named_with_a_line_as_it_was_read(encoding, text):
+    content = ("text,tags\n" + "".join(f"{text} {i},late\n" for i in range(9))).encode(encoding)
+    data = read(content, encode=False)
+    (warning,) = [note for note in data.notes if isinstance(note, Caution)]
+    assert data.frame.text.iloc[0] == f"{text} 0" and f"line 2 reads '{text}" in warning
+    assert not any(isinstance(x, Caution) for x in read(content, encoding=encoding).notes)
+    with pytest.raises(ValueError, match="not all valid utf-8: line 2"):
+        read(content, encoding="utf-8")
+
+
+def test_one_bad_byte_costs_one_character():
+    data = load(Path(__file__).parent / "fixtures" / "reading" / "one_bad_byte.csv")
+    assert data.label_names == ["größe", "verspätet"]
+    assert data.frame.text.str.count("\ufffd").sum() == 1
+    assert any(isinstance(x, Caution) and "not all valid UTF-8: line" in x for x in data.notes)
 
 
 def test_codes_are_identifiers_and_case_tells_them_apart(tmp_path):

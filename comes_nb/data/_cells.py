@@ -91,14 +91,15 @@ def find(wanted: Sequence[str], names: Iterable[str]) -> list[str]:
         raise error
     return [name if name in exact else loose[key(name)] for name in wanted]
 
-# %% ../../nbs/api/data/cells.ipynb #ad7696be
+# %% ../../nbs/api/data/cells.ipynb #6b074e98
 def distinct(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Return a column's distinct values as text, the last being blank, and each row's index."""
     try:
         codes, values = pd.factorize(column)
     except (TypeError, NotImplementedError):  # cells that hold lists
         codes, values = pd.factorize(column.map(_list_text))
-    return codes % (len(values) + 1), [*map(str, values.tolist()), ""]
+    codes[codes < 0] = len(values)
+    return codes, [*map(str, values.tolist()), ""]
 
 
 def _list_text(cell: Any) -> Any:
@@ -122,7 +123,7 @@ def refuse(column: pd.Series, bad: np.ndarray, problem: str) -> None:
         where = f"{column.index.name or 'row'} {column.index[first]}, column {column.name!r}"
         raise ValueError(f"{where}: {repr(text) if text else 'the empty cell'} {problem}")
 
-# %% ../../nbs/api/data/cells.ipynb #d21b6331
+# %% ../../nbs/api/data/cells.ipynb #c824fde1
 def _number(point: str, thousands: str) -> str:
     whole = rf"(\d+|[1-9]\d{{0,2}}([{thousands} '’\x{{a0}}\x{{202f}}]\d{{3}})+)"
     return rf"(?i)^[+-]?(({whole}([{point}]\d*)?|[{point}]\d+)(e[+-]?\d+)?|inf|infinity)$"
@@ -155,6 +156,8 @@ def numbers(
             return np.asarray(cells.cast(pa.float64())), np.zeros(len(cells), bool)
     cells = pc.replace_substring(pc.utf8_trim_whitespace(cells), "−", "-")
     filled = ~np.asarray(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING, cells.type)))
+    if not matches(cells, r"^[+-]?([.,]?\d|[iI][nN][fF])").any():  # which is quicker to ask
+        return np.full(len(cells), np.nan), filled
     usual = _parse(cells, decimal or ".")
     bad = filled & np.isnan(usual)
     if (strict and decimal) or (not bad.any() and (decimal or not matches(cells, ",").any())):

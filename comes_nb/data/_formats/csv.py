@@ -5,110 +5,148 @@
 # %% auto #0
 __all__ = ['read_csv']
 
-# %% ../../../nbs/api/data/formats/csv.ipynb #fc4d0c9e
-import csv
+# %% ../../../nbs/api/data/formats/csv.ipynb #b03157eb
 import io
 import re
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Generator, Iterator
 from dataclasses import replace
-from itertools import chain, islice, tee
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv as arrow_csv
+from pyarrow import csv
 
 from .. import _cells as cells
 from .._tables.columns import TOTAL, Block, Converter, tables, with_data
 from .._tables.grid import TAG_COLUMN, Options, Table
-from .._tables.header import Layout, Record, find_layout, first_records, is_blank
+from .._tables.header import Layout, Record, find_layout, first_records
 from .._tables.identifiers import _named_like_id
-from .._text import Lines, encoding_of, text_lines
+from .._text import Lines, text_lines
 from ..dataset import LIMITS, Origin, _check_limit
 
-# %% ../../../nbs/api/data/formats/csv.ipynb #f6701e02
-_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+# %% ../../../nbs/api/data/formats/csv.ipynb #9fe578aa
 _NONE = "\x1f"  # as a separator: each line is one cell
 _PLAIN = "\x1e"  # the same, and quotes are part of the text
+_GAPS = sorted({form(gap) for gap in cells.MISSING for form in (str, str.upper)} | {"NaN", "None"})
+_TEXT = pa.large_string()
 
 
-def _well_quoted(separator: str) -> str:
-    """A pattern for whole lines whose quotes open and close cells, and do nothing else."""
-    mark = re.escape(separator)
-    cell = rf'(?:"(?:[^"]|"")*"| *(?:[^" \n{mark}][^\n{mark}]*)?)'
-    return rf"^(?:{cell}[\n{mark}])*{cell}$"
+def _parse(
+    data: bytes, separator: str, types: dict[str, pa.DataType], decimal: str = "."
+) -> tuple[pa.Table, list[Any]]:
+    """The rows that have a cell for each of some columns, and the other rows."""
+    others: list[Any] = []
+
+    def set_aside(row: Any) -> str:
+        others.append(row)
+        return "skip"
+
+    has_quotes = separator != _PLAIN and b'"' in data
+    table = csv.read_csv(
+        pa.BufferReader(data),
+        csv.ReadOptions(column_names=list(types), block_size=len(data) + 1, use_threads=False),
+        csv.ParseOptions(
+            delimiter=separator,
+            quote_char=has_quotes and '"',
+            newlines_in_values=has_quotes,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        csv.ConvertOptions(
+            check_utf8=False, column_types=types, null_values=_GAPS, decimal_point=decimal
+        ),
+    )
+    return table, others
+
+# %% ../../../nbs/api/data/formats/csv.ipynb #05915a03
+_QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
 
 
-def _quoted_row(first: str, rest: Iterator[str], separator: str) -> tuple[list[str] | None, int]:
-    """The cells of a record with quotes, or None if one is left open, and its number of lines."""
-    source, copy = tee(chain([first], rest, ["\n"]))  # an open quote takes the extra line too
-    reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
-    csv.field_size_limit(max(csv.field_size_limit(), LIMITS["characters in a line"]))
-    with suppress(csv.Error):
-        row = next(reader)
-        if reader.line_num == 1:
-            return row, 1
-        mark = re.escape(separator)
-        text = re.sub(
-            rf'(?m)(^|{mark}) +"|" +(?={mark}|$)', r'\1"', "".join(islice(copy, reader.line_num))
-        )
-        if cells.matches(pa.array([text]), _well_quoted(separator))[0]:
-            return row, reader.line_num
-    return None, reader.line_num
+def _sound(data: bytes, separator: str, start: int = 0) -> int:
+    """Where the first cell begins whose quotes are not in order; or else the end."""
+    mark = re.escape(separator[0] if separator.isascii() else "\n")
+    opens = rf"(?:(?<![^\n{mark}])|(?<=[\n{mark}] ))"
+    cell = rf'{_QUOTED}(?= *(?:[\n{mark}]|\Z))|"[^"\n]*+(?:""[^"\n]*+)*+"'
+    found = re.compile(rf'(?:[^"]++|{opens}(?:{cell})|(?!{opens})")*+'.encode()).match(data, start)
+    return found.end() if found and separator != _PLAIN else len(data)
 
 
-def _records(
-    lines: Iterable[str], separator: str, number: int = 1, stop: float = np.inf
-) -> Iterator[Record]:
-    """The records that start in the lines from `number` up to `stop`."""
-    lines = iter(lines)
-    while number < stop and (line := next(lines, None)) is not None:
-        row, count = line.rstrip("\n\x1a").split(None if separator == " " else separator), 1
-        if '"' in line and separator != _PLAIN:
-            quoted, count = _quoted_row(line.rstrip("\x1a"), lines, separator)
-            if quoted is None:
-                raise ValueError(
-                    f"line {number} opens a quote that is not closed; is the file cut short, or "
-                    'is a " in the text not doubled?'
-                )
-            row = quoted
-        yield number, row
-        number += count
+def _blocks(lines: Lines, separator: str, size: int) -> Iterator[tuple[range, bytes]]:
+    """Whole records, about `size` characters at a time, with the numbers of their lines."""
+    while (first := lines.number + 1) and (data := lines.block(size)):
+        end = 0 if b'"' in data else len(data)
+        while (end := _sound(data, separator, end)) < len(data):
+            is_open = not re.compile(_QUOTED.encode()).match(data, end)
+            may_close = is_open and len(data) - end < LIMITS["characters in a line"]
+            if not (may_close and (more := lines.block((len(data) - end) // 4))):
+                line = first + data.count(b"\n", 0, end)
+                cause = 'is the file cut short, or is a " in the text not doubled?'
+                raise ValueError(f"line {line} opens a quote that is not closed; {cause}")
+            data += more
+        yield range(first, lines.number + 1), data.rstrip(b"\x1a") or b"\n"
 
-# %% ../../../nbs/api/data/formats/csv.ipynb #266ec33d
+# %% ../../../nbs/api/data/formats/csv.ipynb #cf4f138c
+def _plain_marks(data: bytes, separator: str) -> tuple[bytes, str]:
+    """The lines as Arrow wants them, with one ASCII character and no space around a quoted cell."""
+    text, mark = data.decode(), re.escape(separator)
+    if separator == " " or not separator.isascii():
+        gap = r"[ \t]+" if separator == " " else mark
+        text = re.sub(r"(?m)^[ \t]+|[ \t]+$", "", text)
+        text = re.sub(rf"({_QUOTED})|{gap}", lambda found: found[1] or _NONE, text)
+        separator = mark = _NONE
+    if separator != _PLAIN and (' "' in text or '" ' in text):
+        text = re.sub(rf"(?m)(^|{mark}) *({_QUOTED}) *(?={mark}|$)", r"\1\2", text)
+    return text.encode() or b"\n", separator
+
+
+def _records(data: bytes, separator: str, line: int) -> Iterator[Record]:
+    data, separator = _plain_marks(data, separator)
+    single, others = _parse(data, separator, {"": _TEXT})
+    rows = {row.number: row.text.split(separator) for row in others}
+    quoted = [row for row in others if '"' in row.text]
+    for width in {row.actual_columns for row in quoted}:
+        alike = {row.number: row.text for row in quoted if row.actual_columns == width}
+        types = dict.fromkeys(map(str, range(width)), _TEXT)
+        table = _parse("\n".join([*alike.values(), ""]).encode(), separator, types)[0]
+        rows.update(zip(alike, zip(*table.to_pydict().values(), strict=True), strict=True))
+    alone = iter(single[0].to_pylist())
+    for number in range(1, len(single) + len(others) + 1):
+        row = list(rows.get(number) or [next(alone)])
+        yield line, row
+        line += 1 + "".join(row).count("\n")
+
+# %% ../../../nbs/api/data/formats/csv.ipynb #85cfd631
+_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+
+
 def _separator(lines: list[str]) -> str:
-    shares: dict[str, float] = {}
-    for separator in (mark for mark in _SEPARATORS if any(mark in line for line in lines)):
-        widths: list[int] = []
-        with suppress(ValueError):  # the sample may end inside a quote
-            for _, row in _records(lines, separator):
-                widths += [] if is_blank(row) else [len(row)]
+    head, shares = "".join(lines).encode(), dict[str, float]()
+    has_numbers = lines[-1].count(" ") < 8 * sum(map(str.isdigit, lines[-1][:1000]))
+    for separator in (mark for mark in _SEPARATORS if mark.encode() in head):
+        if separator == " " and (shares or not (has_numbers or len(lines[-1]) > 1000)):
+            break
+        data, mark = _plain_marks(head[: _sound(head, separator)], separator)
+        single, others = _parse(data, mark, {"": _TEXT})
+        widths = [row.actual_columns for row in others if row.text.strip(f" {mark}")]
+        widths += [1 for cell in single[0].to_pylist() if cell.strip() and cell[:3] != "```"]
         width, count = max(Counter(widths).items(), key=lambda x: x[::-1], default=(1, 0))
-        if width > 1 and (separator != " " or (not shares and _are_numbers(lines[-1]))):
+        if width > 1:
             shares[separator] = count / len(widths)
     return max(shares, key=shares.__getitem__, default=_NONE)
 
 
-def _are_numbers(line: str) -> bool:
-    return line.count(" ") < 8 * sum(map(str.isdigit, line))  # a digit or more in eight words
-
-
 def _are_tag_lists(lines: list[str]) -> bool:
     """Whether a file of labels is just words, a list to a line, rather than a table."""
-    rows = [
-        [cells.key(cell.strip('" ')) for cell in re.split(r"[,;|\t]", line)]
-        for line in lines
-        if line.strip()
-    ]
-    words = all(re.match(r"[^\W\d]", c) and c not in cells.FLAGS for row in rows for c in row)
-    return (
-        bool(rows) and words and not any(TAG_COLUMN.search(c) or _named_like_id(c) for c in rows[0])
-    )
+    rows = [[cells.key(x.strip('" ')) for x in re.split(r"[,;|\t]", y)] for y in lines if y.strip()]
+    if not rows or any(TAG_COLUMN.search(cell) or _named_like_id(cell) for cell in rows[0]):
+        return False
+    return all(re.match(r"[^\W\d]", x) and x not in cells.FLAGS for row in rows for x in row)
 
-# %% ../../../nbs/api/data/formats/csv.ipynb #834fb401
+# %% ../../../nbs/api/data/formats/csv.ipynb #ebd2c2e1
 def _dialect(path: Path, head: list[str], options: Options) -> tuple[str, Options]:
     """The separator, and the options with what follows for the header."""
     given = "\t" if options.separator in ("tab", r"\t") else options.separator
@@ -116,159 +154,74 @@ def _dialect(path: Path, head: list[str], options: Options) -> tuple[str, Option
         raise ValueError(f"the separator must be one character, got {given!r}")
     if head[0].lower().startswith("sep=") and len(head[0]) > 5:
         return given or head[0][4], options
-    if options.only_labels and _are_tag_lists(head):
+    if options.only_labels and not (options.source or options.sources) and _are_tag_lists(head):
         return _NONE, replace(options, header=0)
     if given:
         return given, options
-    if cells.key(head[0].strip('"\n')) in options.expected() | {"text"}:
+    if cells.key(head[0][:1000].strip('"\n')) in options.expected() | {"text"}:
         return _NONE, replace(options, header=1 if options.header is None else options.header)
     texts = getattr(options.encoder, "text_columns", [])
-    reads_lines = (
-        len(texts) == 1 and options.encoder.columns == texts and path.suffix.lower() == ".txt"
-    )
-    if reads_lines and cells.key(texts[0]) not in map(cells.key, re.split(r'[\t;|,"]', head[0])):
-        return _PLAIN, replace(options, header=0)
+    reads_lines = len(texts) == 1 and options.encoder.columns == texts
+    if reads_lines and path.suffix.lower() == ".txt":
+        names = map(cells.key, re.split(r'[\t;|,"]', head[0]))
+        if cells.key(texts[0]) not in names:
+            return _PLAIN, replace(options, header=0)
     return _separator(head), options
 
-# %% ../../../nbs/api/data/formats/csv.ipynb #c5edab0e
-_GAPS = sorted({form(gap) for gap in cells.MISSING for form in (str, str.upper)} | {"NaN", "None"})
-_BLOCK = 1 << 19  # characters: few enough to stay in cache
+# %% ../../../nbs/api/data/formats/csv.ipynb #0786ac21
+_BLOCK = 1 << 20  # characters: few enough to stay in cache
 _PER_COLUMN = 1 << 12  # a wide table gets more, since Arrow pays for each column of a block
-_Types = dict[str, pa.DataType]
 
 
-def _plain_numbers(sample: list[list[str]], converter: Converter) -> _Types:
-    """The columns that Arrow may parse as numbers, and as which."""
+def _types(sample: list[list[str]], converter: Converter) -> dict[str, pa.DataType]:
     names, mark = converter.layout.names, converter.decimal or "."
     text = pa.array([cell for row in sample if len(row) == len(names) for cell in row], pa.string())
 
-    def count(found: np.ndarray) -> np.ndarray:
-        return found.reshape(-1, len(names)).sum(axis=0)
+    def count(found: Any) -> np.ndarray:
+        return np.asarray(found).reshape(-1, len(names)).sum(axis=0)
 
     number = count(cells.matches(text, rf"^-?(0|[1-9]\d{{0,14}}|\d+[{mark}]\d+)([eE][-+]?\d+)?$"))
-    gaps = count(np.asarray(pc.is_in(text, pa.array(_GAPS))))
-    digits, width = np.asarray(pc.ascii_is_decimal(text)), np.asarray(pc.binary_length(text))
-    plain = (number > 0) & (number + gaps == len(text) // len(names))
-    plain &= (count(digits & (width > 2)) < number) & [n not in converter.verbatim for n in names]
-    if count(np.asarray(pc.match_substring(text, mark)))[plain].any():
+    plain = number + count(pc.is_in(text, pa.array(_GAPS))) == len(text) // len(names)
+    plain &= count(cells.matches(text, r"^\d{3,}$")) < number
+    plain &= [name not in converter.verbatim for name in names]
+    if count(pc.match_substring(text, mark))[plain].any():
         converter.marks.add(mark)
-    small = count(digits & (width < 5)) == number
-    return {names[j]: pa.int32() if small[j] else pa.float64() for j in np.flatnonzero(plain)}
+    return {name: pa.float64() if x else _TEXT for name, x in zip(names, plain, strict=True)}
 
 
-def _arrow_table(
-    data: bytes, separator: str, types: _Types, converter: Converter
-) -> pa.Table | None:
-    """Some lines with the given types, or else with floats, or as text; None if a row does not fit."""
-    names, has_quotes = converter.layout.names, b'"' in data
-    floats = dict.fromkeys(types, pa.float64())
-    for numbers in [types, *[floats] * (floats != types), *[{}] * bool(types)]:
-        with suppress(pa.ArrowInvalid):
-            return arrow_csv.read_csv(
-                pa.BufferReader(data),
-                arrow_csv.ReadOptions(
-                    column_names=names, block_size=len(data) + 1, use_threads=False
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=separator,
-                    quote_char=has_quotes and '"',
-                    newlines_in_values=has_quotes,
-                    ignore_empty_lines=False,
-                ),
-                arrow_csv.ConvertOptions(
-                    check_utf8=False,  # it was encoded here
-                    column_types=dict.fromkeys(names, pa.large_string()) | numbers,
-                    null_values=_GAPS,
-                    decimal_point=converter.decimal or ".",
-                ),
-            )
-    return None
+def _has_blank_row(columns: list[pa.Array]) -> bool:
+    blank = np.ones(len(columns[0]), bool)
+    for column in sorted(columns, key=lambda column: column.type == _TEXT):
+        if column.type == _TEXT:
+            blank &= np.asarray(pc.binary_length(pc.utf8_trim_whitespace(column))) == 0
+        else:
+            blank &= np.asarray(column.is_null()) if column.null_count else False
+        if not blank.any():
+            return False
+    return True
 
 
-def _may_be_blank(columns: list[pa.Array]) -> np.ndarray:
-    if any(column.type != pa.large_string() and not column.null_count for column in columns):
-        return np.zeros(0, int)
-    empty = np.ones(len(columns[0]), bool)
-    for column in columns:
-        is_text = column.type == pa.large_string()
-        empty &= ~cells.matches(column, r"[^\s\xa0]") if is_text else np.asarray(column.is_null())
-        if not empty.any():
-            break
-    return np.flatnonzero(empty)
-
-
-def _last_line(data: bytes, separator: str) -> str:
-    """The last line that is not blank."""
-    end, line = len(data), ""
-    while end > 0 and not line.strip(f" {separator}"):
-        start = data.rfind(b"\n", 0, end)
-        line, end = data[start + 1 : end].decode(), start
-    return line
-
-
-def _by_arrow(
-    data: bytes, lines: range, separator: str, types: _Types, converter: Converter
+def _regular(
+    data: bytes, lines: range, separator: str, types: dict[str, pa.DataType], converter: Converter
 ) -> Block | None:
-    """The rows in some lines, or None if anything in them is out of the ordinary."""
-    last = _last_line(data, separator)
-    has_footer = TOTAL.match(last) or last.startswith("```") or "\x1a" in last
-    if has_footer or separator in (" ", _NONE, _PLAIN) or not separator.isascii():
+    """The rows of a block, or None if they are no plain grid."""
+    last = data[data.rfind(b"\n", 0, -1) + 1 :].decode()
+    if TOTAL.match(last) or last.startswith("```"):
         return None
-    if (table := _arrow_table(data, separator, types, converter)) is None:
+    try:
+        table, others = _parse(data, separator, types, converter.decimal or ".")
+    except pa.ArrowInvalid:
+        table, others = _parse(data, separator, dict.fromkeys(types, _TEXT))
+    if others or _has_blank_row(columns := table.combine_chunks().to_batches()[0].columns):
         return None
-    if b'"' in data:  # the two parsers agree on a line by itself, but for a space before a quote
-        doubtful = data if len(table) < len(lines) or b' "' in data else last.encode()
-        if not cells.matches(pa.array([doubtful]), _well_quoted(separator))[0]:
-            return None
-    columns = table.combine_chunks().to_batches()[0].columns
     numbers = np.arange(lines.start, lines.start + len(table))
     if len(table) < len(lines):  # some cells hold line breaks
-        texts = (column for column in columns if column.type == pa.large_string())
-        numbers[1:] += np.cumsum(sum(np.asarray(pc.count_substring(c, "\n")) for c in texts))[:-1]
-    if len(rows := _may_be_blank(columns)):
-        raw = data.decode().split("\n")
-        blank = [i for i in rows if not raw[numbers[i] - lines.start].strip(f' \t\xa0"{separator}')]
-        kept = np.delete(np.arange(len(table)), blank)
-        numbers, columns = numbers[kept], [column.take(kept) for column in columns]
-    return Block(
-        numbers,
-        [
-            converter.column(name, column, numbers)
-            if column.type == pa.large_string()
-            else column.to_numpy(zero_copy_only=False)
-            for name, column in zip(converter.layout.names, columns, strict=True)
-        ],
-    )
+        breaks = [np.asarray(pc.count_substring(x, "\n")) for x in columns if x.type == _TEXT]
+        numbers[1:] += np.cumsum(sum(breaks, np.zeros_like(numbers)))[:-1]
+    named = zip(types, columns, strict=True)
+    return Block(numbers, [converter.column(name, column, numbers) for name, column in named])
 
-# %% ../../../nbs/api/data/formats/csv.ipynb #c3bca709
-def _blocks(lines: Lines, separator: str, types: _Types, converter: Converter) -> Iterator[Block]:
-    size = min(
-        max(_BLOCK, len(converter.layout.names) * _PER_COLUMN), LIMITS["characters in a line"]
-    )
-    while (first := lines.number + 1) and (data := lines.block(size)):
-        more: list[str] = []
-        quotes = np.count_nonzero(np.frombuffer(data, np.uint8) == ord('"'))
-        while quotes % 2 and len(more) < 1000 and (line := next(lines, "")):  # or it is a stray one
-            more.append(line)
-            quotes += line.count('"')
-        data += "".join(more).encode()
-        span = range(first, lines.number + 1)
-        if (block := _by_arrow(data, span, separator, types, converter)) is None:
-            records = _records(
-                chain(io.StringIO(data.decode()), lines), separator, first, span.stop
-            )
-            yield from converter.blocks(with_data(records, converter.layout.notes, "line"))
-        elif len(block.lines):
-            yield block
-
-
-def _head(path: Path, encoding: str) -> list[str]:
-    with text_lines(path, encoding) as lines:
-        head = list(islice(lines, 4))
-        _check_limit("columns in a table", max(map(("".join(head[:1])).count, "\t;|,")))
-        return head + list(islice(io.StringIO(lines.block(1 << 16).decode()), 100)) or [""]
-
-
+# %% ../../../nbs/api/data/formats/csv.ipynb #0ec7d283
 def _own_mark(sample: list[list[str]], separator: str, layout: Layout, options: Options) -> Options:
     """The options, with the file's decimal mark if it is plainly not in the model's dialect."""
     stored, usual = getattr(options.encoder, "decimal", None), {",": ".", ";": ","}.get(separator)
@@ -280,39 +233,53 @@ def _own_mark(sample: list[list[str]], separator: str, layout: Layout, options: 
     could_be_misread = cells.matches(text, rf"^\s*[-+]?\d{{1,3}}[{stored}]\d{{3}}\s*$").any()
     if cells.decimal_mark(text) != usual or could_be_misread:
         return options
-    layout.notes.append(
-        f"Its decimal mark is {usual!r}; that of the model's training file was {stored!r}."
-    )
+    layout.notes.append(f"Its decimal mark is {usual!r}; the training file's was {stored!r}.")
     return replace(options, decimal=usual)
 
-# %% ../../../nbs/api/data/formats/csv.ipynb #b08d6d7d
+
+def _top(path: Path, options: Options) -> tuple[str, list[Record], Options, str]:
+    """The separator, the first records, the options that follow from them, and their text."""
+    with text_lines(path, options.encoding) as lines:
+        head = list(islice(lines, 4))
+        _check_limit(
+            "columns in a table", max(x.count(mark) for x in head or [""] for mark in "\t;|,")
+        )
+        head += islice(io.StringIO(lines.block(1 << 16).decode()), 100)
+    separator, options = _dialect(path, head or [""], options)
+    with text_lines(path, options.encoding) as lines:
+        if head and head[0].lower().startswith("sep="):
+            next(lines)
+        blocks = _blocks(lines, separator, sum(map(len, head)))
+        records = (x for span, data in blocks for x in _records(data, separator, span.start))
+        return separator, first_records(records, options), options, "".join(head)
+
+
 def read_csv(path: Path, options: Options) -> Generator[Table, None, None]:
     """Read delimited text."""
-    encoding = options.encoding or encoding_of(path)
-    head = _head(path, encoding)
-    separator, options = _dialect(path, head, options)
-    skipped = int(head[0].lower().startswith("sep="))
-    with text_lines(path, encoding) as lines:
-        sample = first_records(
-            _records(islice(lines, skipped, None), separator, 1 + skipped), options
-        )
+    separator, sample, options, head = _top(path, options)
     layout = find_layout(sample, options)
-    shape = f"separated by {_SEPARATORS.get(separator, separator)}" * (
-        separator not in (_NONE, _PLAIN)
+    shape = f"separated by {_SEPARATORS.get(separator, separator)}"
+    layout.notes.insert(
+        0, f"Text in {options.encoding}, {'one column' if separator in (_NONE, _PLAIN) else shape}."
     )
-    layout.notes.insert(0, f"Text in {encoding}, {shape or 'one column'}.")
     body = [row for line, row in sample if line >= layout.top]
-    options = _own_mark(body, separator, layout, options)
-    no_commas = separator == "," and not any('"' in line for line in head)  # so none in a number
-    converter = Converter.from_sample([] if no_commas else body, layout, options, "line")
-    converter.decimal = converter.decimal or ("." if no_commas else None)
-    with text_lines(path, encoding) as lines:
-        list(islice(lines, max(layout.top - 1, skipped)))
-        for table in tables(
-            _blocks(lines, separator, _plain_numbers(body, converter), converter), converter
-        ):
+    converter = Converter.from_sample(body, layout, _own_mark(body, separator, layout, options))
+    if separator == "," and '"' not in head:  # so no number has a comma
+        converter.decimal = converter.decimal or "."
+    types, size = _types(body, converter), max(_BLOCK, len(layout.names) * _PER_COLUMN)
+    is_plain = separator.isascii() and separator != " " and f'{separator} "' not in head
+
+    def converted(lines: Lines) -> Iterator[Block]:
+        for span, data in _blocks(lines, separator, size):
+            if is_plain and (block := _regular(data, span, separator, types, converter)):
+                yield block
+            else:
+                records = _records(data, separator, span.start)
+                yield from converter.blocks(with_data(records, layout.notes, "line"))
+
+    with text_lines(path, options.encoding) as lines:
+        list(islice(lines, max(layout.top - 1, head.lower().startswith("sep="))))
+        for table in tables(converted(lines), converter):
             table.span = range(layout.top, lines.number + 1)
-            table.origin = Origin(
-                path, "csv", encoding, separator, None, layout.names, layout.header
-            )
+            table.origin = Origin(separator=separator, columns=layout.names, header=layout.header)
             yield table

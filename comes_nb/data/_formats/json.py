@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_json']
 
-# %% ../../../nbs/api/data/formats/json.ipynb #7a3ea565
+# %% ../../../nbs/api/data/formats/json.ipynb #ce10799c
 import json
 import re
 from collections import Counter
@@ -22,8 +22,8 @@ from .parquet import spread_vectors
 from .._tables.columns import Block, Converter, to_frame
 from .._tables.grid import Options, Table
 from .._tables.header import Layout
-from .._text import Lines, encoding_of, text_lines
-from ..dataset import Origin, _check_limit, _check_memory
+from .._text import Lines, text_lines
+from ..dataset import _check_limit, _check_memory
 
 # %% ../../../nbs/api/data/formats/json.ipynb #cf9b8239
 _Record = dict[str, Any]
@@ -106,7 +106,7 @@ def _records(lines: Lines, path: Path, by_line: bool) -> Iterator[tuple[int, Any
     values = [value for _, value in _values(lines.file.read(), 1)]
     return enumerate(_unwrapped(values[0]) if len(values) == 1 else values, 1)
 
-# %% ../../../nbs/api/data/formats/json.ipynb #d6c57001
+# %% ../../../nbs/api/data/formats/json.ipynb #01a88a17
 _SURROGATE = re.compile("[\ud800-\udfff]")  # half an emoji, left by a program that cut a text
 
 
@@ -187,5 +187,4 @@ def read_json(path: Path, options: Options) -> Generator[Table, None, None]:
         while some := list(islice(rows, options.chunk_rows)):
             table = _table(some, names or _spellings(iter(some)), options, unit)
             table.notes.append("JSON Lines." if by_line else "JSON.")
-            table.origin = Origin(encoding=options.encoding or encoding_of(path))
             yield table

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['identifiers', 'own_outputs', 'id_keys', 'rows_of']
 
-# %% ../../../nbs/api/data/tables/identifiers.ipynb #59b26299
+# %% ../../../nbs/api/data/tables/identifiers.ipynb #78711b0e
+import math
 import re
 from collections import Counter
 from collections.abc import Collection
@@ -16,7 +17,7 @@ import pandas as pd
 
 from .. import _cells as cells
 
-# %% ../../../nbs/api/data/tables/identifiers.ipynb #d0ab9870
+# %% ../../../nbs/api/data/tables/identifiers.ipynb #5da9a7ea
 _ID_NAMES = re.compile(
     r"|index|idx|row|row num(ber)?|number|unnamed \d+|(index )?level \d+|id .+"
     r"|(.+ )?(id|uuid|guid|key|no|nr|name|filenames?|file|path|url|sku)"
@@ -30,10 +31,14 @@ def _named_like_id(name: str) -> bool:
     return bool(_ID_NAMES.fullmatch(" ".join(cells.words(name))))
 
 
-def _mostly_differ(column: pd.Series, share: float = 0.5) -> bool:
+def _mostly_differ(column: pd.Series) -> bool:
+    """If half did not, a sample of ten times their root would have some fifty equal pairs."""
     if column.dtype == object:  # whose cells may be lists
-        return len(cells.distinct(column)[1]) - 1 > share * len(column)
-    return column.nunique() > share * len(column)
+        return len(cells.distinct(column)[1]) - 1 > len(column) / 2
+    some = np.random.default_rng(0).choice(
+        len(column), min(len(column), 10 * math.isqrt(len(column))), False
+    )
+    return column.iloc[some].nunique() == len(some) or column.nunique() > len(column) / 2
 
 
 def _is_running(column: pd.Series, is_first: bool) -> bool:

@@ -72,13 +72,13 @@ def tag_lists(frame: pd.DataFrame, options: Options, single: bool = False) -> li
     lists = _split(texts, options, (), single)[0].lists
     return [lists[code] if texts[code].strip() else None for code in codes[:, 0]]
 
-# %% ../../../nbs/api/data/tables/tags.ipynb #8d683d3a
+# %% ../../../nbs/api/data/tables/tags.ipynb #2cc9fbc6
 _MANY = 20  # fewer rows or tags than this may show any of the signs by chance
 _SENTENCE = 7  # words: more than a tag has, unless it is a survey's option, and those recur
 
 
 def _doubts(names: list[str], matrix: np.ndarray) -> list[str]:
-    counts, per_row = matrix.sum(axis=0, dtype=int), matrix.sum(axis=1, dtype=int)
+    counts, n = np.einsum("ij->j", matrix, dtype=int), len(matrix)
     doubts, once = [], [names[j] for j in np.flatnonzero(counts == 1)]
     longest = max(once, key=len, default="")
     if len(once) >= max(_MANY, len(names) / 2):
@@ -86,23 +86,28 @@ def _doubts(names: list[str], matrix: np.ndarray) -> list[str]:
             f"{len(once)} of the {len(names)} tags occur once, such as {longest[:60]!r}; if that "
             "is several tags, give --tag-separator"
         )
-    elif len(longest.split()) >= _SENTENCE and len(matrix) >= _MANY:
+    elif len(longest.split()) >= _SENTENCE and n >= _MANY:
         doubts.append(f"{longest[:60]!r} is a tag; if it is a remark, correct its cell")
     keys = set(map(cells.tag_key, names))
     parts = {name: re.split(r"\s*(?:[/+&]| and )\s*", cells.tag_key(name)) for name in names}
     for name in [n for n in names if len(parts[n]) > 1 and keys.issuperset(parts[n])][:1]:
         doubts.append(f"{name!r} is one tag, though its parts are too; --tag-separator confirms it")
-    if len(matrix) < _MANY or len(names) < 2:
+    if n < _MANY or len(names) < 2:
         return doubts
-    for j in np.flatnonzero(counts == len(matrix))[:1]:
+    for j in np.flatnonzero(counts == n)[:1]:
         doubts.append(f"{names[j]!r} is in every row; if it is no tag, give --tag-separator")
     for j, name in enumerate(names):
         is_denial = re.match(r"(?i)no[ _-]|nothing|not? ?applicable", name)
-        if is_denial and counts[j] > 1 and per_row[matrix[:, j] == 1].max() == 1 < per_row.max():
+        if (
+            is_denial
+            and counts[j] > 1
+            and matrix[matrix[:, j]].sum() == counts[j]
+            and matrix.sum(axis=1).max() > 1
+        ):
             doubts.append(f"{name!r} is always alone; if it means no tag, say --no-tag {name!r}")
     return doubts
 
-# %% ../../../nbs/api/data/tables/tags.ipynb #f16b8c9f
+# %% ../../../nbs/api/data/tables/tags.ipynb #2a137f19
 _CUT = 0.5  # a score that says "likelier than not"
 
 
@@ -176,7 +181,7 @@ def _tag_matrix(
     counts = np.bincount(codes.ravel(), minlength=len(texts))
     names, position = _named(lists, counts, options.literal_tags, notes)
     by_text = _marked(lists, texts, position, options, notes)
-    matrix = by_text[codes[:, 0]]
+    matrix = by_text.take(codes[:, 0], axis=0)
     for column in codes.T[1:]:
         np.maximum(matrix, by_text[column], out=matrix)
     doubts = [split.doubt] if split.doubt else []
