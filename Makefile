@@ -6,11 +6,12 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),--allow-root)
 .DEFAULT_GOAL := figures
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: lab figures paper test export benchmarks docs
+.PHONY: lab figures paper test export benchmarks docs site
 
 # JupyterLab, open at the tour. It listens on this machine only, behind a token.
 lab: .venv/.lab
-	$(BIN)/jupyter lab --ServerApp.root_dir=. --LabApp.default_url=/lab/tree/nbs/index.ipynb $(AS_ROOT) $(LAB_FLAGS)
+	$(BIN)/jupyter lab --ServerApp.root_dir=. --LabApp.default_url=/lab/tree/nbs/index.ipynb \
+		--config=$(CURDIR)/scripts/lab_config.py $(AS_ROOT) $(LAB_FLAGS)
 
 # Every experiment, shrunk, on the embedded digits: writes quick-figures/.
 figures: .venv/.runtime
@@ -42,10 +43,12 @@ benchmarks: .venv/.dev
 	$(BIN)/nbdev-clean
 	$(BIN)/python scripts/fill_figures.py
 
-# The site, in _docs/, with its links checked. No notebook is run.
+# The site, in _docs/, with its links checked. The first build takes some minutes to draw its frames.
 docs: .venv/.dev
-	@command -v quarto >/dev/null || { echo "make docs needs Quarto on PATH: https://quarto.org"; exit 1; }
-	$(BIN)/python scripts/build_docs.py
+	$(BIN)/python scripts/build_docs.py $(DOCS_FLAGS)
+
+site: DOCS_FLAGS += --open
+site: docs
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/api/package.ipynb #1663cd28
+# %% ../nbs/api/package.ipynb #a252d52f
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from comes_nb.cleaning import suspect_tags
+    from comes_nb.cleaning import apply_answers, suspect_tags
     from comes_nb.data.dataset import Dataset
     from comes_nb.estimator import ComesClassifier, load_model
     from comes_nb.fitting.task import Method
@@ -20,12 +20,13 @@ if TYPE_CHECKING:
     from comes_nb.notes import ComesWarning
     from comes_nb.quality.evaluation import evaluate_model
     from comes_nb.review.sheets import review_sheet, with_answers, write_sheet
+    from comes_nb.review.suspects import rank_tags
 
-# %% ../nbs/api/package.ipynb #456fbb5f
+# %% ../nbs/api/package.ipynb #0277cce0
 __version__ = "0.2.0"
 __all__ = ["ComesClassifier", "Dataset", "Sources", "load", "load_model", "Method", "register"]
 __all__ += ["review_sheet", "write_sheet", "with_answers", "suspect_tags", "evaluate_model"]
-__all__ += ["ComesWarning"]
+__all__ += ["apply_answers", "rank_tags", "ComesWarning"]
 
 _HOMES = {
     "ComesClassifier": "estimator",
@@ -35,6 +36,8 @@ _HOMES = {
     "suspect_tags": "cleaning",
     "with_answers": "review.sheets",
     "write_sheet": "review.sheets",
+    "apply_answers": "cleaning",
+    "rank_tags": "review.suspects",
     "Dataset": "data.dataset",
     "Method": "fitting.task",
     "Sources": "noise.sources",

@@ -15,8 +15,8 @@ EVERY = sorted(
     path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts
 )
 LITERATE = [
-    path for path in EVERY if path.parent not in (ROOT / "nbs/experiments", ROOT / "nbs/benchmarks")
-]
+    path for path in EVERY if path.is_relative_to(ROOT / "nbs/api")
+]  # test_cells has the rest
 run_notebook.__test__ = False
 
 

@@ -19,7 +19,7 @@ from ..learners.base import halved
 from ..learners.blend import Correction
 from ..rows import Matrix, Rows
 
-# %% ../../nbs/api/auto/checked.ipynb #0b482be6
+# %% ../../nbs/api/auto/checked.ipynb #63b83416
 class _Regression(NamedTuple):
     slope: np.ndarray
     bias: np.ndarray
@@ -30,7 +30,8 @@ class _Regression(NamedTuple):
 
 
 # Of the priors on alpha, beta, alpha_j, beta_j and W, in logits. A context has a variance near 1.
-_SPREADS = 0.5, 3.0, 0.15, 0.7, 0.7
+# With wider ones, ten checked rows can cost more than they give.
+_SPREADS = 0.25, 1.2, 0.15, 0.5, 0.7
 _STEPS = 60
 
 

@@ -32,10 +32,10 @@ def _stretch(tags: np.ndarray) -> np.ndarray | None:
         return None
     return bare
 
-# %% ../../nbs/api/auto/late_tags.ipynb #bfb5f46e
+# %% ../../nbs/api/auto/late_tags.ipynb #deb3ead8
 _FEWEST = 15  # rows with the tag, and without, to learn from
 _LEAST_SKILL = 0.3  # hits less false alarms; half of the tagged rows are hits by construction
-_AS_COMMON = 0.4  # the subject must be at least this common in the stretch, against the rest
+_AS_COMMON = 0.3  # the subject must be at least this common in the stretch, against the rest
 
 
 def _is_present(task: Task, j: int, bare: np.ndarray) -> bool:

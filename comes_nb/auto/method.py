@@ -5,20 +5,19 @@
 # %% auto #0
 __all__ = ['Estimate', 'AUTO']
 
-# %% ../../nbs/api/auto/method.ipynb #8565c196
+# %% ../../nbs/api/auto/method.ipynb #47959ad2
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit, logit
 from tqdm.auto import tqdm
 
-from .beliefs import believed_noise, checked_among, conclude, tag_evidence
+from .beliefs import believed_noise, conclude, tag_evidence
 from .calibration import fit_link, match_priors
 from .dependence import assumption_report
 from .late_tags import late_tags
 from .one_true import confidence
 from ..fitting.crossfit import RECIPE, combined, problem_of, without_copies
-from ..fitting.decisions import checked_whole
 from ..fitting.fitted import Fitted, HeldOut
 from ..fitting.task import Method, Task
 from ..labels import ALL_SUPERVISIONS
@@ -107,7 +106,7 @@ def _all_logits(task: Task, model: Blend, held: np.ndarray, logits: np.ndarray) 
         every[rows] = logit(model.link.priors) if isinstance(task.X, Rows) else model(task.X[rows])
     return every
 
-# %% ../../nbs/api/auto/method.ipynb #9785512f
+# %% ../../nbs/api/auto/method.ipynb #7c2225d9
 _SUREST = 1e-6  # keeps the consensus's log-odds finite
 
 
@@ -128,17 +127,17 @@ def _fit_distinct(task: Task) -> Fitted:
     if consensus is None:
         evidence = tag_evidence(task, noise)
     else:
-        consensus.refine(every, task.truth)
+        consensus.refine(every, _sampled_truth(task))
         evidence = (logit(consensus.beliefs.clip(_SUREST, 1 - _SUREST)) - every).__getitem__
     rule, held_out = conclude(task, held, logits, evidence, noise)
     model.correction, beliefs = rule.correction, every  # the beliefs take the logits' memory
     for rows in _blocks(np.arange(n), q):
         beliefs[rows] = rule.beliefs(rows, every[rows])
-    if (task.truth is not None or consensus is not None) and task.given_priors is None:
+    if (task.sampled.any() or consensus is not None) and task.given_priors is None:
         noise, priors = believed_noise(task, beliefs)
 
     report: dict = {"learners": dict(zip(learned, link.weights.tolist(), strict=True)), "notes": []}
-    if (checked := checked_among(task, held)).any():
+    if (checked := task.sampled[held]).any():
         report["lemma_1"] = assumption_report(task, held[checked], expit(logits[checked]))
     if task.votes is not None:
         report |= _about_sources(task, beliefs)
@@ -155,9 +154,15 @@ def _fit_distinct(task: Task) -> Fitted:
     )
 
 
+def _sampled_truth(task: Task) -> np.ndarray | None:
+    if task.truth is None or not task.sampled.any():
+        return None
+    return np.where(task.sampled[:, None], task.truth, np.float32("nan"))
+
+
 def _about_sources(task: Task, beliefs: np.ndarray) -> dict:
     assert task.votes is not None
-    checked = checked_whole(task)
+    checked = task.sampled
     basis = (
         "Precision and recall are against the consensus, as no rows were checked. A mistake that "
         "the sources share counts as right, so the true figures may be much lower."

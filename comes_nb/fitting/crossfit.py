@@ -5,19 +5,19 @@
 # %% auto #0
 __all__ = ['RECIPE', 'without_copies', 'held_folds', 'problem_of', 'combined']
 
-# %% ../../nbs/api/fitting/crossfit.ipynb #6a17d2fb
+# %% ../../nbs/api/fitting/crossfit.ipynb #32fa724b
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .folds import FOLDS, deal, originals, row_codes
+from .folds import FOLDS, deal
 from .task import TagScores, Task
 from ..learners.base import Learned, Problem
 from ..learners.choice import weigh
-from ..rows import Rows
+from ..rows import Rows, originals, row_codes
 
-# %% ../../nbs/api/fitting/crossfit.ipynb #00eb11e2
+# %% ../../nbs/api/fitting/crossfit.ipynb #d7e31755
 def without_copies(task: Task) -> tuple[Task, np.ndarray]:
     """Return the task on its distinct rows of some weight, and each row's place in it, or -1."""
     own = np.arange(len(task.labels))
@@ -28,11 +28,15 @@ def without_copies(task: Task) -> tuple[Task, np.ndarray]:
     weights = np.bincount(first, task.weights, len(first))
     if (kept := weights > 0).all():
         return task, first
-    truth = task.truth
+    truth, at_random = task.truth, np.isin(own, first[task.sampled])
     if task.truth is not None:
         np.fmax.at(truth := task.truth.copy(), first, task.truth)
     merged = replace(
-        task, weights=weights / weights[kept].mean(), truth=truth, groups=task.together
+        task,
+        weights=weights / weights[kept].mean(),
+        truth=truth,
+        at_random=at_random,
+        groups=task.together,
     )
     return merged.subset(np.flatnonzero(kept)), np.where(kept, kept.cumsum() - 1, -1)[first]
 

@@ -42,7 +42,7 @@ class TagScores(NamedTuple):
     fold: np.ndarray
     chances: np.ndarray
 
-# %% ../../nbs/api/fitting/task.ipynb #58dfde70
+# %% ../../nbs/api/fitting/task.ipynb #7dadc6ca
 @dataclass
 class Task:
     """Training data and settings, as a method receives them.
@@ -61,6 +61,8 @@ class Task:
         The priors that the user supplied. Most methods read `priors` instead.
     truth : n x q array, optional
         Checked labels, NaN where nobody checked.
+    at_random : array of bool, optional
+        False for rows that were checked because they looked wrong.
     validation : (features, function), optional
         Held-out rows and a rating of their scores, higher being better. `train` then keeps
         the best epoch.
@@ -103,6 +105,7 @@ class Task:
     known: np.ndarray | None = None
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None
+    at_random: np.ndarray | None = None
     find_copies: bool = True
     fold: np.ndarray | None = None
     votes: Votes | None = None
@@ -125,6 +128,15 @@ class Task:
         return self.labels if self.known is None else np.where(self.known, self.labels, np.int8(-1))
 
     @cached_property
+    def sampled(self) -> np.ndarray:
+        """Which rows are a fair sample of the truth. Scattered cells answer a list of suspects."""
+        if self.truth is None:
+            return np.zeros(len(self.labels), bool)
+        checked = ~np.isnan(self.truth)
+        whole = 2 * checked.sum(axis=1) > checked.any(axis=0).sum()
+        return whole if self.at_random is None else whole & self.at_random
+
+    @cached_property
     def together(self) -> np.ndarray:
         """A number for each row, equal for rows that are held out together."""
         if self.find_copies:
@@ -142,7 +154,7 @@ class Task:
 
     def subset(self, rows: np.ndarray) -> Self:
         """Return the task on some of its rows."""
-        names = "X", "labels", "truth", "known", "weights", "groups", "fold"
+        names = "X", "labels", "truth", "at_random", "known", "weights", "groups", "fold"
         some = {n: getattr(self, n)[rows] for n in names if getattr(self, n) is not None}
         votes = None if self.votes is None else self.votes.take(rows)
         return replace(self, scores=None, votes=votes, **some)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['fit_method']
 
-# %% ../../nbs/api/methods/fitting.ipynb #30021713
+# %% ../../nbs/api/methods/fitting.ipynb #d885a28a
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -19,7 +19,7 @@ from scipy import sparse
 from ..estimates import best_cut
 from ..features.scaling import RobustScaler, Scaler
 from ..features.zscore import SparseZScore
-from ..fitting.decisions import MOST_DECIDED, check_decision, checked_whole, promised_cut
+from ..fitting.decisions import MOST_DECIDED, check_decision, promised_cut
 from ..fitting.fitted import Fitted
 from ..fitting.folds import deal
 from ..fitting.task import Method, Task
@@ -68,7 +68,7 @@ def _checked_groups(groups: ArrayLike | None, n: int) -> np.ndarray | None:
     codes = pd.factorize(np.asarray(groups, dtype=object))[0]
     return np.where(codes < 0, n + np.arange(n), codes)  # a row without a group is on its own
 
-# %% ../../nbs/api/methods/fitting.ipynb #8b6f1109
+# %% ../../nbs/api/methods/fitting.ipynb #ac6f4572
 def _refuse_unused(method: Method, task: Task) -> None:
     own_network = method.loss is not None and callable(task.learner)
     unused = {
@@ -83,14 +83,14 @@ def _refuse_unused(method: Method, task: Task) -> None:
 
 def _refuse_blind_promise(task: Task) -> None:
     stated = task.given_priors is not None or has_given_rates(task) or task.single_positive
-    if not checked_whole(task).any() and (not stated or task.votes is not None):
+    if not task.sampled.any() and (not stated or task.votes is not None):
         raise ValueError(
             f"{task.decision} cannot be promised from unchecked tags, since a model learns its "
             "tagger's mistakes. Check 100 to 300 random rows and give them as truth, or state a "
             "false_tag_rate, 0 if no tag is false"
         )
 
-# %% ../../nbs/api/methods/fitting.ipynb #141e5ff8
+# %% ../../nbs/api/methods/fitting.ipynb #42b2add6
 def _learn_and_decide(method: Method, task: Task) -> Fitted:
     if task.decision is None or method.general:
         return method.learn(task)
@@ -98,7 +98,7 @@ def _learn_and_decide(method: Method, task: Task) -> Fitted:
     rows = np.random.default_rng(task.seed).permutation(n)[: max(1, MOST_DECIDED // q)]
     taught, is_promise = task, check_decision(task.decision) is not None
     if is_promise:
-        held = np.isin(task.together, task.together[checked_whole(task)])
+        held = np.isin(task.together, task.together[task.sampled])
         if not 0 < held.mean() <= 0.5:
             held = deal(task.together, seed=task.seed) == 0
         rows, taught = np.flatnonzero(held), task.subset(np.flatnonzero(~held))
@@ -126,7 +126,7 @@ def _fit_scaler(X: Matrix, scaling: str | None) -> Scaler | SparseZScore | Robus
         return SparseZScore.fit(X)
     return Scaler.fit(X)
 
-# %% ../../nbs/api/methods/fitting.ipynb #7d64f378
+# %% ../../nbs/api/methods/fitting.ipynb #1a37425e
 def fit_method(
     method: str | Method,
     X: Any,
@@ -135,6 +135,7 @@ def fit_method(
     supervision: str = "candidate",
     priors: ArrayLike | str | PriorEstimator | None = None,
     truth: Any = None,
+    at_random: np.ndarray | None = None,
     settings: Mapping[str, Any] | None = None,
     options: Mapping[str, Any] | None = None,
     validation: tuple[Any, Callable[[np.ndarray], float]] | None = None,
@@ -158,7 +159,7 @@ def fit_method(
         The class priors, or the estimator to use if the method asks for them.
     settings, options : dict, optional
         Changes to the method's own.
-    truth, validation, find_copies, votes
+    truth, at_random, validation, find_copies, votes
         As in `Task`.
     sample_weight, groups, cv, learner, decision
         As in `ComesClassifier`. A NaN in `labels` means that nobody was asked.
@@ -202,6 +203,7 @@ def fit_method(
         given_priors=None if priors is None or callable(priors) else check_priors(priors, q),
         prior_estimator=priors if callable(priors) else None,
         truth=None if truth is None else _checked_truth(truth, weak.shape),
+        at_random=at_random,
         validation=validation,
         loss_scale=1.0 if power is None else q ** float(power - method.label_power),
         seed=seed,

@@ -108,7 +108,7 @@ def _km(
 def _regrouping(component: np.ndarray, mixture: np.ndarray, rng: np.random.Generator) -> float:
     return bbe(np.r_[component, -np.sort(-mixture)[: len(component) // 10]], mixture)
 
-# %% ../../nbs/api/priors/estimation.ipynb #c98d6f78
+# %% ../../nbs/api/priors/estimation.ipynb #37410e03
 _ENOUGH_CHECKED = 30  # entries that the tags left open
 
 
@@ -116,6 +116,7 @@ def _from_checked(task: Task) -> np.ndarray | None:
     if task.truth is None:
         return None
     open_entries = (task.labels == (not task.single_positive)) & ~np.isnan(task.truth)
+    open_entries &= task.sampled[:, None]
     checked, true = open_entries.sum(axis=0), (open_entries & (task.truth == 1)).sum(axis=0)
     if checked.sum() < _ENOUGH_CHECKED:
         return None
