@@ -6,7 +6,7 @@
 __all__ = ['PRESENT', 'TRUE', 'TAG', 'ACTION', 'IS_TRUE', 'RESERVED', 'column_name', 'is_sheet', 'holds_work', 'read_sheet',
            'add_checked', 'add_answers']
 
-# %% ../../nbs/api/review/answers.ipynb #771a5286
+# %% ../../nbs/api/review/answers.ipynb #e8223dbd
 import csv
 import io
 import json
@@ -24,7 +24,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from ..data import _cells as cells
-from ..data._sources import unpack
+from ..data._reading import unpack
 from ..data._text import text_lines
 from ..data.dataset import Dataset
 from ..notes import Caution
