@@ -44,7 +44,7 @@ def fit(*arguments, truth=None, method="auto", **parameters):
     with warnings.catch_warnings(record=True, action="always") as caught:
         assert model.fit(*arguments, truth=truth).quality_["verdict"]
     issued = [f"Warning: {w.message}" for w in caught if w.category is ComesWarning]
-    assert len(set(issued)) <= len(model.report_["notes"])
+    assert all(note in model.report_["notes"] for note in issued if "'" not in note)
     return model, " ".join(issued)
 
 
@@ -432,7 +432,8 @@ def test_shares_hold_for_rare_labels_small_months_and_real_changes(strength):
         table = shares(np.vstack(ps), summary, LABELS, by)
         true = np.concatenate([own.mean(axis=0) for own in truths])
         held.append((table.low <= true) & (true <= table.high))
-        widths.append((table.high - table.low)[0].mean())
+        total = shares(ps[0], summary, LABELS)
+        widths.append((total.high - total.low).mean())
     assert np.mean(held, axis=0).min() > 0.8 and np.mean(held) > 0.93
     assert np.mean(widths) < np.mean(2 * 1.96 * np.sqrt(USUAL * (1 - USUAL) * (1 / 200 + 1 / 1000)))
 
@@ -445,6 +446,19 @@ def test_shares_are_of_true_labels_or_say_that_they_are_not(world, checked, trus
     with pytest.warns(ComesWarning, match="shares of tags as they would be given"):
         table = trusting[0].shares(world.X[TEST])
     assert pd.Series(world.tags[TEST].mean(axis=0), LABELS).between(table.low, table.high).all()
+
+
+def test_the_training_rows_are_counted_as_truly_as_new_ones(tmp_path):
+    rng = np.random.default_rng(0)
+    truth = rng.random((1200, 3)) < [0.5, 0.3, 0.15]
+    chatter = rng.integers(600, size=(1200, 8)).astype(str)
+    texts = [" ".join([*np.array(LABELS)[y], *own]) for y, own in zip(truth, chatter, strict=True)]
+    tags = truth * (rng.random(truth.shape) < 0.6)
+    model, _ = fit(texts[:600], tags[:600], truth=first(truth[:600], 150))
+    table = model.shares(texts, by=np.arange(1200) // 600)
+    true = truth.reshape(2, 600, 3).mean(axis=1).ravel()
+    assert ((table.low <= true) & (true <= table.high)).all()
+    assert np.abs(table.value - true).max() < 0.025
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['run']
 
-# %% ../../nbs/api/cli/count.ipynb #7875e4c6
+# %% ../../nbs/api/cli/count.ipynb #61f885d2
 from argparse import Namespace
 
 import numpy as np
@@ -16,23 +16,24 @@ from ._tables import table_format, write_table
 from ._terminal import Notes, table
 from ..data._cells import find
 from ..estimator import ComesClassifier, load_model
+from ..quality.evaluation import trained_on
 from ..quality.shares import shares
 
-# %% ../../nbs/api/cli/count.ipynb #33c79248
-def _read(model: ComesClassifier, args: Namespace) -> tuple[np.ndarray, pd.Series | None]:
-    """Every row's probabilities, and its value of `--by`."""
-    changes, probabilities, values = {}, [], []
+# %% ../../nbs/api/cli/count.ipynb #33ea46f7
+def _count(model: ComesClassifier, args: Namespace) -> pd.DataFrame:
+    changes, probabilities, seen, values = {}, [], [], []
     features = {name.lower() for name in model.featurizer_.columns or []}
     if args.by and args.by.lower() not in features:
         changes["ids"] = [args.by]
     for data in chunks(model, args, **changes):
         probabilities.append(model.predict_proba(data).astype(np.float32))
+        seen.append(trained_on(model, data))
         if args.by:
-            columns = data.ids if changes else data.frame
-            if columns is None:
+            if (columns := data.ids if changes else data.frame) is None:
                 raise ValueError(f"{args.file} has no named columns to count by")
             values.append(columns[find([args.by], columns)[0]])
-    return np.vstack(probabilities), pd.concat(values) if values else None
+    summary, by = model.report_.get("counting"), pd.concat(values) if values else None
+    return shares(np.vstack(probabilities), summary, model.label_names_, by, np.concatenate(seen))
 
 
 def run(args: Namespace, notes: Notes) -> None:
@@ -40,24 +41,14 @@ def run(args: Namespace, notes: Notes) -> None:
     check_paths(args)
     if args.output:
         table_format(args.output)
-    model = load_model(args.model, embed=args.embed)
-    probabilities, by = _read(model, args)
-    found = shares(probabilities, model.report_.get("counting"), model.label_names_, by)
-    parts = [(args.file, found)] if by is None else found.groupby(level=0, dropna=False)
-    for name, part in parts:
-        rows = len(probabilities) if by is None else part["rows"].iloc[0]
-        commonest = part.sort_values("value", ascending=False).reset_index()
-        lines = [
-            [x.label, f"{x.value:.1%}", f"{x.low:.1%} to {x.high:.1%}"]
-            for x in commonest.itertuples()
-        ]
-        notes.say(
-            table(
-                [f"{'(empty)' if pd.isna(name) else name}: {rows} rows", "share", "95% interval"],
-                lines,
-            )
-            + "\n"
-        )
+    found = _count(load_model(args.model, embed=args.embed), args)
+    for name, part in found.groupby(level=0, dropna=False) if args.by else [(args.file, found)]:
+        title = "(empty)" if pd.isna(name) else str(name)
+        if args.by:
+            title += f": {part.rows.iloc[0]} rows"
+        ordered = part.sort_values("value", ascending=False).reset_index().itertuples()
+        lines = [[x.label, f"{x.value:.1%}", f"{x.low:.1%} to {x.high:.1%}"] for x in ordered]
+        notes.say(table([title, "share", "95% interval"], lines) + "\n")
     notes.tell([found.attrs["basis"]])
     if args.output:
         write_table(args.output, [found.round(4).reset_index()])

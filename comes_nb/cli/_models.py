@@ -40,13 +40,16 @@ def say_quality(model: ComesClassifier, notes: Notes) -> None:
     notes.say(f"{as_text(model.quality_)}\n")
     notes.tell(note for note in model.report_.get("notes", []) if BLANK not in note)
 
-# %% ../../nbs/api/cli/models.ipynb #29fd6556
+# %% ../../nbs/api/cli/models.ipynb #9665d609
 def _reads(model: ComesClassifier) -> Iterator[str]:
     featurizer = model.featurizer_
-    if (backbone := featurizer.backbone) is not None:
-        size = backbone.image_size
+    backbone = featurizer.backbone
+    if backbone is not None and (size := getattr(backbone, "image_size", None)):
         yield f"Reads pictures at {size} x {size} pixels, with the backbone {backbone.name}, which it holds."
-    elif (columns := featurizer.columns) is None:
+        return
+    if backbone is not None:
+        yield f"Holds the fine-tuned encoder {backbone.name}, and needs the package transformers."
+    if (columns := featurizer.columns) is None:
         yield f"Reads {featurizer.width} numbers a row, by position."
     else:
         texts = featurizer.encoder.text_columns if featurizer.encoder else []

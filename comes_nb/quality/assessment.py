@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FEW_TO_MEASURE', 'Scored', 'has_signal', 'never_predicted', 'unmeasured', 'quality_of', 'assess']
 
-# %% ../../nbs/api/quality/assessment.ipynb #be30b4e3
+# %% ../../nbs/api/quality/assessment.ipynb #d5c3353f
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,14 +15,7 @@ import numpy as np
 from ..data._cells import listing
 from ..noise.independent import TwoSided
 from ..notes import Caution
-from comes_nb.quality.figures import (
-    NAMES,
-    Figures,
-    constant_guess,
-    curves,
-    decision_figures,
-    measure,
-)
+from .figures import NAMES, Figures, constant_guess, curves, measure, tag_errors
 from .from_tags import assumed_errors, estimate, plausible_noises, possible_range
 from .intervals import Sample, divide
 from .wording import REVIEW, Quality, verdict
@@ -93,7 +86,7 @@ def _allow_for_gain(figures: Figures) -> None:
         end, factor = (1, 1 / _GAIN) if name.endswith("loss") else (2, _GAIN)
         figure[end] = factor * figure[end] / (factor * figure[end] + (1 - figure[end]))
 
-# %% ../../nbs/api/quality/assessment.ipynb #7349e4f5
+# %% ../../nbs/api/quality/assessment.ipynb #3d459b4f
 _LABEL_DIGITS = 4  # thousands of labels make the digits a model file's largest text
 
 
@@ -131,17 +124,12 @@ def unmeasured(reason: str) -> Quality:
 
 def quality_of(report: Mapping[str, Any]) -> Quality:
     """Return the figures in a model's `report_`."""
-    return report.get("quality") or unmeasured("an earlier release fitted this model")
+    return report.get("quality") or unmeasured(
+        "an earlier release fitted this model, or `quality_` was not yet asked for"
+    )
 
-# %% ../../nbs/api/quality/assessment.ipynb #a64f9657
+# %% ../../nbs/api/quality/assessment.ipynb #e3d1f8ea
 _TRUSTING = 0.03  # wrong tags per tag; below it, a correction hardly moves a figure
-
-
-def _seen_errors(tags: np.ndarray, truth: np.ndarray, sample: Sample) -> list[Any]:
-    figures = decision_figures(np.where(np.isnan(tags), np.nan, truth), tags == 1, sample)
-    right = np.stack([figures["precision"], figures["recall"]])[:, [0, 2, 1], :-1]
-    wrong = np.where((right[:, [1]] == 1) & (right[:, [0]] == 0), [[0], [0], [1]], 1 - right)
-    return wrong.transpose(2, 0, 1).round(3).tolist()
 
 
 def _errors_and_condition(noise: TwoSided) -> tuple[str, str]:
@@ -168,7 +156,7 @@ def _basis(quality: Quality, condition: str, independent: int) -> str:
         f"it can be right far less often than it agrees, or more often. {REVIEW}"
     )
 
-# %% ../../nbs/api/quality/assessment.ipynb #9f4e33db
+# %% ../../nbs/api/quality/assessment.ipynb #1f3cb603
 def _judged(quality: Quality, condition: str, signal: bool, rows: int) -> tuple[str, list[str]]:
     """The verdict and its warning."""
     if rows < FEW_TO_MEASURE:
@@ -202,46 +190,40 @@ def assess(
         The number of training rows, if the rows were scored by cross-validation. The intervals
         are then for what new rows will show of the final model.
     """
-    new_rows = np.inf if trained_on is None else max(trained_on / 4, _FEWEST_NEW_ROWS)
     everything = Sample(len(scored.tags), scored.groups, scored.weights)
     signal = has_signal(scored.tags, scored.probabilities, everything)
-    checked, notes, condition = scored.checked(), list[str](), ""
-    if 0 < len(checked) < min(FEW_TO_MEASURE, (~np.isnan(scored.tags)).any(axis=1).sum()):
-        notes.append(
-            Caution(f"{len(checked)} checked rows are too few to measure on; aim for 100.")
-        )
+    checked, notes = scored.checked(), list[str]()
+    if 0 < (few := len(checked)) < min(FEW_TO_MEASURE, (~np.isnan(scored.tags)).any(axis=1).sum()):
+        notes.append(Caution(f"{few} checked rows are too few to measure on; aim for 100."))
         checked = checked[:0]
     used = scored.take(checked) if len(checked) else scored
     probabilities, predicted, tags = used.probabilities, used.predicted, used.tags.astype(float)
+    new_rows = np.inf if trained_on is None else max(trained_on / 4, _FEWEST_NEW_ROWS)
     sample = Sample(len(tags), used.groups, used.weights, new_rows)
 
-    labels, page = tags, {}
+    noise, condition, page = noise or TwoSided.exact(len(names)), "", {}
+    wrong = assumed_errors(tags, noise)
     if len(checked):
-        labels, noise = np.asarray(used.truth, float), None
+        labels = np.asarray(used.truth, float)
+        figures = measure(labels, probabilities, predicted, sample)
         signal = signal or has_signal(labels, probabilities, sample)
-        if not np.isnan(tags).all():
-            page["tag_errors"] = _seen_errors(tags, labels, Sample(len(tags), used.groups))
-    if noise and (signal or rates_given):
-        false, missing = assumed_errors(tags, noise)
-        if false.sum() + missing.sum() > _TRUSTING * np.nansum(tags):
-            labels, condition = noise.undo(tags), _errors_and_condition(noise)[1]
-            errors = np.c_[divide(false, np.nansum(tags, axis=0)).clip(0, 1), noise.miss_rate]
-            page["tag_errors"] = errors[:, :, None].round(3).tolist()
-    if noise and condition:
+        page["tag_errors"] = tag_errors(tags, labels, Sample(len(tags), used.groups))
+    elif (signal or rates_given) and np.sum(wrong) > _TRUSTING * np.nansum(tags):
+        labels, condition = noise.undo(tags), _errors_and_condition(noise)[1]
         others = [] if rates_given else plausible_noises(tags, probabilities, noise)
         figures = estimate(tags, probabilities, predicted, [noise, *others], sample)
+        false = divide(wrong[0], np.nansum(tags, axis=0)).clip(0, 1)
+        page["tag_errors"] = np.c_[false, noise.miss_rate][:, :, None].round(3).tolist()
     else:
-        figures = measure(labels, probabilities, predicted, sample)
+        labels, figures = tags, measure(tags, probabilities, predicted, sample)
     if trained_on is not None:
         _allow_for_gain(figures)
 
-    quality: Quality = _plain(figures, labels, predicted, names) | {
-        "constant_guess": constant_guess(labels, sample),
-        "source": "checked" if len(checked) else "tags",
-        "against": "truth" if len(checked) or condition else "tags",
-    }
+    quality = _plain(figures, labels, predicted, names)
+    quality["constant_guess"] = constant_guess(labels, sample)
+    quality["source"] = "checked" if len(checked) else "tags"
+    quality["against"] = "truth" if len(checked) or condition else "tags"
     if not len(checked):
-        noise = noise or TwoSided.exact(len(names))
         limits = possible_range(tags, predicted, noise, sample)
         ranges = {name: _figure(limits[name][:, -1]) for name in NAMES}
         quality["if_patterned"] = ranges | {"errors": _errors_and_condition(noise)[0]}

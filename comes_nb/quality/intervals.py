@@ -12,17 +12,17 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import betaincinv
 
-# %% ../../nbs/api/quality/intervals.ipynb #c548cb06
+# %% ../../nbs/api/quality/intervals.ipynb #f0ae228b
 _TAIL = 0.025  # on each side of a 95% interval
 
 
-def share(value: ArrayLike, trials: ArrayLike) -> np.ndarray:
+def share(value: ArrayLike, trials: ArrayLike, caution: float = 1.0) -> np.ndarray:
     """Return a share seen in some trials, with its interval, stacked as value, low and high."""
     seen, count = np.broadcast_arrays(np.clip(value, 0.0, 1.0), trials)
     yes, no = seen * count, (1 - seen) * count
-    low = np.where(yes > 0, betaincinv(yes, no + 1, _TAIL), 0)
-    high = np.where(no > 0, betaincinv(yes + 1, no, 1 - _TAIL), 1)
-    return np.stack([seen, low, high])
+    low = np.where(yes > 0, betaincinv(yes + 1 - caution, no + caution, _TAIL), 0)
+    high = np.where(no > 0, betaincinv(yes + caution, no + 1 - caution, 1 - _TAIL), 1)
+    return np.stack([seen, np.minimum(low, seen), np.maximum(high, seen)])
 
 # %% ../../nbs/api/quality/intervals.ipynb #3a885ea5
 def divide(part: ArrayLike, whole: ArrayLike) -> np.ndarray:

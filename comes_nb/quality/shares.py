@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['summarise', 'shares']
 
-# %% ../../nbs/api/quality/shares.ipynb #fbe6edcd
+# %% ../../nbs/api/quality/shares.ipynb #d9a3660c
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,12 +18,12 @@ from ..notes import Caution, warn_of
 from .assessment import FEW_TO_MEASURE, Scored
 from .intervals import Sample, divide, share
 
-# %% ../../nbs/api/quality/shares.ipynb #e9bc40e3
+# %% ../../nbs/api/quality/shares.ipynb #d54054fd
 _SHRINKAGE = 3.0  # rows' worth of trust in the fit that all labels share
 
 
-def _corrected(p: np.ndarray, tags: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's expected labels, and the variance of their mean."""
+def _corrected(p: np.ndarray, tags: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each row's expected labels, and the variances of their mean and of their covariance with p."""
     s, rows = np.where(np.isnan(tags), p, tags), ~np.isnan(truth).all(axis=1)
     witnesses = np.stack([np.ones_like(p), p, s, p * s], axis=2)
     known, y = ~np.isnan(truth[rows]), np.nan_to_num(truth[rows])
@@ -34,62 +34,81 @@ def _corrected(p: np.ndarray, tags: np.ndarray, truth: np.ndarray) -> tuple[np.n
     beliefs = np.einsum("nqi,qi->nq", witnesses, own)
     residuals = known * (y - beliefs[rows])
     leverage = np.einsum("nqi,qij,nqj->nq", seen, inverse, seen)
-    variance = (((residuals / (1 - leverage)) ** 2).sum(axis=0) + 1) / n**2
-    return beliefs + residuals.sum(axis=0) / n, variance
+    squares, centred = (residuals / (1 - leverage)) ** 2 + 1 / len(y), p[rows] - p.mean(axis=0)
+    variances = (x.sum(axis=0) / n**2 for x in (squares, squares * centred**2))
+    return beliefs + residuals.sum(axis=0) / n, *variances
 
-# %% ../../nbs/api/quality/shares.ipynb #3d8a7708
-def summarise(scored: Scored) -> dict[str, Any]:
-    """Return what `shares` needs to know of held-out training rows, as plain values."""
-    p, labels = scored.probabilities.astype(float), scored.tags
-    rows = Sample(len(p), scored.groups).size * (~np.isnan(labels)).mean(axis=0)
-    variance, examples, checked = np.zeros(len(rows)), rows, 0
-    if scored.truth is not None and len(scored.checked()) >= FEW_TO_MEASURE:
-        labels, variance = _corrected(p, labels, scored.truth)
-        examples, checked = (~np.isnan(scored.truth)).sum(axis=0), len(scored.checked())
+# %% ../../nbs/api/quality/shares.ipynb #39bddc50
+_LARGEST_SCALE = 3  # beyond it, the covariances are only noise
+
+
+def summarise(scored: Scored, final: np.ndarray | None = None) -> dict[str, Any]:
+    """Return what `shares` needs to know of held-out training rows, as plain values.
+
+    `final` holds the probabilities that the final model gives the same rows.
+    """
+    p, labels, checked = scored.probabilities.astype(float), scored.tags, len(scored.checked())
+    variance = doubt = np.zeros(p.shape[1])
+    if scored.truth is not None and checked >= FEW_TO_MEASURE:
+        labels, variance, doubt = _corrected(p, labels, scored.truth)
+    else:
+        checked = 0
     known, y = ~np.isnan(labels), np.nan_to_num(labels).astype(float)
-    asked = known.sum(axis=0)
-    value, mean = divide(y.sum(axis=0), asked).clip(0, 1), divide((p * known).sum(axis=0), asked)
-    centred = known * (p - mean)
-    covariance = divide((centred * y).sum(axis=0), asked).clip(min=0)
-    slope = divide(covariance * asked, (centred**2).sum(axis=0))
+    rows = (Sample(len(p), scored.groups).size * known.mean(axis=0)).clip(min=1)
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return divide((values * known).sum(axis=0), known.sum(axis=0))
+
+    value, centred = mean(y).clip(0, 1), p - mean(p)
+    covariance = mean(centred * y).clip(min=0)
+    slope = divide(covariance, mean(centred**2))
+    seen = p if final is None else final
     each = {
         "value": value,
-        "variance": variance,
-        "mean": mean,
+        "variance": variance + mean((y - value - slope * centred) ** 2) / rows,
+        "mean": mean(p),
         "slope": slope,
         "explained": divide(slope * covariance, value * (1 - value)),
-        "rows": rows.clip(min=1),
-        "examples": examples,
+        "doubt": divide(doubt + mean((centred * (y - value)) ** 2) / rows, covariance**2),
+        "rows": rows,
+        "seen_mean": mean(seen),
+        "seen_scale": divide(covariance, mean(seen * (y - value))).clip(max=_LARGEST_SCALE),
     }
     return {name: x.tolist() for name, x in each.items()} | {"checked": checked}
 
-# %% ../../nbs/api/quality/shares.ipynb #c124b9f0
-_EVIDENCE = 2.0  # of z squared: chance alone exceeds it for one label in six
-_LEAST_EXPLAINED = 0.05  # keeps the adjusted count finite for a label that was not learned
+# %% ../../nbs/api/quality/shares.ipynb #5e51eb19
+_BEYOND_CHANCE = 5.0  # of z squared, which chance exceeds for one label in forty
+_DRIFT = 0.03  # how far the final model's mean probability may lie from the folds', relatively
+_LEAST_EXPLAINED = 0.01  # keeps the adjusted count finite for a label that was not learned
 
 
-def _estimates(means: np.ndarray, sizes: np.ndarray, summary: Mapping[str, Any]) -> np.ndarray:
+def _estimates(
+    means: np.ndarray, sizes: np.ndarray, summary: Mapping[str, Any], comparing: bool
+) -> np.ndarray:
     """Value, low and high, for each group of rows and each label."""
-    base, slope, rows = (np.array(summary[key]) for key in ("value", "slope", "rows"))
+    base, slope, rows, doubt = (np.array(summary[x]) for x in ("value", "slope", "rows", "doubt"))
     explained = np.clip(summary["explained"], _LEAST_EXPLAINED, 1 - _LEAST_EXPLAINED)
     change, sampling = slope * (means - summary["mean"]), 1 / sizes + 1 / rows
-    z_squared = divide(change**2, explained * base * (1 - base) * sampling)
-    factor = 1 + (1 / explained - 1) * divide(z_squared - _EVIDENCE, z_squared).clip(min=0)
-    known = np.clip(summary["examples"], 1e-9, None)
+    chance = base * (1 - base) * (explained * sampling + base * (1 - base) * (_DRIFT * slope) ** 2)
+    z_squared = divide(change**2, chance)
+    extra = (comparing | (z_squared > _BEYOND_CHANCE)) * (1 / explained - 1)  # a - 1
 
-    def account(a: np.ndarray) -> np.ndarray:
-        value = (base + a * change).clip(0, 1)
+    def interval(extra: np.ndarray) -> np.ndarray:
+        value = (base + (1 + extra) * change).clip(0, 1)
         spread = value * (1 - value)
-        doubt = summary["variance"] + ((a - 1) * change) ** 2 / (1 + base * known)
-        trials = divide(spread, doubt + spread * a * (1 - explained) * sampling)
-        return share(value, np.maximum(trials, 1 / (1 / known + a / sizes)))
+        scatter = (1 - explained) / sizes + extra**2 * explained * sampling
+        variance = summary["variance"] + spread * scatter + ((1 + extra) * change) ** 2 * doubt
+        alone = 1 / (1 / np.minimum(summary["checked"] or rows, rows) + (1 + extra) / sizes)
+        return share(value, np.maximum(divide(spread, variance), alone), caution=0.5)[1:]
 
-    (_, low, high), (value, lower, higher) = account(np.ones_like(factor)), account(factor)
+    (low, high), (lower, higher) = interval(np.zeros_like(extra)), interval(extra)
+    trust = divide(z_squared - 2, z_squared).clip(min=0) / (1 + doubt)
+    value = (base + (1 + trust * extra) * change).clip(0, 1)
     return np.stack(
         [value, np.floor(np.minimum(low, lower) * sizes) / sizes, np.maximum(high, higher)]
     )
 
-# %% ../../nbs/api/quality/shares.ipynb #3e6ba394
+# %% ../../nbs/api/quality/shares.ipynb #607c9e28
 _MOSTLY = 0.9  # of a column of dates; a few cells may say "unknown"
 
 
@@ -111,10 +130,12 @@ def shares(
     summary: Mapping[str, Any] | None,
     names: Sequence[str],
     by: ArrayLike | None = None,
+    seen: np.ndarray | None = None,
 ) -> pd.DataFrame:
     """Return each label's share of some rows as "value", with the 95% interval "low" to "high".
 
-    `summary` is what `summarise` returned. With `by`, a value for each row, the index has two
+    `summary` is what `summarise` returned, and `seen` is 1 for a training row, else 0 or NaN.
+    With `by`, a value for each row, the index has two
     levels, that value and the label, and "rows" counts each group. `attrs["basis"]` says what
     the shares are.
     """
@@ -123,9 +144,14 @@ def shares(
     if by is not None and np.shape(by) != (len(probabilities),):
         raise ValueError(f"by must hold one value for each of the {len(probabilities)} rows")
     column = pd.Series(np.zeros(len(probabilities)) if by is None else by).reset_index(drop=True)
-    grouped = pd.DataFrame(probabilities).groupby(_periods(column), dropna=False, observed=True)
+    key = {"by": _periods(column), "dropna": False, "observed": True}
+    grouped = pd.DataFrame(probabilities).groupby(**key)
     means, sizes = grouped.mean(), grouped.size().to_numpy()
-    found = _estimates(means.to_numpy(), sizes[:, None], summary).reshape(3, -1)
+    if seen is not None and np.nansum(seen):
+        trained = pd.Series(seen).groupby(**key).mean().fillna(np.nanmean(seen))
+        held_out = (means - summary["seen_mean"]) * summary["seen_scale"] + summary["mean"]
+        means += (held_out - means) * trained.to_numpy()[:, None]
+    found = _estimates(means.to_numpy(), sizes[:, None], summary, by is not None).reshape(3, -1)
     level = (
         "group" if column.name in (None, "label", "value", "low", "high", "rows") else column.name
     )
