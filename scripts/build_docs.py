@@ -25,7 +25,7 @@ from api_reference import reference_pages
 from frames import CLONE, Frames, control_cells, frames_of
 from PIL import Image
 from pygments.formatters import HtmlFormatter
-from site_pages import MARKDOWN, laid_out, markdown_html, output_html, panel_name
+from site_pages import MARKDOWN, laid_out, markdown_html, outputs_html, panel_name
 
 from comes_nb.theory.controls import HINT
 
@@ -157,7 +157,7 @@ class Site:
             shown = [
                 each for each in cell.outputs if each.get("data", {}).get("text/markdown") != HINT
             ]
-            still = "".join(output_html(each, self.keep) for each in shown)
+            still = outputs_html(shown, self.keep)
             return template.render(still=still, caption=caption)
         with Image.open(frames.first) as picture:
             size = picture.size
@@ -185,7 +185,7 @@ class Site:
                 if panel_name(cell):
                     outputs = self.figure(name, cell)
                 else:
-                    outputs = "".join(output_html(each, self.keep) for each in cell.outputs)
+                    outputs = outputs_html(cell.outputs, self.keep)
                 outputs = f'<div class="output">{outputs}</div>' if outputs else ""
                 parts += laid_out(cell, name.split("/")[1], outputs)
         return "\n".join(parts)

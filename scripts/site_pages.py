@@ -103,8 +103,7 @@ def markdown_html(text: str) -> str:
     return LAST_TERM.sub(r'<span class="whole">\1\2</span></span>', MARKDOWN.render(text))
 
 
-def output_html(output: NotebookNode, keep: Callable[[bytes], str]) -> str:
-    """Return one output of a cell. `keep` stores a PNG, and returns its address."""
+def _output(output: NotebookNode, keep: Callable[[bytes], str]) -> str:
     data = output.get("data", {"text/plain": output.get("text", "")})
     if "image/png" in data:
         facts = output.metadata.get("image/png", {})
@@ -117,6 +116,11 @@ def output_html(output: NotebookNode, keep: Callable[[bytes], str]) -> str:
         return data["text/html"]
     plain = re.sub(r"\x1b\[[\d;]*m", "", data.get("text/plain", ""))  # a terminal's colours
     return f"<pre>{escape(plain)}</pre>"
+
+
+def outputs_html(outputs: list[NotebookNode], keep: Callable[[bytes], str]) -> str:
+    """Return a cell's outputs, printed pieces joined. `keep` stores a PNG, and returns its address."""
+    return "".join(_output(each, keep) for each in outputs).replace("</pre><pre>", "")
 
 
 def panel_name(cell: NotebookNode) -> str | None:

@@ -31,7 +31,8 @@ def words(outputs):
 def test_each_cell_runs_twice_in_a_row(path, tmp_path, monkeypatch):
     """Outside the guides, which report their own progress, it also says the same both times."""
     is_guide = path.parent.name == "guides"
-    writes_files = any("results =" in code and "path =" in code for code in code_of(path))
+    writes_files = any("results = None" in code for code in code_of(path))
+    monkeypatch.setenv("COMES_NB_CACHE", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path if writes_files else path.parent)
     with plt.rc_context():
         shell = CaptureShell()
