@@ -28,23 +28,18 @@ from .review.row_keys import KEY, row_keys
 from .review.sheets import measuring_rows, row_columns
 from .review.suspects import LEAST_CHECKED, rank_disputes, rank_tags
 
-# %% ../nbs/api/cleaning.ipynb #d266169e
+# %% ../nbs/api/cleaning.ipynb #b92ecf45
 _ACTIONS = {"candidate": ["remove"], "complementary": ["remove"], "single-positive": ["add"]}
 
 
 def _ranked(model: ComesClassifier, data: Dataset, top: int | None) -> tuple[pd.DataFrame, str]:
     fitted, sample = model._fitted, measuring_rows(data)
-    probabilities = np.asarray(fitted.soft_labels)
     if data.votes is not None:
         basis = "These are the rows on which another opinion is worth most."
-        return rank_disputes(probabilities, data.votes, data.checked, top), basis
-    basis = f"The list is a ranking; {LEAST_CHECKED} random checked rows would give it chances."
-    held = fitted.held_out
-    if held is not None and len(held.rows) == len(probabilities) and len(sample) >= LEAST_CHECKED:
-        probabilities = held.probabilities[np.argsort(held.rows)]
-        basis = f"The chances are calibrated on {len(sample)} checked rows."
-    else:
-        sample = sample[:0]
+        return rank_disputes(model.consensus_, data.votes, data.checked, top), basis
+    assert fitted.held_out is not None
+    probabilities = np.full(data.labels.shape, np.nan, np.float32)
+    probabilities[fitted.held_out.rows] = fitted.held_out.probabilities
     actions = _ACTIONS.get(model.supervision_, ["remove", "add"])
     tags = np.asarray(fitted.tags)
     suspects = rank_tags(
@@ -52,7 +47,12 @@ def _ranked(model: ComesClassifier, data: Dataset, top: int | None) -> tuple[pd.
     )
     if model.supervision_ == "complementary":  # one candidate fewer is one more tag
         suspects["action"] = "add"
-    return suspects, basis
+    if suspects["probability_wrong"].notna().any():
+        return suspects, f"The chances are calibrated on {len(sample)} checked rows."
+    return (
+        suspects,
+        f"The list is a ranking; {LEAST_CHECKED} random checked rows would give it chances.",
+    )
 
 
 def suspect_tags(

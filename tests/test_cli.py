@@ -541,7 +541,7 @@ def test_three_months_at_a_help_desk_lose_no_answer(run, tickets):
         "--show-rows",
     )
     assert (
-        "120 checked rows" in said
+        load_model("model").quality_["rows"] == 120
         and "left out" not in said
         and "Hello" in Path("r.html").read_text("utf-8")
     )

@@ -418,3 +418,21 @@ def test_suspects_leave_out_checked_cells_and_have_chances_only_from_random_rows
     assert rank_tags(truth, chances, checked, random_rows=range(10)).probability_wrong.isna().all()
     clean = rank_tags(truth, chances, checked, random_rows=range(100))
     assert clean.probability_wrong.max() < 0.1  # no tag is wrong, whatever the model doubts
+
+
+def test_chances_are_calibrated_on_a_language_models_tags(data_folder):
+    from comes_nb.experiments.real_tags import load_case
+
+    data = load_case("app reviews, GPT-4o")
+    model = cn.ComesClassifier(learner="kernel", options={"members": 5}, random_state=0).fit(data)
+    held, found = model._fitted.held_out, []
+    tags, truth = data.labels[held.rows], data.truth[held.rows]
+    for seed in range(10):
+        rows = np.random.default_rng(seed).permutation(len(tags))[:100]
+        checked = np.where(np.isin(np.arange(len(tags)), rows)[:, None], truth, np.nan)
+        listed = rank_tags(tags, held.probabilities, checked, random_rows=rows)
+        found.append(
+            [listed.probability_wrong.mean(), (tags != truth)[listed.row, listed.label].mean()]
+        )
+    said, wrong = np.transpose(found)
+    assert np.abs(said - wrong).mean() < 0.1 and wrong.mean() > 5 * (tags != truth).mean()

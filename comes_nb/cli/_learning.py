@@ -132,13 +132,13 @@ def consensus(args: Namespace, notes: Notes) -> None:
     notes.tell([model.report_["sources_basis"], *model.report_["notes"]])
     notes.say(f"Wrote the agreed tags of {len(agreed)} rows to {args.output}.")
 
-# %% ../../nbs/api/cli/learning.ipynb #067514d9
+# %% ../../nbs/api/cli/learning.ipynb #61b2d46e
 _ON_SCREEN, _IN_A_FILE = 20, 100  # a screenful, and an hour's work
 
 
 def _listed(data: Dataset, suspects: pd.DataFrame, to_answer: bool) -> pd.DataFrame:
     rows = suspects["row"].to_numpy()
-    own = suspects.filter(["tag", "probability_wrong", "action", "rank", "votes"]).round(2)
+    own = suspects.filter(["tag", "probability_wrong", "action", "rank", "votes"]).round(3)
     shown = row_columns(data, rows, own.columns)
     if data.ids is None:
         shown.insert(0, "row", data.row_numbers[rows])

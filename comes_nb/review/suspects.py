@@ -5,25 +5,26 @@
 # %% auto #0
 __all__ = ['LEAST_CHECKED', 'rank_tags', 'rank_disputes']
 
-# %% ../../nbs/api/review/suspects.ipynb #0d0106b5
+# %% ../../nbs/api/review/suspects.ipynb #75f6c919
 from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from ..noise.sources import Votes
 
-# %% ../../nbs/api/review/suspects.ipynb #1142f4cd
+# %% ../../nbs/api/review/suspects.ipynb #87b5cfbd
 LEAST_CHECKED = 50  # rows; with fewer, a curve rests on a handful of wrong tags
-_SPREADS = 1.0, 5.0, 0.7  # of the priors on a, b and each offset
-_SUREST = 1e-3  # no model's 0 or 1 is taken at its word
+_SPREADS = 1.0, 5.0, 0.5  # of the priors on a, b and each offset
 
 
 def _log_odds(doubt: np.ndarray) -> np.ndarray:
-    return np.asarray(logit(doubt.clip(_SUREST, 1 - _SUREST)))
+    return np.asarray(
+        np.log(doubt.clip(1e-3) / (1.05 - doubt))
+    )  # no model's 0 is taken at its word
 
 
 def _calibrated(doubt: np.ndarray, wrong: np.ndarray) -> np.ndarray:
