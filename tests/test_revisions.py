@@ -11,11 +11,11 @@ from comes_nb.experiments.fingerprint import fingerprint
 from comes_nb.experiments.store import describe
 from comes_nb.experiments.trials import Run
 from comes_nb.learners import training
-from comes_nb.methods.registry import _BUILT_IN, get_method
+from comes_nb.methods.registry import BUILT_IN, get_method
 from comes_nb.priors.estimation import PRIOR_ESTIMATORS
 
-BUILT_IN = [("methods", method.name) for method in _BUILT_IN]
-BUILT_IN += [("priors", name) for name in PRIOR_ESTIMATORS]
+REVISED = [("methods", method.name) for method in BUILT_IN]
+REVISED += [("priors", name) for name in PRIOR_ESTIMATORS]
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def table(pytestconfig, monkeypatch):
     return copy
 
 
-@pytest.mark.parametrize("kind, name", BUILT_IN, ids=[name for _, name in BUILT_IN])
+@pytest.mark.parametrize("kind, name", REVISED, ids=[name for _, name in REVISED])
 def test_behaviour_is_that_of_the_revision(table, kind, name):
     remedy = f"if the change is meant, run: python scripts/revise.py {name}"
     for labels, found in revisions.signature(kind, name).items():
@@ -58,7 +58,7 @@ def test_a_raised_revision_retires_its_own_runs_only(table, kind, name):
 def test_a_new_option_counts_once_it_is_set(table, monkeypatch):
     grown = replace(get_method("bce"), options={"smoothing": 0.0})
     before = describe(Run("digits", "bce"))
-    monkeypatch.setattr(revisions, "_BUILT_IN", [grown])
+    monkeypatch.setattr(revisions, "BUILT_IN", [grown])
     assert describe(Run("digits", grown)) == before
     assert describe(Run("digits", grown, options={"smoothing": 0.1})) != before
 

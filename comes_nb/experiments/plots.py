@@ -47,7 +47,7 @@ def panels(columns: int, rows: int = 1, **options: Any) -> tuple[Figure, np.ndar
     size = (max(4.0, 2.6 * columns), 2.3 * rows + 0.3)
     return plt.subplots(rows, columns, **{"figsize": size, "squeeze": False, **options})
 
-# %% ../../nbs/api/experiments/plots.ipynb #04275e06
+# %% ../../nbs/api/experiments/plots.ipynb #9c54d05d
 _LOOKS = {
     "auto": ("#000000", "o"),
     "COMES-HL": ("#0072B2", "s"),
@@ -74,6 +74,7 @@ _LOOKS = {
     "GLOCAL": ("#6699CC", "1"),
     "MLML": ("#225555", "2"),
     "D2ML": ("#EE99AA", "3"),
+    "Two-sided": ("#B8860B", "o"),
     "Priors only": ("#999999", "x"),
     "Clean labels": ("#555555", "+"),
     "Untrained": ("#C4C4C4", "."),

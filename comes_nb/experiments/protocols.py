@@ -4,10 +4,11 @@
 
 # %% auto #0
 __all__ = ['REAL_SETS', 'OPTIONAL_SETS', 'PAPER_METHODS', 'PAPER_SETTINGS', 'QUICK_SETTINGS', 'STAND_INS', 'CLEAN_LABELS', 'Row',
-           'INFERRED_SETTINGS', 'LABEL_POWERS', 'FLOODING', 'COMPARED', 'UNTRAINED', 'SETUP_NOTE', 'RECORDED_FOLDS',
-           'FEW_FOLDS', 'stand_in_notes', 'grid', 'both_rules', 'inferred_grid', 'by_inferred_rule', 'with_flat_lines']
+           'INFERRED_SETTINGS', 'LABEL_POWERS', 'FLOODING', 'STALLED', 'UNTRAINED', 'SETUP_NOTE', 'RECORDED_FOLDS',
+           'FEW_FOLDS', 'FAIR_FOLDS', 'FAIR_RATES', 'FAIR_EPOCHS', 'stand_in_notes', 'grid', 'both_rules',
+           'inferred_grid', 'by_inferred_rule', 'equal_treatment_grid', 'with_flat_lines']
 
-# %% ../../nbs/api/experiments/protocols.ipynb #c28d1dd2
+# %% ../../nbs/api/experiments/protocols.ipynb #b59cfb9d
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
@@ -19,7 +20,7 @@ from .. import metrics
 from .trials import Run, Source, Trial
 from ..fitting.fitted import min_max
 from ..fitting.task import Method
-from ..learners.optimizers import Settings
+from ..learners.settings import Settings
 from ..methods.registry import get_method
 
 # %% ../../nbs/api/experiments/protocols.ipynb #1411a07b
@@ -74,11 +75,11 @@ def grid(
         for fold in range(folds_run)
     ]
 
-# %% ../../nbs/api/experiments/protocols.ipynb #1b1f019e
+# %% ../../nbs/api/experiments/protocols.ipynb #644ae601
 INFERRED_SETTINGS = PAPER_SETTINGS | {"scaling": "z-score"}
 LABEL_POWERS = {"comes-hl": 0.5, "comes-rl": 1}  # every other loss is as in its source
 FLOODING = {"mirflickr-5000": 9.0, "mirflickr": 9.0}  # COMES-RL's β; 0 on every other set
-COMPARED = ("bce", "ccmn", "comes-hl", "comes-rl")  # the methods that it was inferred from
+STALLED = {(method, data) for method in ("gdf", "ctl") for data in REAL_SETS if "Yeast" in data}
 UNTRAINED = {
     "method": "bce",
     "settings": {"epochs": 1, "lr": 1e-12},  # too small a step to change a single-precision weight
@@ -102,15 +103,16 @@ def both_rules(trial: Trial) -> dict[str, Any]:
         "K": (false * (false - 1) / 2).mean(),
     }
 
-# %% ../../nbs/api/experiments/protocols.ipynb #88ef5189
+# %% ../../nbs/api/experiments/protocols.ipynb #b65f9531
 _STRETCHED = ("bce", "ccmn", "gdf", "ctl", "mlcl", "comes-hl")
 
 
 def _inferred_row(row: Row, data: str) -> dict[str, Any]:
     own: dict[str, Any] = dict(row) if isinstance(row, Mapping) else {"method": row}
     name = get_method(own["method"]).name
+    power = -1 if (name, data) in STALLED else LABEL_POWERS.get(name)
     inferred: dict[str, dict[str, Any]] = {
-        "settings": {"label_power": LABEL_POWERS[name]} if name in LABEL_POWERS else {},
+        "settings": {} if power is None else {"label_power": power},
         "options": {"beta": FLOODING.get(data, 0.0)} if name == "comes-rl" else {},
         "tags": {"rule": "stretched" if name in _STRETCHED else "own"},
     }
@@ -135,7 +137,7 @@ def inferred_grid(
         runs += grid([data], own, folds_run, settings=settings, measure=both_rules)
     return runs
 
-# %% ../../nbs/api/experiments/protocols.ipynb #589ddb49
+# %% ../../nbs/api/experiments/protocols.ipynb #d5a636bf
 def by_inferred_rule(results: pd.DataFrame) -> pd.DataFrame:
     """Return the results of an `inferred_grid` with each `hamming_loss` by its row's `rule`.
 
@@ -148,13 +150,27 @@ def by_inferred_rule(results: pd.DataFrame) -> pd.DataFrame:
 
 SETUP_NOTE = (
     "The set-up was inferred from the published figures on fold 0 (see table2_setup): z-scored "
-    "columns, Eq. 8 times the root of q, Eq. 14 over q, and β = 9 on mirflickr. The paper's methods "
+    "columns, Eq. 8 times the root of q, Eq. 14 over q, and β = 9 on mirflickr. On the Yeast sets "
+    "the losses of GDF and CTL are divided by q², so that they hardly train. The paper's methods "
     "predict where a row's stretched probability exceeds a half; COMES-RL uses its own threshold."
 )
 
-# %% ../../nbs/api/experiments/protocols.ipynb #95dd8908
-RECORDED_FOLDS = 10
-FEW_FOLDS = 3
+# %% ../../nbs/api/experiments/protocols.ipynb #8037a54d
+RECORDED_FOLDS, FEW_FOLDS = 10, 3
+FAIR_FOLDS, FAIR_RATES, FAIR_EPOCHS = 5, (0.004, 0.04, 0.4, 4.0), 25
+
+
+def equal_treatment_grid(
+    sets: Iterable[str | Source],
+    rows: Iterable[Row],
+    folds_run: int = FAIR_FOLDS,
+    rates: Iterable[float] = FAIR_RATES,
+    epochs: int = FAIR_EPOCHS,
+) -> list[Run]:
+    """Return `grid`'s runs with one scale of the loss, and one search of the rate, for all."""
+    settings = PAPER_SETTINGS | {"epochs": epochs, "label_power": 1}
+    search = [{"lr": rate} for rate in rates]
+    return grid(sets, rows, folds_run, settings=settings, search=search, validation=0.1)
 
 # %% ../../nbs/api/experiments/protocols.ipynb #fb5873a2
 def with_flat_lines(results: pd.DataFrame, tag: str) -> pd.DataFrame:

@@ -5,11 +5,14 @@
 # %% auto #0
 __all__ = ['TOLERANCE', 'published', 'agreement']
 
-# %% ../../nbs/api/experiments/published.ipynb #b4e59b4a
+# %% ../../nbs/api/experiments/published.ipynb #a1c2767a
 from collections.abc import Mapping
 from importlib import resources
 
 import pandas as pd
+from scipy import stats
+
+from .summaries import LEVEL
 
 # %% ../../nbs/api/experiments/published.ipynb #2477d112
 def published(paper: str, *tables: int, stand_ins: Mapping[str, str] | None = None) -> pd.DataFrame:
@@ -38,15 +41,19 @@ def published(paper: str, *tables: int, stand_ins: Mapping[str, str] | None = No
     ]
     return pd.concat([figures, *copies], ignore_index=True).drop(columns=["paper", "table"])
 
-# %% ../../nbs/api/experiments/published.ipynb #013fadda
+# %% ../../nbs/api/experiments/published.ipynb #585f3b2a
 TOLERANCE = 0.03
+_PUBLISHED_FOLDS = 10
 
 
 def agreement(summary: pd.DataFrame) -> pd.DataFrame:
     """Return the cells of a summary that were both measured and published.
 
-    Adds `gap`, the measured less the published mean, and whether it is `within` the tolerance.
+    Adds `gap`, the measured less the published mean, `within` and `within_spread`.
     """
     cells = summary.dropna(subset=["mean", "published_mean"])
-    gap = cells["mean"] - cells.published_mean
-    return cells.assign(gap=gap, within=gap.abs().round(9) <= TOLERANCE)
+    gap = (cells["mean"].round(3) - cells.published_mean).round(3)
+    ours = cells[["mean", "std", "runs"]].to_numpy(float).T
+    theirs = cells[["published_mean", "published_std"]].to_numpy(float).T
+    welch = stats.ttest_ind_from_stats(*ours, *theirs, _PUBLISHED_FOLDS, equal_var=False)
+    return cells.assign(gap=gap, within=gap.abs() <= TOLERANCE, within_spread=welch.pvalue >= LEVEL)

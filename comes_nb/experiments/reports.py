@@ -17,7 +17,7 @@ import pandas as pd
 
 from .._files import csv_text, latex_text, markdown_text, write_text
 
-# %% ../../nbs/api/experiments/reports.ipynb #4b9bdac5
+# %% ../../nbs/api/experiments/reports.ipynb #18eb8558
 class Cell(NamedTuple):
     """The text of one cell."""
 
@@ -41,6 +41,11 @@ def _latex(text: str) -> str:
     return "".join(_SYMBOLS.get(character) or latex_text(character) for character in text)
 
 
+def _markdown_note(text: str) -> str:
+    parts = re.split(r"(https?://[\w./%~+=?#-]*[\w/])", text)  # an escape would break an address
+    return " ".join(f"<{p}>" if i % 2 else markdown_text(p) for i, p in enumerate(parts)).strip()
+
+
 def _escaped(cells: list[Cell], escape: Callable[[str], str], bold: str) -> list[str]:
     return [bold % escape(cell.text) if cell.bold else escape(cell.text) for cell in cells]
 
@@ -52,7 +57,7 @@ def _tabular(rows: list[list[Cell]]) -> str:
     style = pd.DataFrame(body, columns=header).style.hide()
     return style.to_latex(column_format=columns, hrules=True)
 
-# %% ../../nbs/api/experiments/reports.ipynb #1598aa00
+# %% ../../nbs/api/experiments/reports.ipynb #48143c8a
 @dataclass
 class Table:
     """A finished table; make one with `comparison_table` or `plain_table`."""
@@ -71,7 +76,7 @@ class Table:
             ]
             lines.insert(1, "|" + "---|" * len(rows[0]))
             parts += [markdown_text(heading), "\n".join(lines)]
-        return "\n\n".join(filter(None, [*parts, *map(markdown_text, self.notes)])) + "\n"
+        return "\n\n".join(filter(None, [*parts, *map(_markdown_note, self.notes)])) + "\n"
 
     def latex(self, label: str | None = None) -> str:
         """Return a LaTeX float for each block, shrunk to the page; needs booktabs and adjustbox.

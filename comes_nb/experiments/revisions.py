@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['definition', 'released_definition', 'keyed_options', 'signature', 'same_signature']
 
-# %% ../../nbs/api/experiments/revisions.ipynb #68a67b00
+# %% ../../nbs/api/experiments/revisions.ipynb #6bede973
 import tomllib
 from collections.abc import Mapping
 from functools import cache
@@ -19,10 +19,10 @@ from ..data.digits import digit_features
 from .fingerprint import fingerprint
 from .trials import Run, Trial
 from ..fitting.task import Method
-from ..methods.registry import _BUILT_IN, get_method
+from ..methods.registry import BUILT_IN, get_method
 from ..priors.estimation import prior_estimator
 
-# %% ../../nbs/api/experiments/revisions.ipynb #ea31329c
+# %% ../../nbs/api/experiments/revisions.ipynb #c85fc1af
 @cache
 def _table(name: str) -> dict[str, Any]:
     return tomllib.loads((resources.files("comes_nb.notebooks") / name).read_text("utf-8"))
@@ -34,7 +34,7 @@ def _entry(kind: str, name: str) -> dict[str, Any]:
 
 def _built_in(method: Method) -> Method | None:
     """Return the built-in method whose code this one runs, whatever its name and settings."""
-    same = [own for own in _BUILT_IN if (own.loss, own.fit) == (method.loss, method.fit)]
+    same = [own for own in BUILT_IN if (own.loss, own.fit) == (method.loss, method.fit)]
     return min(same, key=lambda own: own.name != method.name, default=None)
 
 # %% ../../nbs/api/experiments/revisions.ipynb #cbb23f1b

@@ -49,7 +49,7 @@ class Source:
     settings: Mapping[str, Any] = field(default_factory=dict)
     digest: Callable[[], str] | None = None
 
-# %% ../../nbs/api/experiments/trials.ipynb #8094fd14
+# %% ../../nbs/api/experiments/trials.ipynb #f09fa640
 @dataclass(frozen=True)
 class Run:
     """One method, trained and measured on one fold of one data set.
@@ -64,7 +64,8 @@ class Run:
     labels : str
         What training sees: "given" (as annotated), "votes" (each source's own), "truth", or a
         draw from the truth by "case-a", "case-b", "unequal" (case-a with rates spread from 0 to
-        `rate`), "complementary" or "single-positive".
+        `rate`), "complementary" or "single-positive". "one-non-candidate" rules out just one
+        of the labels that the annotation does.
     rate : float, optional
         The flip rate of that draw.
     priors : str, optional
@@ -132,7 +133,7 @@ class Run:
         own = 1000 * self.seed + self.fold
         return {"split": self.seed, "noise": 10**6 + own, "model": own}
 
-# %% ../../nbs/api/experiments/trials.ipynb #c4a065f8
+# %% ../../nbs/api/experiments/trials.ipynb #29c52bce
 _PRIOR_MARGIN = 1e-3  # keeps a noisy prior inside (0, 1)
 
 
@@ -148,6 +149,7 @@ def _weak_labels(
         "case-b": lambda: case_b(truth, rate, seed=rng),
         "unequal": lambda: case_a(truth, rng.permutation(np.linspace(0, rate, q)), seed=rng),
         "complementary": lambda: uniform_complementary(truth, seed=rng),
+        "one-non-candidate": lambda: 1 - uniform_complementary(data.labels, seed=rng),
         "single-positive": lambda: single_positive(truth, seed=rng),
     }
     if run.labels not in draws:

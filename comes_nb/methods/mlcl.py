@@ -36,16 +36,22 @@ class MLCLLoss(nn.Module):
         fit = functional.binary_cross_entropy_with_logits(predicted, complementary)
         return fit + torch.linalg.norm(complementary - predicted)
 
-# %% ../../nbs/api/methods/mlcl.ipynb #bdeb3d72
+# %% ../../nbs/api/methods/mlcl.ipynb #a50f4009
 def _normalised(matrix: np.ndarray, axis: int) -> np.ndarray:
     matrix = matrix * (1 - np.eye(len(matrix)))
     sums = matrix.sum(axis=axis, keepdims=True)
     return matrix / np.where(np.abs(sums) > 1e-9, sums, 1)
 
 
-def transition_matrix(task: Task) -> np.ndarray:
-    """Estimate MLCL's transition matrix from the task's candidates."""
-    drawn = uniform_complementary(task.labels, seed=task.seed)
+def transition_matrix(
+    task: Task, targets: np.ndarray | None = None, members: np.ndarray | None = None
+) -> np.ndarray:
+    """Estimate MLCL's transition matrix from the task's candidates.
+
+    `targets` replaces the complementary labels of step 1, and `members` the labels of step 2.
+    """
+    drawn = uniform_complementary(task.labels, seed=task.seed) if targets is None else targets
+    members = task.labels if members is None else members
 
     def accuracy(scores: np.ndarray) -> float:
         return drawn[np.arange(len(drawn)), scores.argmax(axis=1)].mean()
@@ -60,7 +66,7 @@ def transition_matrix(task: Task) -> np.ndarray:
         checkpoint=None,
     )
     h = softmax(first_stage.train(functional.cross_entropy).scores(task.X), axis=1)
-    initial = _normalised(h.T.astype(float) @ task.labels, axis=0)
+    initial = _normalised(h.T.astype(float) @ members, axis=0)
 
     centred = task.labels - task.labels.mean(axis=0)
     unit = centred / np.linalg.norm(centred, axis=0).clip(min=1e-9)

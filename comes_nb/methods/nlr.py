@@ -30,7 +30,7 @@ def remove_noise(
         false = (S == 1) & (X @ (vectors @ (negative - positive)) > noise_weight / 2 - 1)
     return vectors @ positive, false
 
-# %% ../../nbs/api/methods/nlr.ipynb #7065b1a3
+# %% ../../nbs/api/methods/nlr.ipynb #bc5f0146
 _THRESHOLD = 0.9  # the authors'
 
 
@@ -53,4 +53,5 @@ NLR = Method(
     label="NLR",
     settings={"epochs": 100},
     options={"agreement": 100.0, "ridge": 10.0, "noise_weight": 2.1, "intercept": True},
+    search=({"noise_weight": 2.1}, {"noise_weight": 1.7}),  # the two that its authors give
 )

@@ -66,7 +66,7 @@ def cut_weights(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     best = cuts[np.arange(len(cuts)), mistakes.argmin(axis=1)]
     return np.linalg.lstsq(with_constant(scores), best, rcond=_RANK_TOLERANCE)[0]
 
-# %% ../../nbs/api/methods/pml_ni.ipynb #988b6d5f
+# %% ../../nbs/api/methods/pml_ni.ipynb #edd51f2f
 _NOTHING_LEARNED = Caution(
     "all of PML-NI's weights are zero; give it more epochs, or a smaller rank_weight."
 )
@@ -95,4 +95,5 @@ PML_NI = Method(
     label="PML-NI",
     settings={"epochs": 500},
     options={"ridge": 10.0, "rank_weight": 0.5, "noise_weight": 0.5},
+    search=({"ridge": 10.0}, {"ridge": 100.0}),  # two of its authors' three
 )
