@@ -58,7 +58,7 @@ def _best(scores: np.ndarray, top_k: int) -> np.ndarray:
     np.put_along_axis(chosen, np.argsort(-scores, kind="stable")[:, :top_k], True, axis=1)
     return chosen
 
-# %% ../nbs/api/estimator.ipynb #9aa18e4b
+# %% ../nbs/api/estimator.ipynb #a4beb278
 class ComesClassifier(ClassifierMixin, BaseEstimator):
     """A multi-label classifier that learns from inexact labels.
 
@@ -442,14 +442,16 @@ standardize, label_power : optional
         by : array of shape (n,), or the name of a column of `X`, optional
             Count the rows of each value apart; dates go by month.
         """
+        from comes_nb.quality.evaluation import trained_on
         from comes_nb.quality.shares import shares
 
+        summary = self._measured().get("counting")
+        data = as_dataset(X, pictures=self.backbone_ is not None)
         if isinstance(by, str):
-            data = as_dataset(X)
             columns = {name: t[name] for t in (data.ids, data.frame) if t is not None for name in t}
             by = columns[find([by], list(columns))[0]]
-        summary = self._measured().get("counting")
-        return shares(self.predict_proba(X), summary, self.label_names_, by)
+        seen = trained_on(self, data)
+        return shares(self.predict_proba(data), summary, self.label_names_, by, seen=seen)
 
     def report(
         self, path: str | os.PathLike[str] = "report.html", *, show: Input | None = None

@@ -11,14 +11,15 @@ from scipy import sparse
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score
+from sklearn.metrics import get_scorer, make_scorer, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import comes_nb as cn
-from comes_nb import estimator
+from comes_nb.classifier import training
 from comes_nb.labels import case_a, single_positive
 from comes_nb.methods.registry import METHODS
 from comes_nb.notes import ComesWarning
@@ -160,20 +161,111 @@ def test_threshold_and_top_k():
     assert (both == (chances >= 0.5) & (chances == chances.max(axis=1, keepdims=True))).all()
 
 
-def test_every_argument_reaches_the_method_and_its_refits():
+def test_every_argument_reaches_the_method():
     y, weights, groups = TAGS.astype(float), 1 + np.arange(300) % 3, np.arange(300) // 10
     y[::7, 1] = np.nan
-    classifier = model("auto", priors=None, supervision="noisy", learner="kernel", decision="f1")
-    with patch.object(estimator, "fit_method", wraps=estimator.fit_method) as spy:
-        with patch.object(classifier, "_assess") as assess:
-            classifier.fit(X, y, None, weights, groups)
-        assess.call_args.args[2](np.arange(100, 300))
-    for call, rows in zip(spy.call_args_list, (slice(None), slice(100, None)), strict=True):
-        np.testing.assert_array_equal(call.args[2], y[rows])
-        assert (call.kwargs["sample_weight"] == weights[rows]).all()
-        assert (call.kwargs["groups"] == groups[rows]).all()
-        assert [call.kwargs[k] for k in ("learner", "decision")] == ["kernel", "f1"]
+    classifier = model("auto", priors=None, learner="kernel", decision="hamming", cv=3)
+    with patch.object(training, "fit_method", wraps=training.fit_method) as spy:
+        classifier.fit(X, y, None, weights, groups)
+    (call,) = spy.call_args_list
+    np.testing.assert_array_equal(call.args[2], y)
+    assert (call.kwargs["sample_weight"] == weights).all() and (
+        call.kwargs["groups"] == groups
+    ).all()
+    assert [call.kwargs[k] for k in ("learner", "decision", "cv")] == ["kernel", "hamming", 3]
     assert classifier.score(X, y) > 0.8
+
+
+@pytest.mark.parametrize("ask", ["quality_", "pickle", "save"])
+def test_a_named_method_is_fitted_again_only_when_its_quality_is_needed(ask, tmp_path):
+    with patch.object(training, "fit_method", wraps=training.fit_method) as spy:
+        fitted = model().fit(X, TAGS, groups=np.arange(300) // 10)
+        fitted.set_params(epochs=1).predict(X), fitted._repr_html_()
+        assert spy.call_count == 1
+        if ask == "pickle":
+            assert X[0].tobytes() not in (stored := pickle.dumps(fitted))
+            fitted = pickle.loads(stored)
+        if ask == "save":
+            fitted.save(tmp_path / "m")
+            fitted = cn.load_model(tmp_path / "m")
+        assert (
+            fitted.quality_["hamming_loss"]["value"] == fitted.quality_["hamming_loss"]["value"] > 0
+        )
+    again = spy.call_args_list[1].kwargs
+    assert spy.call_count == 2 and again["settings"]["epochs"] == 3 and len(again["groups"]) == 240
+
+
+@pytest.mark.parametrize(
+    "method, parameters, of_file, expected",
+    [
+        ("auto", {}, None, "noisy"),
+        ("auto", {}, "complementary", "complementary"),
+        ("auto", {"false_tag_rate": 0.4}, None, "candidate"),
+        ("auto", {"supervision": "noisy"}, "candidate", "noisy"),
+        ("bce", {}, None, "candidate"),
+    ],
+)
+def test_the_supervision_is_what_is_stated_or_implied(
+    method, parameters, of_file, expected, tmp_path
+):
+    learner = "kernel" if method == "auto" else None
+    classifier = model(method, priors=None, learner=learner, **parameters)
+    classifier.fit(cn.Dataset(X, TAGS, supervision=of_file)).save(tmp_path / "m")
+    assert classifier.supervision_ == cn.load_model(tmp_path / "m").supervision_ == expected
+
+
+def test_sources_in_any_form_are_matched_by_name(tmp_path):
+    frame = pd.DataFrame(TRUTH, columns=list("abc"))
+    lists = [list(frame.columns[row]) if i % 2 else None for i, row in enumerate(TRUTH)]
+    cells = [";".join(frame.columns[row == 1]).upper() for row in TAGS]
+    sources = cn.Sources({"frame": frame[list("cb")], "lists": lists, "careless": cells})
+    fitted = cn.ComesClassifier(learner="kernel", random_state=0).fit(X, sources)
+    order = [fitted.label_names_.index(name) for name in "abc"]
+    assert ((fitted.consensus_[:, order] > 0.5) == TRUTH).mean() > 0.95
+    assert fitted.sources_.precision.idxmin() == "careless" and fitted.sources_.rows["lists"] == 150
+    fitted.save(tmp_path / "m")
+    assert cn.load_model(tmp_path / "m").sources_.equals(fitted.sources_)
+    assert not hasattr(fitted.fit(X, TAGS), "sources_")
+    with pytest.raises(ValueError, match="source 'two' has 2 labels"):
+        fitted.fit(X, cn.Sources({"three": TAGS, "two": TAGS[:, :2]}))
+
+
+@pytest.mark.parametrize("q", [1, 2])
+@pytest.mark.parametrize("response", ["decision_function", "predict_proba"])
+def test_scorers_do_not_take_few_labels_for_binary_classes(q, response):
+    fitted = model("auto", priors=None, learner="kernel").fit(X, TRUTH[:, :q])
+    assert make_scorer(roc_auc_score, response_method=response)(fitted, X, TRUTH[:, :q]) > 0.95
+    assert get_scorer("average_precision")(fitted, X, TRUTH[:, :q]) > 0.95
+
+
+def test_cross_validation_on_lists_and_gaps():
+    classifier, folds = model("auto", priors=None, learner="kernel"), KFold(2)
+    lists = [[name for name, tag in zip("abc", row, strict=True) if tag] for row in TRUTH]
+    gaps = np.where(np.arange(900).reshape(300, 3) % 7, TRUTH, np.nan)
+    for y in lists, gaps:
+        assert cross_val_score(classifier, X, y, cv=folds, error_score="raise").min() > 0.9
+        assert (cross_val_predict(classifier, X, y, cv=folds) == TRUTH).mean() > 0.9
+    for y in gaps, [";".join(row) for row in lists]:
+        with pytest.raises(ValueError, match="cross_val_predict"):
+            cross_val_predict(classifier, X, y, cv=folds, method="predict_proba")
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.coo_array, sparse.dok_array])
+def test_sparse_arrays(form):
+    expected = model().fit(sparse.csr_matrix(X), TAGS, truth=TRUTH).decision_function(X)
+    fitted = model().fit(form(X), form(TAGS), truth=form(TRUTH))
+    np.testing.assert_allclose(fitted.decision_function(form(X)), expected, atol=1e-5)
+    assert fitted.score(form(X), form(TAGS)) == pytest.approx(fitted.score(X, TAGS), abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["auto", "glocal", "plain", "pml-ni"])
+def test_pandas_output_in_a_pipeline(name):
+    classifier = model(name, supervision=METHODS[name].supervisions[0])
+    expected = make_pipeline(StandardScaler(), classifier).fit(X, TAGS).predict_proba(X)
+    with config_context(transform_output="pandas"):
+        pipeline = make_pipeline(StandardScaler(), classifier).set_output(transform="pandas")
+        np.testing.assert_allclose(pipeline.fit(X, TAGS).predict_proba(X), expected, atol=1e-3)
+        assert classifier.quality_["hamming_loss"]["value"] > 0
 
 
 def test_scorers_match_labels_and_priors_by_name():

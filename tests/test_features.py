@@ -61,7 +61,7 @@ def test_a_stray_value_is_named_by_its_line(tmp_path, value):
     table = TABLE[:100].assign(tags=np.where(Y[:100, 0], "x", "y"))
     table.loc[6, "c"] = value
     table.to_csv(tmp_path / "t.csv", index=False)
-    with pytest.warns(ComesWarning, match=f"line 8: .* {value} in column 'c'"):
+    with pytest.warns(ComesWarning, match=f"line 8: .* '{value}' in column 'c'"):
         model(epochs=1).fit(cn.load(tmp_path / "t.csv"))
     assert not [n for n in model(epochs=1).fit(np.exp(2 * Z), Y).report_["notes"] if "far" in n]
 
@@ -165,8 +165,62 @@ def test_every_note_reaches_the_user():
     with pytest.warns(ComesWarning, match="day and month cannot be told apart.*born"):
         fitted = model(epochs=1).fit(table.assign(city=["Oslo", "Rome"] * 20), Y[:40])
     assert any("Identifiers" in note and "order_id" in note for note in fitted.report_["notes"])
-    with pytest.warns(ComesWarning, match=r"not seen in training: city \(40\)"):
+    with pytest.warns(ComesWarning, match=r"not seen in training.*: city \(40\)"):
         fitted.predict(table.assign(city="Lima"))
+
+
+def test_identifiers_and_predictions_in_a_frame_are_no_features():
+    order = np.argsort(Y[:200, 0], kind="stable")
+    tags, gaps = pd.DataFrame(Y[order], columns=list("wxyz")), np.arange(200) * 3 + order % 3
+    table = TABLE[:200].assign(ticket=gaps, ref=[f"T-{i}" for i in gaps], score_w=tags.w / 2 + 0.1)
+    fitted = model(epochs=1).fit(table.assign(score_credit=Z[:200, 0]), tags)
+    assert fitted.feature_names_in_.tolist() == [*TABLE, "score_credit"]
+    assert all(name in str(fitted.report_["notes"]) for name in ("ticket", "ref", "score_w"))
+
+
+@pytest.fixture(scope="module")
+def watchful(tmp_path_factory):
+    table = TABLE.assign(
+        spend=np.exp(2 * Z[:, 0]),
+        returns=rng.poisson(0.2, 900),
+        rarely=np.where(Z[:, 1] > 1, Z[:, 2], np.nan),
+        city=rng.choice(["Oslo", "Rome"], 900),
+        day=pd.date_range("1970", periods=900).append(pd.date_range("2090", periods=300))[300:],
+        said=[f"item {i % 37} was {i % 11} days late" for i in range(900)],
+    )
+    path = tmp_path_factory.mktemp("watchful") / "m"
+    model(epochs=1).fit(table[TRAIN], Y[TRAIN]).save(path)
+    return cn.load_model(path), table[TEST]
+
+
+@pytest.mark.filterwarnings("error::comes_nb.notes.ComesWarning")
+def test_ordinary_new_rows_raise_no_warning(watchful):
+    fitted, new = watchful
+    extremes = new.sort_values("spend")
+    for rows in [new, new[:10], extremes[-1:], extremes[:2], new[:1].assign(a=np.nan, said="")]:
+        assert fitted.predict(rows).shape == (len(rows), 4)
+    assert len(fitted.predict(new.assign(returns=0, rarely=np.nan))) == len(new)
+
+
+@pytest.mark.parametrize(
+    "change, rows, message",
+    [
+        (lambda t: t.assign(b=t.b * 1000), 300, "another unit: column b"),
+        (lambda t: t.assign(b=t.b * 1000), 1, "another unit: column b"),
+        (lambda t: t.assign(b=t.b / 1000, spend=t.spend * 1000), 50, "column b, spend"),
+        (lambda t: t.assign(b=np.nan), 20, "empty in every row.*: b"),
+        (lambda t: t.assign(city=None, said=""), 20, "empty in every row.*: city, said"),
+    ],
+)
+def test_rows_unlike_the_training_rows_raise_a_warning(watchful, change, rows, message):
+    fitted, new = watchful
+    with pytest.warns(ComesWarning, match=message):
+        fitted.predict(change(new[:rows]))
+
+
+def test_a_matrix_in_another_unit_raises_a_warning():
+    with pytest.warns(ComesWarning, match="another unit: column 2"):
+        model(epochs=1).fit(Z, Y).predict(Z[:30] * [1, 1, 1000, 1, 1, 1])
 
 
 def hashed():

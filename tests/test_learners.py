@@ -6,16 +6,20 @@ import torch
 from scipy import sparse
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 
 import comes_nb as cn
-from comes_nb.fitting.folds import assign_folds, originals
+from comes_nb.fitting.crossfit import held_folds
 from comes_nb.fitting.task import Task
 from comes_nb.labels import case_a
-from comes_nb.learners import kernel
-from comes_nb.learners.linear import Linear
+from comes_nb.learners import linear
+from comes_nb.learners.base import Problem
+from comes_nb.learners.choice import chosen_learners
 from comes_nb.methods.fitting import fit_method
 from comes_nb.noise.independent import TwoSided
 from comes_nb.priors.pooled import false_tag_rates, rank_counts
+from comes_nb.rows import originals
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 N = 900  # the rest of the rows are for testing
@@ -52,17 +56,44 @@ def test_any_learner_undoes_false_tags(world, learner):
     assert fitted.noise.false_tag_rate == pytest.approx(0.5, abs=0.08)
 
 
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
-def test_many_rows_get_a_linear_model_and_fewer_folds(world, monkeypatch, tmp_path, form):
-    monkeypatch.setattr(kernel, "MOST_KERNEL_ROWS", 100)
+def test_rows_that_no_fold_holds_out_get_beliefs_too(world, tmp_path):
     X, truth = world
-    model = cn.ComesClassifier(learner="kernel", options={"members": 1}, random_state=0)
-    model.fit(form(X[:N]), case_a(truth[:N], 0.3, seed=1)).save(tmp_path / "m")
-    assert isinstance(model._fitted.network.regressors[0], Linear)
+    model = cn.ComesClassifier(
+        learner="kernel", supervision="candidate", options={"members": 1}, random_state=0
+    )
+    model.fit(X[:N], case_a(truth[:N], 0.3, seed=1)).save(tmp_path / "m")
     assert len(model._fitted.held_out.rows) == N // 5
     assert (model.predict(X[N:]) != truth[N:]).mean() < 0.12
     assert np.abs(model.soft_labels_ - truth[:N]).mean() < 0.12
     assert (cn.load_model(tmp_path / "m").predict_proba(X) == model.predict_proba(X)).all()
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_a_ridge_models_fold_never_sees_its_own_tags(world, form, monkeypatch):
+    monkeypatch.setattr(linear, "_MOST_LABELS", 3)  # so that there are two groups
+    X, fold = form(world[0][:400], dtype=np.float32), np.arange(400) % 5
+    tags = np.c_[world[1][:400], np.random.default_rng(0).random((400, 2)) < 0.5]
+    problem = Problem(X, tags, fold, np.ones(400))
+    learned = chosen_learners("kernel", problem)["kernel"](problem)
+    agreement = ((learned.chances > 0.5) == tags).mean(axis=0)
+    assert agreement[:4].min() > 0.85 and agreement[4:].max() < 0.57
+    assert np.abs(learned.regressor(X) - learned.chances).mean() < 0.04
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+@pytest.mark.parametrize("learner", ["kernel", "trees", LogisticRegression()])
+def test_learners_take_soft_tags(world, form, learner):
+    X = form(world[0][:N], dtype=np.float32)
+    soft = expit(world[0][:N]).astype(np.float32)
+    problem = Problem(X, soft, np.arange(N) % 5, np.ones(N))
+    (learn,) = chosen_learners(learner, problem).values()
+    assert np.abs(learn(problem).chances - soft).mean() < 0.06
+
+
+@pytest.mark.parametrize("learner", [KNeighborsClassifier(), make_pipeline(LogisticRegression())])
+def test_repeated_rows_do_not_break_a_learner_without_weights(world, learner):
+    rows = np.r_[:300, :50]
+    assert errors(fit(world[0][rows], world[1][rows], learner=learner), world) < 0.2
 
 
 def test_copies_of_the_rows_change_nothing(world):
@@ -76,7 +107,7 @@ def test_copies_of_the_rows_change_nothing(world):
 def test_a_repeated_category_is_not_a_copy():
     codes = np.arange(1000) % 50
     task = Task(np.eye(50)[codes], (codes[:, None] % [2, 3] == 0).astype(np.uint8))
-    assert (originals(task) == np.arange(1000)).all()
+    assert (originals(task.X) == np.arange(1000)).all()
     assert (predict(fit(task.X, task.labels), task.X) == task.labels).all()
 
 
@@ -101,7 +132,7 @@ def test_groups_keep_near_copies_from_hiding_the_noise(world):
 
 def test_checked_rows_are_always_held_out(world):
     truth = np.where(np.arange(4000)[:, None] % 100 == 0, world[1], np.nan)
-    assert (assign_folds(Task(*world, truth=truth), members=1)[::100] == 0).all()
+    assert (held_folds(Task(*world, truth=truth), members=1)[::100] == 0).all()
 
 
 @pytest.mark.parametrize("learner", ["kernel", "trees", "mlp", LogisticRegression()])
@@ -119,7 +150,7 @@ def test_noisy_tags_are_corrected_both_ways(world, checked):
     tags = TwoSided(np.full(4, 0.1), np.full(4, 0.4)).sample(truth, 1)
     known = np.where(np.arange(1500)[:, None] < checked, truth, np.nan)
     arguments = {"truth": known, "supervision": "noisy", "learner": "kernel", "random_state": 0}
-    suspects = cn.suspect_tags(X, tags, **arguments).head(300)
+    suspects = cn.suspect_tags(X, tags, **arguments, top=300)
     assert set(suspects.action) == {"add", "remove"}
     assert (tags[suspects.row, suspects.label] == (suspects.action == "remove")).all()
     assert (tags != truth)[suspects.row, suspects.label].mean() > 0.9

@@ -1,16 +1,20 @@
 """A damaged model file never predicts, and gives one line."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from safetensors import safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.numpy import load_file, save_file
 from scipy import sparse
 
 import comes_nb as cn
 
+pytestmark = pytest.mark.filterwarnings("ignore::comes_nb.notes.ComesWarning")  # of so few rows
 VERSION_1 = Path(__file__).parent / "fixtures" / "model-v1.safetensors"
 X = np.random.default_rng(0).normal(size=(100, 5))
 
@@ -38,7 +42,7 @@ def test_any_changed_byte_or_cut_is_noticed(saved, tmp_path):
 
 
 def rewrite(source, target, change, dropped=None):
-    with safe_open(source, "pt") as file:
+    with safe_open(source, "numpy") as file:
         metadata = change(file.metadata())
     save_file({k: v for k, v in load_file(source).items() if k != dropped}, target, metadata)
 
@@ -46,7 +50,7 @@ def rewrite(source, target, change, dropped=None):
 @pytest.mark.parametrize(
     "change, message",
     [
-        (lambda m: m | {"format_version": "3"}, "newer model format 3"),
+        (lambda m: m | {"format_version": "4"}, "newer model format 4"),
         (lambda m: m | {"format_version": "1"}, "checksum"),
         (lambda m: m | {"format": "other"}, "not a comes_nb model"),
         (lambda m: m | {"classifier": m["classifier"].replace('"1"', '"9"')}, "checksum"),
@@ -82,6 +86,22 @@ def test_a_version_1_file_is_checked_without_a_checksum(tmp_path, entry, field, 
 def test_a_version_1_file_without_a_layer_is_refused(tmp_path):
     rewrite(VERSION_1, tmp_path / "m", dict, dropped="network.layers.1.weight")
     assert_refused(tmp_path / "m", "damaged")
+
+
+def test_predicting_imports_nothing_heavy(tmp_path):
+    folder = VERSION_1.parent / "released" / "b0cc8f6"
+    staff = cn.load(folder / "staff.csv")
+    cn.ComesClassifier(epochs=1).fit(staff, truth=staff.labels).save(tmp_path / "table")
+    cn.ComesClassifier(epochs=1).fit(cn.load(folder / "tickets.csv")).save(tmp_path / "text")
+    row = pd.read_csv(folder / "staff.csv").iloc[0].to_json()
+    program = f"""import sys, comes_nb as cn
+for path in "table", {str(folder / "table.safetensors")!r}:
+    cn.load_model(path).predict_tags({row}, threshold=0.5)
+cn.load_model("text").predict_proba(["my parcel is late"])
+print(*sys.modules)"""
+    modules = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    heavy = {"torch", "numba", "matplotlib", "openpyxl", "h5py", "jinja2", "sklearn.ensemble"}
+    assert "numpy" in modules.split() and not heavy & set(modules.split())
 
 
 @pytest.mark.parametrize("scaling", ["robust", "standard", "z-score"])

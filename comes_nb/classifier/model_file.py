@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMAT_VERSION', 'Model', 'write_model', 'damaged', 'read_model']
 
-# %% ../../nbs/api/classifier/model_file.ipynb #7303f9da
+# %% ../../nbs/api/classifier/model_file.ipynb #b53d8be8
 import hashlib
 import json
 import os
@@ -21,7 +21,7 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from .._files import atomic_path
-from .migration import read_format_1
+from .migration import mark_cautions, read_format_1
 from ..data.dataset import LIMITS, _check_limit
 from ..features.featurizer import KINDS, Featurizer
 from ..features.scaling import RobustScaler, Scaler
@@ -202,7 +202,7 @@ def _try_out(model: Model) -> None:
     if len(sizes) > 1 or extra:
         raise ValueError("its parts disagree on the number of labels or features")
 
-# %% ../../nbs/api/classifier/model_file.ipynb #f2bbf5fe
+# %% ../../nbs/api/classifier/model_file.ipynb #e934686e
 def _open(path: _Path) -> tuple[dict[str, str], Arrays, int]:
     if not Path(path).is_file():
         raise FileNotFoundError(f"{path}: no such model file")
@@ -236,4 +236,5 @@ def read_model(path: _Path) -> tuple[Model, dict[str, Any]]:
         saved = entries["classifier"]
         model = Model(*parts, saved["label_names"], saved["metadata"])
         _try_out(model)
+        mark_cautions(model.fitted.report)
         return model, dict(saved["parameters"])

@@ -27,7 +27,7 @@ from ..noise.sources import Sources, Votes
 from ..notes import Caution, warn_of
 from ..pictures.files import Pictures
 
-# %% ../../nbs/api/classifier/targets.ipynb #389f166b
+# %% ../../nbs/api/classifier/targets.ipynb #0390bff0
 Labels: TypeAlias = (
     ArrayLike
     | sparse.spmatrix
@@ -57,6 +57,11 @@ def _matrix(y: Any, what: str) -> np.ndarray:
     if isinstance(y, pd.DataFrame) and y.isna().any(axis=None):
         y = y.astype(object).where(y.notna(), np.nan)
     values = y.toarray() if sparse.issparse(y) else np.asarray(y)
+    if values.dtype.kind == "i" and values.max(initial=0) > 1:
+        raise ValueError(
+            f"{what} must be a matrix of 0/1 or -1/+1, or lists of tags, but hold {values.max()}. "
+            "To give probabilities, cross_val_predict recodes them so: pass it 0/1 without gaps"
+        )
     if values.dtype.kind not in "fO" or not (gaps := pd.isna(values)).any():
         return as_binary(values, what)
     return np.where(gaps, np.float32("nan"), as_binary(np.where(gaps, 1, values), what))

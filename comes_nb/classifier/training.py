@@ -38,7 +38,7 @@ def supervision_of(p: SimpleNamespace, method: Method, data: Dataset) -> str:
         return "noisy"
     return "candidate"
 
-# %% ../../nbs/api/classifier/training.ipynb #3a84472c
+# %% ../../nbs/api/classifier/training.ipynb #250ff1ce
 def _settings(p: SimpleNamespace, method: Method) -> dict[str, Any]:
     settings, function = {}, method.fit or method.loss
     if getattr(function, "func", function).__module__.startswith("comes_nb."):
@@ -54,7 +54,7 @@ def _settings(p: SimpleNamespace, method: Method) -> dict[str, Any]:
 
 
 def _seed(p: SimpleNamespace) -> int:
-    if isinstance(p.random_state, Integral) and p.random_state >= 0:
+    if isinstance(p.random_state, Integral) and int(p.random_state) >= 0:
         return int(p.random_state)
     if p.checkpoint is not None:
         raise ValueError(
@@ -64,7 +64,7 @@ def _seed(p: SimpleNamespace) -> int:
         raise ValueError(f"random_state must be an integer, 0 or more; got {p.random_state!r}")
     return int.from_bytes((p.random_state or np.random.default_rng()).bytes(4))
 
-# %% ../../nbs/api/classifier/training.ipynb #e52b26fd
+# %% ../../nbs/api/classifier/training.ipynb #bec05152
 def trainer(
     p: SimpleNamespace, method: Method, supervision: str, data: Dataset, X: Features
 ) -> Callable[..., Fitted]:
@@ -89,6 +89,7 @@ def trainer(
         "sample_weight": data.weights,
         "groups": data.groups,
     }
+    by_row["at_random"] = data.at_random
     whole = {"cv": p.cv, "votes": data.votes, "progress": p.verbose, "checkpoint": p.checkpoint}
     has_network = p.learner in (None, "mlp")
     check_memory(X, labels.shape[1], method.configure(settings, options)[0], has_network)
