@@ -25,7 +25,7 @@ from comes_nb.labels import rule_out
 from comes_nb.noise.independent import FalseTags, MissingTags, TwoSided
 from comes_nb.notes import ComesWarning
 from comes_nb.quality.assessment import Scored, assess
-from comes_nb.quality.evaluation import evaluate_model
+from comes_nb.quality.evaluation import evaluate_model, trained_on
 from comes_nb.quality.figures import NAMES
 from comes_nb.quality.shares import shares, summarise
 from comes_nb.quality.wording import as_text
@@ -276,8 +276,17 @@ def test_evaluate_knows_training_rows_also_from_a_file(world, checked, tmp_path)
     assert model.quality_ == checked[0].quality_
     for rows, share in ((TRAIN, 1), (slice(300, 700), 0.25), (TEST, 0)):
         result = evaluate_model(model, world.part(rows, truth=world.truth[rows]))
-        assert result["training_share"] == share
+        assert result["training_share"] == pytest.approx(share, abs=0.011)
         assert any("training rows" in note for note in result["notes"]) == (share > 0)
+
+
+def test_trying_every_possible_row_does_not_find_the_training_rows():
+    rng = np.random.default_rng(0)
+    possible = np.stack(np.meshgrid(np.arange(20, 70), np.arange(8000)), axis=2).reshape(-1, 2)
+    rows = rng.permutation(len(possible))[:200]
+    model, _ = fit(possible[rows], possible[rows] > [45, 4000])
+    found = trained_on(model, cn.Dataset(1.0 * possible, possible[:, :0]))
+    assert found[rows].all() and found.sum() > 5 * len(rows)
 
 
 def test_evaluation_is_plain_values_and_matches_labels_by_name(world, checked):

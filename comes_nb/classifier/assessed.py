@@ -102,11 +102,8 @@ def _stated_noise(fitted: Fitted, tags: np.ndarray, kind: type[TwoSided]) -> Two
     noise = fitted.noise or kind.from_priors(tagged, fitted.priors)
     return kind(noise.false_tag_rate, noise.miss_rate)
 
-# %% ../../nbs/api/classifier/assessed.ipynb #08d61bf8
-_MOST_CELLS, _MOST_ROWS = (
-    1_000_000,
-    30_000,
-)  # more would cost time, and narrow no interval that matters
+# %% ../../nbs/api/classifier/assessed.ipynb #2ef9170c
+_MOST_CELLS, _MOST_ROWS = 10**6, 30_000  # more cost time, and narrow no interval that matters
 
 
 def _scored(

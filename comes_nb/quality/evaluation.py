@@ -127,7 +127,8 @@ def _stated_noise(model: Any, tags: np.ndarray) -> TwoSided | None:
     allowed = max(_Z * gaps.std() / len(gaps) ** 0.5, _DRIFT * model.priors_.sum())
     return noise if abs(gaps.mean()) <= allowed else None
 
-# %% ../../nbs/api/quality/evaluation.ipynb #f059dc28
+# %% ../../nbs/api/quality/evaluation.ipynb #813ab092
+_SPARE_BITS = 8  # beyond those that number the rows: at most 1 stranger in 256 matches
 _KEPT = 10_000  # digests: 53 kB of text, and still 1 row in 100 of a million
 
 
@@ -144,15 +145,18 @@ def identities(data: Dataset, texts: list[str], features: Callable[[], Features]
 
 def sketch(digests: np.ndarray) -> dict[str, Any]:
     """Return what a model keeps of its training rows' digests, as plain values."""
-    distinct, counts = np.unique(digests.astype("<u4"), return_counts=True)
+    counts = np.unique(digests, return_counts=True)[1]
+    dropped = max(32 - len(counts).bit_length() - _SPARE_BITS, 0)
+    distinct = np.unique(digests.astype("<u4") >> dropped)
     twins = (counts[counts > 1].sum() + 1) / (len(digests) + 1)
     return {
         "digests": base64.b64encode(distinct[:_KEPT].tobytes()).decode(),
+        "dropped_bits": dropped,
         "complete": len(distinct) <= _KEPT,
-        "repeat_rate": float(min(twins + len(distinct) / 2**32, 1)),  # or digests that collide
+        "repeat_rate": float(min(twins + len(distinct) / 2 ** (32 - dropped), 1)),
     }
 
-# %% ../../nbs/api/quality/evaluation.ipynb #4098e57a
+# %% ../../nbs/api/quality/evaluation.ipynb #dea13bd9
 _LEVEL = 0.01  # at most this share of honest test sets is accused
 
 
@@ -162,6 +166,7 @@ def trained_on(model: Any, data: Dataset) -> np.ndarray:
         return np.full(len(data.labels), np.nan)
     known = np.frombuffer(base64.b64decode(kept["digests"]), "<u4")
     digests = identities(data, kept["texts"], lambda: model._features(data)).astype("<u4")
+    digests >>= kept.get("dropped_bits", 0)
     return np.where(kept["complete"] | (digests <= known[-1]), np.isin(digests, known), np.nan)
 
 
@@ -170,9 +175,11 @@ def _trained_share(model: Any, seen: np.ndarray) -> float:
     if not (matches := int(np.nansum(seen))):
         return 0.0
     testable, rate = int((seen >= 0).sum()), model.report_["training_rows"]["repeat_rate"]
-    return matches / testable if bdtrc(matches - 1, testable, rate) < _LEVEL else 0.0
+    if bdtrc(matches - 1, testable, rate) >= _LEVEL:
+        return 0.0
+    return max(round(matches / testable, 2), 0.01)  # finer than that is chance
 
-# %% ../../nbs/api/quality/evaluation.ipynb #1d30bc9b
+# %% ../../nbs/api/quality/evaluation.ipynb #ac4a0dc9
 def _plain_metrics(labels: np.ndarray, scores: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
     complete = ~np.isnan(labels).any(axis=1)
     if not complete.any():
@@ -223,7 +230,7 @@ def evaluate_model(model: Any, data: Dataset, *, exact: bool = False) -> dict[st
     if share:
         notes.append(
             Caution(
-                f"{max(share, 0.01):.0%} of these rows are training rows of the model, so the "
+                f"{share:.0%} of these rows are training rows of the model, so the "
                 "figures are too good. Evaluate on other rows, or quote those that fit gave."
             )
         )
