@@ -22,7 +22,8 @@ from comes_nb.learners import training
 from comes_nb.methods.registry import METHODS
 from comes_nb.pictures.backbones import Backbone, load_backbone
 from comes_nb.pictures.files import Pictures
-from comes_nb.pictures.finetuning import FINETUNE_SETTINGS, PictureRows
+from comes_nb.learners.settings import FINETUNE_SETTINGS
+from comes_nb.pictures.finetuning import PictureRows
 from comes_nb.pictures.frozen import frozen_features
 
 DIGITS = digit_pictures()

@@ -1,5 +1,7 @@
 """Texts in, tags out."""
 
+import pickle
+import shutil
 import string
 import sys
 from unittest.mock import patch
@@ -11,7 +13,9 @@ import torch
 
 import comes_nb as cn
 from comes_nb.cli.arguments import main
+from comes_nb.data._feature_cache import cached_features
 from comes_nb.features import embedding
+from comes_nb.features.finetuning import TextEncoder, TextRows
 from comes_nb.features.table import TableEncoder
 from comes_nb.features.text import NGrams
 from comes_nb.notes import ComesWarning
@@ -113,6 +117,7 @@ def test_odd_texts_at_prediction():
         (["so late", "too dear"], [["x"], [1]], {}, "either names or different indices"),
         (["so late", "too dear"], [["x"]], {}, "2 rows of features but 1"),
         (np.eye(2), np.eye(2), {"embed": "english"}, "embed is for text"),
+        (["so late", "too dear"], np.eye(2), {"finetune": True}, "add embed="),
         (["so late", "too dear"], np.eye(2), {"embed": "no/such/folder"}, "cannot be loaded"),
     ],
 )
@@ -204,3 +209,123 @@ def test_a_file_of_texts_needs_no_options(embed, request, tmp_path, monkeypatch)
     out = pd.read_csv("out.csv", keep_default_na=False)
     assert out.said.tolist() == texts()[100:]
     assert [sorted(filter(None, cell.split(";"))) for cell in out.predicted_tags] == TAGS[100:]
+
+
+def test_the_aliases_are_fetched_at_pinned_revisions(monkeypatch):
+    library, asked = pytest.importorskip("sentence_transformers"), []
+    monkeypatch.setattr(library, "SentenceTransformer", lambda _, **given: asked.append(given))
+    for alias in embedding.ALIASES:
+        embedding.open_encoder(embedding.locate(alias), "cpu")
+    embedding._open.cache_clear()
+    assert [len(given["revision"]) for given in asked] == [40, 40]
+
+
+def test_an_encoder_that_reads_less_is_refused_and_has_its_own_cache(encoder):
+    long = ["late " * 40 + "and broken"]
+    whole = embedding.Embedder.load(encoder)
+    expected = whole.transform(long)
+    (encoder / "tokenizer_config.json").write_text('{"model_max_length": 64}')
+    short = embedding.Embedder.load(encoder)
+    assert short.probe == whole.probe and not np.allclose(short.transform(long), expected)
+    assert (whole.transform(long) == expected).all()
+    with pytest.raises(ValueError, match="not the encoder that the model was trained with"):
+        whole.transform(["a new text"])
+
+
+def test_an_e5_encoder_gets_its_prompt_unless_the_model_was_stored_without(encoder):
+    prompted = embedding.Embedder.load(plain := encoder).transform(["query: so late"])
+    stored = embedding.Embedder.load(plain)
+    named = embedding.Embedder.load(plain.rename(plain.with_name("e5-small-v2")))
+    np.testing.assert_allclose(named.transform(["so late"]), prompted, atol=1e-6)
+    released = embedding.Embedder(named.name, "an earlier digest", stored.probe)
+    np.testing.assert_allclose(released.transform(["query: so late"]), prompted, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("error::comes_nb.notes.ComesWarning")
+@pytest.mark.parametrize("damage", ["header", "cut short", "one vector"])
+def test_a_damaged_cache_is_filled_again(damage, tmp_path, monkeypatch):
+    monkeypatch.setenv("COMES_NB_CACHE", str(tmp_path))
+    rows, asked = np.arange(6000, dtype=np.float32).reshape(300, 20), []
+
+    def vectors():
+        keys = list(map(str, range(300)))
+        return cached_features("c", keys, lambda new: asked.append(new) or [rows[new]], unit="text")
+
+    vectors()
+    whole = (file := tmp_path / "features/c.sqlite").read_bytes()
+    damaged = {
+        "header": bytes(100) + whole[100:],
+        "cut short": whole[:9000],
+        "one vector": whole.replace(rows[7].tobytes(), bytes(80)),
+    }
+    file.write_bytes(damaged[damage])
+    assert (vectors() == rows).all() and (vectors() == rows).all()
+    assert len(asked) == 2 and 7 in asked[1]
+
+
+def tuned(method="auto", **parameters):
+    own = {"embed": "encoder", "finetune": True, "epochs": 2, "lr": 1e-3, "random_state": 0}
+    return cn.ComesClassifier(method, **own | parameters)
+
+
+@pytest.mark.parametrize("method", ["auto", "bce", "comes-hl", "comes-rl"])
+def test_one_encoder_is_fine_tuned_and_the_file_holds_all_of_it(method, encoder, capsys):
+    table = pd.DataFrame({"said": texts(), "size": np.arange(120) % 7})
+    before = TextEncoder.load(encoder).state_dict()
+    with patch.object(TextRows, "stem", autospec=True, side_effect=TextRows.stem) as copies:
+        fitted = tuned(method, verbose=True).fit(table, TAGS)
+        assert copies.call_count == 1 and fitted.quality_["f1"] is not None
+    assert "will take about" in capsys.readouterr().err
+    after = fitted.featurizer_.backbone.state_dict()
+    same = [name for name in before if before[name].equal(after[name]) and "pooler" not in name]
+    assert same == ["body.embeddings.word_embeddings.weight"]
+
+    fitted.save("m")
+    shutil.rmtree(encoder)
+    new = pd.DataFrame({"said": [*texts()[:5], "", None, "late " * 10**4, "\ud83d"], "size": 1})
+    assert (cn.load_model("m").predict_proba(new) == fitted.predict_proba(new)).all()
+    assert (
+        pickle.loads(pickle.dumps(fitted)).predict_proba(new) == fitted.predict_proba(new)
+    ).all()
+
+
+def test_the_ngrams_stand_in_for_an_encoder_that_learns_nothing(encoder):
+    fitted = tuned(lr=1e-9).fit(texts()[:100], TAGS[:100])
+    assert fitted.report_["learners"]["kernel"] > fitted.report_["learners"]["mlp"]
+    assert (fitted.predict(texts()[100:]) == Y[100:]).mean() > 0.95
+    assert ((fitted.soft_labels_ > 0.5) == Y[:100]).mean() > 0.95
+
+
+@pytest.mark.parametrize("method", ["auto", "bce"])
+def test_held_out_tags_stop_an_encoder_that_only_memorises(method, encoder):
+    assert len(tuned(method, epochs=30).fit(texts(), Y[::-1]).history_) < 15
+
+
+def test_texts_pass_through_the_encoder_in_groups_of_like_length(encoder):
+    stem, shapes = TextEncoder.load(encoder), []
+    stem.body.register_forward_hook(lambda *call: shapes.append(call[2][0].shape[:2]))
+    batch = ["a", "a " * 50, "b", "b " * 48]
+    together = stem(stem.tokens(batch))
+    assert shapes == [(2, 52), (2, 3)]
+    torch.testing.assert_close(together, torch.cat([stem(stem.tokens([t])) for t in batch]))
+
+
+@pytest.mark.parametrize(
+    "change, message",
+    [({"model_type": "llama"}, "cannot be fine-tuned"), ({"vocab_size": 10**12}, "too large")],
+)
+def test_a_stored_architecture_is_not_taken_on_trust(change, message, encoder):
+    facts = TextEncoder.load(encoder).facts()
+    with pytest.raises(ValueError, match=message):
+        TextEncoder(**facts | {"config": facts["config"] | change})
+    own = facts["config"] | {"_attn_implementation": "someone/kernel", "auto_map": {"a": "b"}}
+    assert TextEncoder(**facts | {"config": own}).body.config._attn_implementation == "sdpa"
+
+
+def test_the_command_line_fine_tunes(encoder):
+    pd.DataFrame({"said": texts(), "tags": map(";".join, TAGS)}).to_csv("t.csv", index=False)
+    options = ["--embed", "encoder", "--finetune", "--epochs", "1"]
+    assert main(["fit", "t.csv", "-o", "m", *options]) == 0
+    assert main(["predict", "m", "t.csv", "-o", "out.csv"]) == main(["info", "m"]) == 0
+    out = pd.read_csv("out.csv", keep_default_na=False)
+    assert np.mean(out.predicted_tags == list(map(";".join, TAGS))) > 0.9

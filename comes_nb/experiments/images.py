@@ -81,7 +81,11 @@ def _read(name: str) -> Dataset:
         data.test_rows = order < round(_TEST_SHARE * len(order))
     return data
 
-# %% ../../nbs/api/experiments/images.ipynb #62b352ea
+# %% ../../nbs/api/experiments/images.ipynb #24c4abc4
+def _digest(contents: bytes) -> str:
+    return hashlib.sha256(contents).hexdigest()[:12]
+
+
 def picture_source(
     name: str,
     backbone: str = "resnet50",
@@ -107,20 +111,12 @@ def picture_source(
         "augment": augment,
     }
     if weights is not None:
-        settings["weights"] = hashlib.sha256(Path(weights).expanduser().read_bytes()).hexdigest()[
-            :12
-        ]
+        settings["weights"] = _digest(Path(weights).expanduser().read_bytes())
 
     def digest() -> str:
         data = read()
-        arrays = [
-            array.tobytes()
-            for array in (data.labels, data.truth, data.test_rows)
-            if array is not None
-        ]
-        return hashlib.sha256("".join(data.X.digests()).encode() + b"".join(arrays)).hexdigest()[
-            :12
-        ]
+        arrays = [x.tobytes() for x in (data.labels, data.truth, data.test_rows) if x is not None]
+        return _digest("".join(data.X.digests()).encode() + b"".join(arrays))
 
     def prepare() -> Dataset:
         data, network = read(), load_backbone(backbone, image_size, weights)

@@ -66,7 +66,7 @@ class _SparseSteps:
         decays = (decay, 1.0) if kind == "adam" else (0.0, 1 - lr * decay)
         return None, np.array([*rates, _EPS * root, *decays], np.float32)
 
-# %% ../../nbs/api/learners/optimizers.ipynb #644f8027
+# %% ../../nbs/api/learners/optimizers.ipynb #0f4c9ced
 class Optimizer:
     """SGD, Adam or AdamW for some modules; a part with an `lr_factor` learns that much faster.
 
@@ -112,12 +112,12 @@ class Optimizer:
             if self.centre is not None:
                 self.layers[0].subtract(self.centre)
 
-    @torch.no_grad()
     def step(self) -> None:
         """Apply the gradients, and clear them."""
         for factor, group in self.groups.items():
             if touched := [p for p in group if p.grad is not None]:
-                self._update(touched, self.lr * factor)
+                with torch.no_grad():
+                    self._update(touched, self.lr * factor)
 
     def _update(self, parameters: list[Any], lr: float) -> None:
         kind, gradients = self.settings.optimizer, [p.grad for p in parameters]

@@ -6,7 +6,7 @@
 __all__ = ['Loss', 'RowLoss', 'choose_device', 'seeded', 'epoch_bar', 'DivergenceError', 'epoch_batches', 'train',
            'predict_logits', 'BestEpoch']
 
-# %% ../../nbs/api/learners/training.ipynb #646abd48
+# %% ../../nbs/api/learners/training.ipynb #95e53ec6
 import math
 import os
 import pickle
@@ -28,7 +28,7 @@ from tqdm.auto import tqdm
 
 from .._files import atomic_path
 from .batches import Batch, SparseBatch, batches
-from .mlp import MLP, by_hand, is_plain
+from .mlp import MLP, ByHand, is_plain
 from .optimizers import Optimizer
 from .settings import Settings
 from ..losses import compiled_gradient
@@ -232,7 +232,7 @@ def _backward(
     (value * scale).backward()
     return value.detach(), torch.zeros_like(logits) if logits.grad is None else logits.grad
 
-# %% ../../nbs/api/learners/training.ipynb #818ebfcf
+# %% ../../nbs/api/learners/training.ipynb #103f66c5
 def train(
     network: nn.Module,
     loss: Loss,
@@ -310,13 +310,13 @@ def train(
         if isinstance(loss, RowLoss):
             loss.begin_epoch(epoch)
         order = epoch_batches(len(labels), settings.batch_size, seed, epoch)
-        layers = network.affine if isinstance(network, MLP) and is_plain(network) else None
+        by_hand = ByHand(network) if isinstance(network, MLP) and is_plain(network) else None
         values = []
         with optimizer.epoch(settings.rate(epoch)):
             steps = tqdm(order, unit="batch", leave=False) if progress and is_slow else order
             for rows, x in zip(steps, batches(X, order, training=True), strict=True):
-                if layers:
-                    logits, backward = by_hand(layers, x)
+                if by_hand:
+                    logits, backward = by_hand.forward(x), by_hand.backward
                 else:
                     with precision:
                         logits = _forward(network, x, device).float()

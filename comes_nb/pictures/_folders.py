@@ -79,34 +79,19 @@ def _file_column(frame: pd.DataFrame, folder: _Folder) -> str:
         raise ValueError(f"no column names a picture in {folder.root}{example}; check --pictures")
     return choices[0]
 
-# %% ../../nbs/api/pictures/folders.ipynb #4f98b286
-def _without_unreadable(data: Dataset) -> Dataset:
+# %% ../../nbs/api/pictures/folders.ipynb #f4fd498a
+def _leave_out_unreadable(data: Dataset) -> None:
     problems = data.X.unreadable()
     if len(problems) == len(data.X):
         raise ValueError(f"none of the pictures can be read; the first is {problems[0]}")
     if problems:
-        kept = np.delete(np.arange(len(data.X)), list(problems))
-        names = cells.listing((data.X.paths[row].name for row in problems), 20)
+        names = cells.listing((repr(data.X.paths[row].name) for row in problems), 20)
         data.notes.append(
             Caution(f"{len(problems)} missing or unreadable pictures are left out: {names}.")
         )
-        for part in (
-            "X",
-            "labels",
-            "truth",
-            "checked",
-            "test_rows",
-            "ids",
-            "unknown",
-            "at_random",
-            "weights",
-            "groups",
-        ):
-            if (values := getattr(data, part)) is not None:
-                setattr(data, part, values.iloc[kept] if part == "ids" else values[kept])
-    return data
+        vars(data).update(vars(data.take(np.delete(np.arange(len(data.X)), list(problems)))))
 
-# %% ../../nbs/api/pictures/folders.ipynb #3a370675
+# %% ../../nbs/api/pictures/folders.ipynb #986406c6
 def attach_pictures(
     data: Dataset, root: Path, skip_unreadable: bool = False, chosen: bool = False
 ) -> None:
@@ -140,9 +125,9 @@ def attach_pictures(
     data.ids = table[[name for name in table if name == column.name or name not in unused]]
     data.X, data.frame = Pictures(paths), None
     if skip_unreadable:
-        _without_unreadable(data)
+        _leave_out_unreadable(data)
 
-# %% ../../nbs/api/pictures/folders.ipynb #a0fac68d
+# %% ../../nbs/api/pictures/folders.ipynb #ebb1d314
 def read_folder(root: Path, labelled: bool = True, skip_unreadable: bool = False) -> Dataset:
     """Read a folder in the layout of VOC, COCO or CUB or, unless `labelled`, any folder."""
     if (root / "attributes" / "image_attribute_labels.txt").exists():
@@ -168,9 +153,9 @@ def read_folder(root: Path, labelled: bool = True, skip_unreadable: bool = False
             for path in sorted(root.rglob("[!.]*.*"))
             if path.is_file() and path.suffix.lower() not in _SUFFIXES
         ]
-        data.notes += (
-            [f"Not read, as they are not in a known picture format: {cells.listing(others)}."]
-            if others
-            else []
-        )
-    return _without_unreadable(data) if skip_unreadable else data
+        if others:
+            names = cells.listing(map(repr, others))
+            data.notes.append(f"Not read, as they are not in a known picture format: {names}.")
+    if skip_unreadable:
+        _leave_out_unreadable(data)
+    return data

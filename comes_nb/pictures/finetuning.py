@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PictureRows']
 
-# %% ../../nbs/api/pictures/finetuning.ipynb #d86de876
+# %% ../../nbs/api/pictures/finetuning.ipynb #6eb777b0
 import copy
 import hashlib
 import math
@@ -19,7 +19,6 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..learners.settings import FINETUNE_SETTINGS  # noqa: F401
 from .backbones import Backbone
 from .files import Pictures
 from ..rows import Rows
