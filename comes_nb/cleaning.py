@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['suspect_tags', 'apply_answers']
 
-# %% ../nbs/api/cleaning.ipynb #e4f58a75
+# %% ../nbs/api/cleaning.ipynb #58803c3e
 import os
 import tempfile
 from dataclasses import replace
@@ -23,12 +23,13 @@ from .data.dataset import Dataset
 from .estimator import ComesClassifier
 from .fitting.folds import FOLDS
 from .loading import load
-from .review.corrections import corrected_file, has_label_columns
+from .notes import warn_of
+from .review.corrections import Wanted, corrected_file, has_label_columns
 from .review.row_keys import KEY, row_keys
 from .review.sheets import measuring_rows, row_columns
 from .review.suspects import LEAST_CHECKED, rank_disputes, rank_tags
 
-# %% ../nbs/api/cleaning.ipynb #b92ecf45
+# %% ../nbs/api/cleaning.ipynb #6274b655
 _ACTIONS = {"candidate": ["remove"], "complementary": ["remove"], "single-positive": ["add"]}
 
 
@@ -49,10 +50,7 @@ def _ranked(model: ComesClassifier, data: Dataset, top: int | None) -> tuple[pd.
         suspects["action"] = "add"
     if suspects["probability_wrong"].notna().any():
         return suspects, f"The chances are calibrated on {len(sample)} checked rows."
-    return (
-        suspects,
-        f"The list is a ranking; {LEAST_CHECKED} random checked rows would give it chances.",
-    )
+    return suspects, f"This is a ranking; {LEAST_CHECKED} random checked rows would add chances."
 
 
 def suspect_tags(
@@ -103,22 +101,23 @@ def suspect_tags(
     suspects.attrs = {"notes": [*model.report_["notes"], basis], "label_names": model.label_names_}
     return suspects
 
-# %% ../nbs/api/cleaning.ipynb #fe9e3588
-def _reads_back(
-    contents: bytes, name: str, data: Dataset, wanted: pd.DataFrame, options: dict[str, Any]
-) -> bool:
-    options = options | {"labels": data.label_columns, "encode": False}
-    if has_label_columns(data) and (new := wanted.columns[len(data.label_names) :].tolist()):
-        options["labels"] = data.label_columns + new
-        options["missing_labels"] = "unknown"
+# %% ../nbs/api/cleaning.ipynb #334a13f7
+def _check_read_back(
+    contents: bytes, name: str, data: Dataset, wanted: Wanted, **options: Any
+) -> None:
+    options |= {"labels": data.label_columns, "encode": False}
+    if has_label_columns(data) and (new := wanted.names[len(data.label_names) :].tolist()):
+        options |= {"labels": data.label_columns + new, "missing_labels": "unknown"}
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, name).write_bytes(contents)
         again = load(Path(folder, name), **options)
-    found = pd.DataFrame(again.labels == 1, columns=again.label_names)
-    found, wanted = (
-        x.loc[:, x.any()].rename(columns=tag_key).sort_index(axis=1) for x in (found, wanted)
-    )
-    return bool(found.equals(wanted))
+
+    def rows_by_tag(names: Any, tags: np.ndarray) -> dict[str, list[int]]:
+        pairs = zip(names, tags.T, strict=True)
+        return {tag_key(n): np.flatnonzero(own).tolist() for n, own in pairs if own.any()}
+
+    if rows_by_tag(again.label_names, again.labels) != rows_by_tag(wanted.names, wanted.tags):
+        raise ValueError("the corrected tags cannot be written in the way that it writes its own")
 
 
 def apply_answers(
@@ -135,46 +134,30 @@ def apply_answers(
     changes: the `row`, counted from 1, its identifiers, the `tag`, and "added" or "removed".
     """
     path, output = Path(path).expanduser(), Path(output).expanduser()
-    data, answered = load(path, **options), load(path, truth=truth, **options)
     if output.suffix.lower() != path.suffix.lower():
-        raise ValueError(
-            f"the corrected file has the format of {path.name}; name it alike, not {output.name}"
-        )
-    assert answered.checked is not None
-    given = np.pad(
-        data.labels == 1, [(0, 0), (0, len(answered.label_names) - len(data.label_names))]
-    )
-    asked = ~np.isnan(answered.checked)
-    is_inverse = (supervision or data.supervision) == "complementary"
-    wanted = np.where(asked, answered.checked == (not is_inverse), given)
-    was_unknown = np.ones_like(given)
-    was_unknown[:, : len(data.label_names)] = False if data.unknown is None else data.unknown
-    changed = asked & ((wanted != given) | was_unknown)
+        raise ValueError(f"the corrected file has the format of {path.name}, so name it alike")
+    data, answered = load(path, **options), load(path, truth=truth, **options)
+    wanted = Wanted.of(data, answered, (supervision or data.supervision) == "complementary")
+    packer = PACKERS.get(path.suffix.lower())
+
+    def read(file: Path) -> bytes:
+        return packer.decompress(file.read_bytes()) if packer else file.read_bytes()
+
     try:
-        packer, raw = PACKERS.get(path.suffix.lower()), path.read_bytes()
-        contents = corrected_file(
-            packer.decompress(raw) if packer else raw, data, wanted, changed, answered.label_names
-        )
-        name = path.stem if packer else path.name
-        if not _reads_back(
-            contents, name, data, pd.DataFrame(wanted, columns=answered.label_names), options
-        ):
-            raise ValueError(
-                "the corrected tags cannot be written in the way that it writes its own"
-            )
-    except (ValueError, KeyError, IsADirectoryError) as error:
+        contents = corrected_file(read(path) if path.is_file() else b"", data, wanted)
+        _check_read_back(contents, path.stem if packer else path.name, data, wanted, **options)
+    except (ValueError, KeyError) as error:
         raise ValueError(f"{path.name} cannot be corrected: {error}") from None
-    if (
-        output.exists()
-        and (packer.decompress(output.read_bytes()) if packer else output.read_bytes()) != contents
-    ):
+    if output.exists() and read(output) != contents:
         raise FileExistsError(f"{output} exists; the corrected table is always a new file")
     with atomic_path(output) as temporary:
         temporary.write_bytes(packer.compress(contents) if packer else contents)
-    row, label = np.nonzero(wanted != given)
+    warn_of(answered.notes)
+
+    row, label = np.nonzero(wanted.changed)
     changes = row_columns(replace(data, frame=None), row, ["change"])
     changes.insert(0, "row", data.row_numbers[row])
-    changes["tag"] = np.array(answered.label_names, object)[label]
-    changes["change"] = np.where(wanted[row, label], "added", "removed")
+    changes["tag"] = wanted.names[label]
+    changes["change"] = np.where(wanted.tags[row, label], "added", "removed")
     changes.attrs["notes"] = answered.notes
     return changes

@@ -12,6 +12,7 @@ import pytest
 import comes_nb as cn
 from comes_nb.cleaning import apply_answers
 
+pytestmark = pytest.mark.filterwarnings("ignore::comes_nb.notes.ComesWarning")
 ANSWERS = ["-sea", "+sun", "none", "+rain", ""]
 BEFORE = [["sea", "sun"], ["sea"], ["sun"], [], ["sun", "sea"]]
 AFTER = [["sun"], ["sea", "sun"], [], ["rain"], ["sun", "sea"]]

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 
 from ..data import _cells as cells
 
-# %% ../../nbs/api/review/typed_tags.ipynb #771a7ccf
+# %% ../../nbs/api/review/typed_tags.ipynb #ef4e3d0c
 class Vocabulary:
     """The tags, as a person may type them."""
 
@@ -21,7 +21,9 @@ class Vocabulary:
         self.loose: dict[str, str | None] = {}  # None where two tags differ only in case
         for name in names:
             self.add(name)
-        self.marks = sorted(";|\n,", key=lambda mark: any(mark in name for name in self.names))
+        self.marks = sorted(
+            ";|\n,；，、", key=lambda mark: any(mark in name for name in self.names)
+        )
 
     def add(self, name: str) -> str:
         """Make a tag known, and return it."""

@@ -31,7 +31,7 @@ from ..notes import Caution
 from ._typed_tags import NONE, SAME, UNSURE, Vocabulary, amendments, typed_tags
 from .row_keys import KEY, ROW, find_rows
 
-# %% ../../nbs/api/review/answers.ipynb #fe9ca285
+# %% ../../nbs/api/review/answers.ipynb #0e7862ce
 PRESENT, TRUE = "present_tags", "true_tags"
 TAG, ACTION, IS_TRUE = "tag", "action", "tag_is_true"
 RESERVED = (ROW, KEY, PRESENT, TRUE, TAG, ACTION, IS_TRUE)
@@ -40,7 +40,7 @@ RESERVED = (ROW, KEY, PRESENT, TRUE, TAG, ACTION, IS_TRUE)
 def column_name(header: object) -> str:
     """Return the one of `RESERVED` that a header stands for, or else the header."""
     text = cells.tidy(header)
-    name = "_".join(cells.key(text.partition("(")[0]).split())
+    name = "_".join(cells.key(text).partition("(")[0].split())
     return name if name in RESERVED and not text.endswith("?") else text
 
 
@@ -49,7 +49,7 @@ def is_sheet(headers: Iterable[object]) -> bool:
     names = set(map(column_name, headers))
     return bool(names & {KEY, IS_TRUE}) or {ROW, PRESENT} <= names
 
-# %% ../../nbs/api/review/answers.ipynb #005e6ce3
+# %% ../../nbs/api/review/answers.ipynb #3b7dcabf
 _TOP = 10  # lines in which the header is looked for
 _UNREADABLE = ValueError, KeyError, OSError, BadZipFile, csv.Error, EOFError, SyntaxError
 
@@ -120,7 +120,8 @@ def _tidied(sheet: pd.DataFrame) -> pd.DataFrame:
 def holds_work(sheet: pd.DataFrame) -> bool:
     """Say whether anything has been typed into a sheet's answer columns, or to their right."""
     names = np.array([column_name(header) for header in sheet])
-    typed = np.maximum.accumulate(np.isin(names, (TRUE, IS_TRUE, KEY))) & (names != KEY)
+    first = np.isin(names, (TRUE, IS_TRUE)) | np.r_[False, names[:-1] == PRESENT]
+    typed = np.maximum.accumulate(first) & ~np.isin(names, (ROW, KEY, PRESENT, TAG, ACTION))
     return any(_as_text(cell).strip() for cell in sheet.loc[:, typed].to_numpy().flat)
 
 

@@ -17,7 +17,7 @@ from ..data import _cells as cells
 from ..data.dataset import Dataset
 from ..data.digests import row_digests, text_digests
 
-# %% ../../nbs/api/review/row_keys.ipynb #ac645244
+# %% ../../nbs/api/review/row_keys.ipynb #1b77974d
 ROW, KEY = "row", "row_key"
 _BITS = np.uint64(2**48 - 1)  # a million rows share a digest by chance once in 500 files
 
@@ -45,11 +45,12 @@ def _contents(data: Dataset) -> np.ndarray:
 
 def row_keys(data: Dataset, rows: np.ndarray) -> list[str]:
     """Return the keys of some rows, which are counted from 0."""
-    contents, numbers = _contents(data), data.row_numbers
-    copies = pd.Series(contents).value_counts()
-    return [f"r{numbers[row]}-{contents[row]:012x}-{copies[contents[row]]}" for row in rows]
+    contents = _contents(data)
+    _, kind, copies = np.unique(contents, return_inverse=True, return_counts=True)
+    parts = zip(data.row_numbers[rows], contents[rows], copies[kind[rows]], strict=True)
+    return [f"r{number}-{digest:012x}-{count}" for number, digest, count in parts]
 
-# %% ../../nbs/api/review/row_keys.ipynb #485c6c6f
+# %% ../../nbs/api/review/row_keys.ipynb #e0ba4af2
 _OLD_COLUMNS = 50  # format 1 chose among so many
 
 
@@ -71,7 +72,7 @@ def _rough(column: pd.Series) -> np.ndarray:
 def _shown(frame: pd.DataFrame | None, sheet: pd.DataFrame) -> list[tuple[pd.Series, pd.Series]]:
     """The columns that a sheet shows, each with the sheet's copy of it."""
     headers = {cells.key(name): name for name in sheet if name not in (ROW, KEY)}
-    headers |= {name.removeprefix("data: "): header for name, header in headers.items()}
+    headers |= {cells.key(name[6:]): name for name in sheet if name.startswith("data: ")}
     columns = () if frame is None else frame.items()
     return [(c, sheet[headers[key]]) for name, c in columns if (key := cells.key(name)) in headers]
 
