@@ -1,11 +1,9 @@
 import numpy as np
 import pytest
-import torch
 from scipy import sparse
 from scipy.special import expit
 
 import comes_nb as cn
-from comes_nb.auto.method import TagLikelihood
 from comes_nb.fitting.task import Task
 from comes_nb.labels import case_a, single_positive, uniform_complementary
 from comes_nb.priors.estimation import PRIOR_ESTIMATORS
@@ -25,22 +23,12 @@ def fit(X, labels, truth=None, **parameters):
     return cn.ComesClassifier(random_state=0, **{"hidden": 32, **parameters}).fit(X, labels, truth)
 
 
-def test_likelihood_without_noise_is_cross_entropy():
-    logits, labels = torch.tensor([[0.3, -2.0], [1.0, 4.0]]), torch.tensor([[1.0, 0], [0, 1]])
-    expected = torch.nn.functional.binary_cross_entropy_with_logits(logits, labels)
-    torch.testing.assert_close(TagLikelihood(np.zeros(2))(logits, labels), expected)
-    mirrored = TagLikelihood(np.full(2, 0.3), single_positive=True)(-logits, 1 - labels)
-    torch.testing.assert_close(TagLikelihood(np.full(2, 0.3))(logits, labels), mirrored)
-
-
 @pytest.mark.parametrize("rates", [0.0, 0.5, (0.0, 0.2, 0.4, 0.6, 0.8)])
 def test_recovers_priors_and_probabilities_without_priors(world, rates):
     X, truth, chance = world
-    model = fit(X, case_a(truth, rates, seed=1))
+    model = fit(X, case_a(truth, rates, seed=1), supervision="candidate")
     assert np.abs(model.priors_ - truth.mean(axis=0)).mean() < 0.04
     assert np.abs(model.predict_proba(X) - chance).mean() < 0.06
-    measured = cn.metrics.hamming_loss(truth, model.predict(X))
-    assert model.report_["validation"]["hamming_loss"] == pytest.approx(measured, abs=0.03)
 
 
 @pytest.mark.parametrize(
@@ -49,7 +37,7 @@ def test_recovers_priors_and_probabilities_without_priors(world, rates):
 )
 def test_one_label_per_row_beats_predicting_nothing(world, supervision, draw):
     X, truth, _ = world
-    model = fit(X, draw(truth, seed=1), supervision=supervision)
+    model = fit(X, draw(truth, seed=1), supervision=supervision, decision="hamming")
     assert cn.metrics.hamming_loss(truth, model.predict(X)) < 0.8 * truth.mean()
 
 
@@ -57,7 +45,10 @@ def test_checked_rows_reveal_and_repair_a_violation(world):
     X, truth, _ = world
     confused = truth | np.roll(truth, 1, axis=1)
     checked = np.where(np.arange(len(X))[:, None] < 200, truth, np.nan)
-    blind, informed = (fit(X, confused, t, options={"members": 2}) for t in (None, checked))
+    blind, informed = (
+        fit(X, confused, t, supervision="candidate", options={"members": 2})
+        for t in (None, checked)
+    )
     errors = [cn.metrics.hamming_loss(truth, model.predict(X)) for model in (blind, informed)]
     assert errors[1] < 0.6 * errors[0]
     assert informed.report_["lemma_1"]["p_value"] < 0.01

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Estimate', 'AUTO']
 
-# %% ../../nbs/api/auto/method.ipynb #47959ad2
+# %% ../../nbs/api/auto/method.ipynb #22db15c7
 from dataclasses import replace
 
 import numpy as np
@@ -27,14 +27,14 @@ from ..learners.choice import chosen_learners, weigh
 from ..noise.independent import FalseTags, TwoSided
 from ..noise.source_rates import Consensus, rate_sources
 from ..priors.estimation import has_given_rates, is_pooled, noise_and_priors
-from ..rows import Rows
+from ..rows import Rows, matrix_of
 
-# %% ../../nbs/api/auto/method.ipynb #2e7ae392
-def _best_tags(task: Task, consensus: Consensus | None) -> Task:
+# %% ../../nbs/api/auto/method.ipynb #34909f32
+def _best_tags(task: Task, consensus: Consensus | None, truth: np.ndarray | None) -> Task:
     labels, known = task.labels if consensus is None else consensus.beliefs, task.known
-    if task.truth is not None and not has_given_rates(task):
-        checked = ~np.isnan(task.truth)
-        labels = np.where(checked, task.truth, labels).astype(labels.dtype)
+    if truth is not None and not has_given_rates(task):
+        checked = ~np.isnan(truth)
+        labels = np.where(checked, truth, labels).astype(labels.dtype)
         known = None if known is None else known | checked
     if consensus is None:
         return replace(task, labels=labels, known=known)
@@ -106,7 +106,7 @@ def _all_logits(task: Task, model: Blend, held: np.ndarray, logits: np.ndarray) 
         every[rows] = logit(model.link.priors) if isinstance(task.X, Rows) else model(task.X[rows])
     return every
 
-# %% ../../nbs/api/auto/method.ipynb #7c2225d9
+# %% ../../nbs/api/auto/method.ipynb #3bb5ad2d
 _SUREST = 1e-6  # keeps the consensus's log-odds finite
 
 
@@ -116,10 +116,10 @@ def _fit_distinct(task: Task) -> Fitted:
     if task.votes is not None and len(task.votes.names) > 1:
         consensus = Consensus.from_votes(task.votes, n)
 
-    taught = _best_tags(task, consensus)
-    problem = _problem(taught)
-    learned, (noise, priors) = _learn(taught, problem)
-    link = _link(taught, problem, list(learned.values()), (noise, priors))
+    problem = _problem(_best_tags(task, consensus, task.truth))
+    fair = _best_tags(task, consensus, _sampled_truth(task))
+    learned, (noise, priors) = _learn(fair, problem)
+    link = _link(fair, problem, list(learned.values()), (noise, priors))
     model = Blend([one.regressor for one in learned.values()], link)
     held, logits = problem.held, link([one.chances for one in learned.values()])
 
@@ -133,6 +133,10 @@ def _fit_distinct(task: Task) -> Fitted:
     model.correction, beliefs = rule.correction, every  # the beliefs take the logits' memory
     for rows in _blocks(np.arange(n), q):
         beliefs[rows] = rule.beliefs(rows, every[rows])
+    if matrix_of(task.X) is not task.X:
+        plain = replace(task, X=task.X.matrix, learner="kernel", decision=None, progress=False)
+        rest = problem.fold < 0
+        beliefs[rest] = np.asarray(_fit_distinct(plain).soft_labels)[rest]
     if (task.sampled.any() or consensus is not None) and task.given_priors is None:
         noise, priors = believed_noise(task, beliefs)
 
@@ -174,10 +178,10 @@ def _about_sources(task: Task, beliefs: np.ndarray) -> dict:
         )
     return {"sources": rate_sources(task.votes, beliefs, checked), "sources_basis": basis}
 
-# %% ../../nbs/api/auto/method.ipynb #f2a1affa
+# %% ../../nbs/api/auto/method.ipynb #82d7dc06
 def _fit_auto(task: Task) -> Fitted:
     task = replace(task, groups=task.together, find_copies=False)  # so that they are sought once
-    late = late_tags(task)
+    late = late_tags(replace(task, X=matrix_of(task.X)))
     if late:
         known = task.tags_with_gaps >= 0
         for j, rows in late.items():

@@ -78,10 +78,14 @@ def case_source(name: str, encode: bool = True) -> Source:
     """Return a case as the runner takes it."""
     return Source(name, partial(load_case, name, encode))
 
-# %% ../../nbs/api/experiments/real_tags.ipynb #52eb77b9
+# %% ../../nbs/api/experiments/real_tags.ipynb #7bc6ae39
 def _texts(trial: Trial) -> tuple[list[str], list[str]]:
-    name = getattr(trial.run.data, "name", "")
-    texts = load(CASES[name].data, encode=False).frame["text"] if name in CASES else _words(trial)
+    name = str(getattr(trial.run.data, "name", trial.run.data))
+    texts = (
+        load(CASES[name].data, encode=False).frame["text"].tolist()
+        if name in CASES
+        else _words(trial)
+    )
     return [texts[row] for row in trial.train], [texts[row] for row in trial.test]
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RECIPE', 'without_copies', 'held_folds', 'problem_of', 'combined']
 
-# %% ../../nbs/api/fitting/crossfit.ipynb #32fa724b
+# %% ../../nbs/api/fitting/crossfit.ipynb #b1c6e8e3
 from dataclasses import replace
 from typing import Any
 
@@ -15,13 +15,13 @@ from .folds import FOLDS, deal
 from .task import TagScores, Task
 from ..learners.base import Learned, Problem
 from ..learners.choice import weigh
-from ..rows import Rows, originals, row_codes
+from ..rows import Rows, matrix_of, originals, row_codes
 
-# %% ../../nbs/api/fitting/crossfit.ipynb #d7e31755
+# %% ../../nbs/api/fitting/crossfit.ipynb #41c2bd85
 def without_copies(task: Task) -> tuple[Task, np.ndarray]:
     """Return the task on its distinct rows of some weight, and each row's place in it, or -1."""
     own = np.arange(len(task.labels))
-    first = own if task.votes is not None else originals(task.X)
+    first = own if task.votes is not None else originals(matrix_of(task.X))
     if (first != own).any():
         tags = row_codes(task.labels if task.known is None else task.labels + task.known)
         first = np.where(np.isin(first, first[tags != tags[first]]), own, first)

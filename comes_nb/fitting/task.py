@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TagScores', 'Task', 'Method']
 
-# %% ../../nbs/api/fitting/task.ipynb #e1540e0a
+# %% ../../nbs/api/fitting/task.ipynb #76d3e588
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -32,7 +32,7 @@ from comes_nb.learners.training import (
 )
 from ..noise.independent import FalseTags, MissingTags, TwoSided
 from ..noise.sources import Votes
-from ..rows import Rows
+from ..rows import Rows, matrix_of
 
 # %% ../../nbs/api/fitting/task.ipynb #197e98e0
 class TagScores(NamedTuple):
@@ -42,7 +42,7 @@ class TagScores(NamedTuple):
     fold: np.ndarray
     chances: np.ndarray
 
-# %% ../../nbs/api/fitting/task.ipynb #7dadc6ca
+# %% ../../nbs/api/fitting/task.ipynb #b7e4e173
 @dataclass
 class Task:
     """Training data and settings, as a method receives them.
@@ -140,7 +140,7 @@ class Task:
     def together(self) -> np.ndarray:
         """A number for each row, equal for rows that are held out together."""
         if self.find_copies:
-            return row_groups(self.X, self.groups)
+            return row_groups(matrix_of(self.X), self.groups)
         return np.arange(len(self.labels)) if self.groups is None else self.groups
 
     @cached_property
@@ -150,7 +150,7 @@ class Task:
             return self.given_priors
         if self.prior_estimator is None:
             raise ValueError("this method needs class priors, or the name of a prior estimator")
-        return self.prior_estimator(self)
+        return self.prior_estimator(replace(self, X=matrix_of(self.X)))
 
     def subset(self, rows: np.ndarray) -> Self:
         """Return the task on some of its rows."""
@@ -179,6 +179,7 @@ class Task:
         best = None
         if self.validation is not None:
             held_out, rate = self.validation
+            patience = patience or getattr(self.X, "patience", None)
             best = BestEpoch(lambda current: rate(predict_logits(current, held_out)), patience)
         history = train(
             network,

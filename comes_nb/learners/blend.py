@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['softlogit', 'Link', 'Correction', 'Blend']
 
-# %% ../../nbs/api/learners/blend.ipynb #66c4b182
+# %% ../../nbs/api/learners/blend.ipynb #2fac49a0
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,8 +13,9 @@ import numpy as np
 from scipy.special import expit, logit
 
 from .base import Part, Regressor, in_blocks
+from .perceptron import Network
 from ..noise.independent import TwoSided
-from ..rows import Features, Matrix, Rows
+from ..rows import Features, Matrix, Rows, matrix_of
 
 # %% ../../nbs/api/learners/blend.ipynb #15098cb4
 _ROUNDING, _FINE = 0.02, 0.001  # about a ridge model's error near 0 and 1, and a network's
@@ -83,7 +84,7 @@ class Correction(Part):
         moved = self.slope * logits + expit(logits) @ self.mix @ self.by_labels + self.bias
         return moved if X is None or self.by_features is None else moved + X @ self.by_features
 
-# %% ../../nbs/api/learners/blend.ipynb #b74ce509
+# %% ../../nbs/api/learners/blend.ipynb #90da49c4
 @dataclass(eq=False)
 class Blend(Part):
     """Some `regressors`, then a `link`, then perhaps a `correction`."""
@@ -96,7 +97,9 @@ class Blend(Part):
         return in_blocks(self._logits, X)
 
     def _logits(self, X: Features) -> np.ndarray:
-        logits = self.link([regressor(X) for regressor in self.regressors])
+        logits = self.link(
+            [r(X if isinstance(r, Network) else matrix_of(X)) for r in self.regressors]
+        )
         if self.correction is not None:
             logits = self.correction(logits, None if isinstance(X, Rows) else X)
         return _single(logits)

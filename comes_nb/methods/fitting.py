@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['fit_method']
 
-# %% ../../nbs/api/methods/fitting.ipynb #d885a28a
+# %% ../../nbs/api/methods/fitting.ipynb #d17ff96e
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,13 +21,14 @@ from ..estimates import best_cut
 from ..features.scaling import RobustScaler, Scaler
 from ..features.zscore import SparseZScore
 from ..fitting.decisions import MOST_DECIDED, check_decision, promised_cut
-from ..fitting.fitted import Fitted
+from ..fitting.fitted import Fitted, HeldOut
 from ..fitting.folds import deal
 from ..fitting.task import Method, Task
 from ..labels import as_candidates, check_priors, check_supervision, split_unknown
 from ..learners.choice import Choice
 from ..learners.perceptron import logits_of
 from .registry import get_method
+from ..metrics import average_precision
 from ..noise.independent import ASSUMPTIONS
 from ..noise.sources import Votes
 from comes_nb.priors.estimation import (
@@ -35,7 +37,7 @@ from comes_nb.priors.estimation import (
     impossible_priors,
     prior_estimator,
 )
-from ..rows import Matrix, Rows, as_features
+from ..rows import Matrix, Rows, as_features, matrix_of, scaled
 
 # %% ../../nbs/api/methods/fitting.ipynb #305d0e24
 def _checked_truth(truth: Any, shape: tuple[int, ...]) -> np.ndarray | None:
@@ -90,18 +92,21 @@ def _refuse_blind_promise(task: Task) -> None:
             "false_tag_rate, 0 if no tag is false"
         )
 
-# %% ../../nbs/api/methods/fitting.ipynb #42b2add6
+# %% ../../nbs/api/methods/fitting.ipynb #4a4e0023
 def _learn_and_decide(method: Method, task: Task) -> Fitted:
-    if task.decision is None or method.general:
+    stops_early = getattr(task.X, "patience", None) is not None and task.validation is None
+    if method.general or (task.decision is None and not stops_early):
         return method.learn(task)
     n, q = task.labels.shape
     rows = np.random.default_rng(task.seed).permutation(n)[: max(1, MOST_DECIDED // q)]
     taught, is_promise = task, check_decision(task.decision) is not None
-    if is_promise:
+    if is_promise or stops_early:
         held = np.isin(task.together, task.together[task.sampled])
-        if not 0 < held.mean() <= 0.5:
-            held = deal(task.together, seed=task.seed) == 0
+        if not (is_promise and 0 < held.mean() <= 0.5):
+            held = (deal(task.together, seed=task.seed) if task.fold is None else task.fold) == 0
         rows, taught = np.flatnonzero(held), task.subset(np.flatnonzero(~held))
+    if stops_early:
+        taught.validation = task.X[rows], partial(average_precision, task.labels[rows])
     fitted = method.learn(taught)
     if fitted.priors is None:
         fitted.priors = vars(taught).get("priors", task.given_priors)
@@ -111,12 +116,18 @@ def _learn_and_decide(method: Method, task: Task) -> Fitted:
         if has_given_rates(task):
             priors = task.priors
         rates = task.assumption.from_priors(task.tagged, priors).false_tag_rate
-        threshold = promised_cut(task, rows, scores, rates)
-        return replace(fitted, threshold=threshold, min_max=False, soft_labels=None)
-    beliefs = task.assumption.from_priors(task.tagged, priors).undo(task.labels[rows])
-    note = "The threshold was chosen on the training rows, so it does less well on new ones."
-    fitted.report.setdefault("notes", []).append(note)
-    return replace(fitted, threshold=best_cut(task.decision, scores, beliefs), min_max=False)
+        fitted.threshold, fitted.min_max = promised_cut(task, rows, scores, rates), False
+    elif task.decision is not None:
+        beliefs = task.assumption.from_priors(task.tagged, priors).undo(task.labels[rows])
+        fitted.threshold, fitted.min_max = best_cut(task.decision, scores, beliefs), False
+    if taught is task:
+        note = "The threshold was chosen on the training rows, so it does less well on new ones."
+        fitted.report.setdefault("notes", []).append(note)
+        return fitted
+    if stops_early:
+        scores = scores if fitted.min_max else scores - np.float32(fitted.threshold)
+        fitted.held_out = HeldOut(rows, fitted.probabilities(scores), fitted.decide(scores))
+    return replace(fitted, soft_labels=None, groups=task.together)
 
 # %% ../../nbs/api/methods/fitting.ipynb #987d3df9
 def _fit_scaler(X: Matrix, scaling: str | None) -> Scaler | SparseZScore | RobustScaler:
@@ -126,7 +137,7 @@ def _fit_scaler(X: Matrix, scaling: str | None) -> Scaler | SparseZScore | Robus
         return SparseZScore.fit(X)
     return Scaler.fit(X)
 
-# %% ../../nbs/api/methods/fitting.ipynb #1a37425e
+# %% ../../nbs/api/methods/fitting.ipynb #41841d64
 def fit_method(
     method: str | Method,
     X: Any,
@@ -185,12 +196,12 @@ def fit_method(
         raise ValueError(f"there are {X.shape[0]} rows of features but {n} of labels")
 
     scaler = None
-    if configured.standardize and not isinstance(X, Rows):
-        scaler = _fit_scaler(X, configured.scaling)
-        X = scaler.transform(X)
+    matrix = matrix_of(X) if method.general else X
+    if configured.standardize and not isinstance(matrix, Rows):
+        scaler = _fit_scaler(matrix, configured.scaling)
+        X = scaled(X, scaler)
     if validation is not None:
-        held_out = as_features(validation[0])
-        validation = held_out if scaler is None else scaler.transform(held_out), validation[1]
+        validation = scaled(as_features(validation[0]), scaler), validation[1]
 
     if isinstance(priors, str):
         priors = prior_estimator(priors)
