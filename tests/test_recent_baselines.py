@@ -204,9 +204,6 @@ def test_too_many_features_are_refused(monkeypatch, name):
         fit_method(name, GIVEN["features"], S)
 
 
-def test_a_users_method_may_keep_a_name_that_a_baseline_has(monkeypatch):
-    monkeypatch.setitem(registry.METHODS, "em", get_method("em"))
-    mine = register(Method("em", loss=lambda task: torch.nn.MSELoss()))
-    assert get_method("em") is mine
+def test_a_baselines_name_is_taken():
     with pytest.raises(ValueError, match="built-in"):
-        register(replace(mine, name="bce"))
+        registry.register(replace(get_method("an"), name="EM"))

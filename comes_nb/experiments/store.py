@@ -27,7 +27,7 @@ from .revisions import definition, keyed_options, released_definition
 from .trials import Run, Source
 from ..methods.registry import get_method
 
-# %% ../../nbs/api/experiments/store.ipynb #03e3ae82
+# %% ../../nbs/api/experiments/store.ipynb #692c6e1d
 def plain(value: Any, digits: int | None = None) -> Any:
     """Return a value as JSON can hold it, with floats rounded to `digits` and NaN as None."""
     if isinstance(value, Mapping):
@@ -37,7 +37,8 @@ def plain(value: Any, digits: int | None = None) -> Any:
     if isinstance(value, list | tuple):
         return [plain(item, digits) for item in value]
     if isinstance(value, float):
-        return None if not np.isfinite(value) else float(f"{value:.{digits}g}") if digits else value
+        rounded = float(f"{value:.{digits}g}") if digits else value
+        return rounded if np.isfinite(value) else None
     return value if value is None or isinstance(value, int | str) else fingerprint(value)
 
 # %% ../../nbs/api/experiments/store.ipynb #774aaefb

@@ -42,7 +42,7 @@ def _objective(
         gradient[rows] += weight * slope
     return float(value), gradient
 
-# %% ../../nbs/api/methods/d2ml.ipynb #8751674e
+# %% ../../nbs/api/methods/d2ml.ipynb #fc2d87ab
 _HALVINGS = 20
 
 
@@ -56,11 +56,9 @@ def _fit_d2ml(task: Task) -> Fitted:
     value, slope = _objective(scores, positives, mask, weight)
     for _ in range(task.settings.epochs):
         gradient, before = X.T @ slope, value
-        carried = (
-            0
-            if previous is None
-            else np.vdot(gradient, gradient - previous) / np.vdot(previous, previous)
-        )
+        carried = 0.0
+        if previous is not None:
+            carried = np.vdot(gradient, gradient - previous) / np.vdot(previous, previous)
         direction, previous = max(0, carried) * direction - gradient, gradient  # Polak-Ribiere
         change = X @ direction
         step = -np.vdot(gradient, direction) / max(np.square(mask * change).sum(), 1e-300)

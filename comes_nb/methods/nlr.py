@@ -5,13 +5,18 @@
 # %% auto #0
 __all__ = ['NLR', 'remove_noise']
 
-# %% ../../nbs/api/methods/nlr.ipynb #f84a8b96
+# %% ../../nbs/api/methods/nlr.ipynb #d5f519b5
 import numpy as np
 
 from ..fitting.fitted import Fitted
 from ..fitting.task import Method, Task
-from ._linear import linear_network, narrow_matrix, spectrum, with_constant
-from ._options import require_non_negative
+from comes_nb.methods._linear import (
+    linear_network,
+    narrow_matrix,
+    require_non_negative,
+    spectrum,
+    with_constant,
+)
 
 # %% ../../nbs/api/methods/nlr.ipynb #0b10d7fb
 def remove_noise(

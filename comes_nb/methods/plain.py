@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PLAIN', 'row_graph', 'label_graph', 'propagate']
 
-# %% ../../nbs/api/methods/plain.ipynb #6695ad62
+# %% ../../nbs/api/methods/plain.ipynb #a8f08594
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral
@@ -23,8 +23,7 @@ from ..fitting.fitted import Fitted
 from ..fitting.task import Method, Task
 from ..learners.training import RowLoss, predict_logits
 from ._graph import nearest, normalised
-from ._linear import matrix
-from ._options import require_non_negative
+from ._linear import matrix, require_non_negative
 
 # %% ../../nbs/api/methods/plain.ipynb #9b236d41
 def row_graph(X: np.ndarray | sparse.csr_matrix, neighbours: int) -> sparse.csr_matrix:

@@ -5,15 +5,20 @@
 # %% auto #0
 __all__ = ['PML_NI', 'clean_weights', 'cut_weights']
 
-# %% ../../nbs/api/methods/pml_ni.ipynb #b544eb46
+# %% ../../nbs/api/methods/pml_ni.ipynb #8a203e82
 import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import MinMaxScaler
 
 from ..fitting.fitted import Fitted
 from ..fitting.task import Method, Task
-from ._linear import linear_network, narrow_matrix, spectrum, with_constant
-from ._options import require_non_negative
+from comes_nb.methods._linear import (
+    linear_network,
+    narrow_matrix,
+    require_non_negative,
+    spectrum,
+    with_constant,
+)
 from ..notes import Caution
 
 # %% ../../nbs/api/methods/pml_ni.ipynb #769ad35c

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['EM', 'LL_R', 'LL_CT', 'GR', 'entropy_loss', 'large_loss', 'robust_loss']
 
-# %% ../../nbs/api/methods/unknown_labels.ipynb #8c879b1a
+# %% ../../nbs/api/methods/unknown_labels.ipynb #c56b3cf5
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,7 +18,7 @@ from torch.nn.functional import softplus
 from ..fitting.fitted import Fitted
 from ..fitting.task import Task
 from ..learners.training import Loss, RowLoss
-from ._options import require_non_negative
+from ._linear import require_non_negative
 from .assume_negative import AN
 
 # %% ../../nbs/api/methods/unknown_labels.ipynb #8d6b6161
