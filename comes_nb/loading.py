@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['load', 'load_chunks']
 
-# %% ../nbs/api/loading.ipynb #1caf326e
+# %% ../nbs/api/loading.ipynb #417ad2cb
 import difflib
 import os
 import re
@@ -21,24 +21,16 @@ import pyarrow as pa
 from scipy import sparse
 
 from .data import _cells as cells
-from .data._corpora import LAYOUTS
+from .data import _corpora, _reading
 from .data._formats.arrays import checked_variable, from_arrays
 from .data._formats.parquet import from_frame, parquet_parts
-from comes_nb.data._reading import (
-    Content,
-    as_frame,
-    contents,
-    read,
-    second_file,
-    second_table,
-    sibling,
-)
-from .data._reading import naming as _naming
+from .data._reading import Content, as_frame, naming, second_file, second_table, sibling
 from .data._tables import joining, roles, tags
 from .data._tables.grid import Options, Table
 from .data._tables.identifiers import _named_like_id
 from .data.catalog import CATALOG, Entry, _entry, _fetch
 from .data.dataset import Dataset, _check_limit
+from .data.digits import digit_features
 from .features._columns import _LARGEST
 from .features.table import TableEncoder
 from .labels import as_binary
@@ -46,7 +38,7 @@ from .pictures._folders import attach_pictures, read_folder
 from .pictures.files import _SUFFIXES
 from .review import answers
 
-# %% ../nbs/api/loading.ipynb #bd430f18
+# %% ../nbs/api/loading.ipynb #768e8e1c
 def _variable_names(given: Any) -> list[str] | None:
     if isinstance(given, int):
         raise ValueError("its matrices are chosen by name, not by a count")
@@ -61,9 +53,8 @@ def _split(content: Content, options: Options) -> Dataset:
     refused += ["source", "sources"] if options.labels != [] else []
     for option in refused:
         if getattr(options, option) is not None and options.encoder is None:
-            raise ValueError(
-                f"--{option.replace('_', '-')} names columns of a table, and this file holds a matrix"
-            )
+            flag = option.replace("_", "-")
+            raise ValueError(f"--{flag} names columns of a table, and this file holds a matrix")
     if isinstance(content, Dataset):
         if options.labels and not content.label_columns:
             raise cells.NoSuchColumn("libsvm has no columns for --labels to name")
@@ -71,9 +62,8 @@ def _split(content: Content, options: Options) -> Dataset:
     features = _variable_names(options.features)
     data = from_arrays(content, _variable_names(options.labels), features, options.examples)
     if options.truth is not None:
-        data.checked = checked_variable(
-            content, _variable_names(options.truth), data, options.examples
-        )
+        names = _variable_names(options.truth)
+        data.checked = checked_variable(content, names, data, options.examples)
     return data
 
 
@@ -118,93 +108,77 @@ def _encode(data: Dataset, options: Options, text: Sequence[str] = ()) -> None:
     data.notes += notes if options.encoder else encoder.notes
     _carry(data, encoder, options)
 
-# %% ../nbs/api/loading.ipynb #00f1defa
-def _check_matrix(data: Dataset, options: Options) -> None:
+# %% ../nbs/api/loading.ipynb #5b07a687
+def _has_gaps(X: Any) -> bool:
+    """Whether a matrix holds NaN. One that holds infinity is refused."""
+    values = X.data if sparse.issparse(X) else X.reshape(-1)
+    if -_LARGEST <= float(values.min(initial=0)) <= float(values.max(initial=0)) <= _LARGEST:
+        return False
+    for k in np.flatnonzero(np.abs(values) > np.float64(_LARGEST))[:1]:
+        row, column = divmod(k, X.shape[1])
+        if sparse.issparse(X):
+            row, column = X.indptr.searchsorted(k, "right") - 1, X.indices[k]
+        problem = f"{values[k]} is infinite or too large for a feature"
+        raise ValueError(f"row {row + 1}, column {column + 1}: {problem}")
+    return True
+
+
+def _finish_matrix(data: Dataset, options: Options) -> None:
     X = data.X
+    if options.pictures is not None:
+        raise ValueError("--pictures goes with a table of file names, and this file holds a matrix")
     if 0 in X.shape:
         raise ValueError(f"the features have shape {X.shape}")
     _check_limit("features", X.shape[1])
-    values = X.data if sparse.issparse(X) else X.reshape(-1)
-    gaps = False
-    if (
-        values.dtype.kind == "f"
-        and values.size
-        and not -_LARGEST <= float(values.min()) <= float(values.max()) <= _LARGEST
-    ):
-        if (bad := np.isinf(values) | (np.abs(values) > np.float64(_LARGEST))).any():
-            k = int(bad.argmax())
-            row, column = (
-                (X.indptr.searchsorted(k, "right") - 1, X.indices[k])
-                if sparse.issparse(X)
-                else divmod(k, X.shape[1])
-            )
-            raise ValueError(
-                f"row {row + 1}, column {column + 1}: {values[k]} is infinite or too large for a feature"
-            )
-        gaps = not sparse.issparse(X)
-        if not gaps:
-            data.notes.append(f"{np.isnan(values).sum()} missing feature values count as 0.")
-            np.nan_to_num(values, copy=False)
+    if (has_gaps := _has_gaps(X)) and sparse.issparse(X):
+        data.notes.append(f"{np.isnan(X.data).sum()} missing feature values count as 0.")
+        np.nan_to_num(X.data, copy=False)
     if options.encoder and isinstance(data.feature_names, list):
         names = cells.find(options.encoder.columns, data.feature_names)
         data.frame = as_frame(X[:, pd.Index(data.feature_names).get_indexer(names)], names)
     elif options.encoder:
         data.frame = roles.by_position(as_frame(X), options)
-    elif gaps:
+    elif has_gaps and not sparse.issparse(X):
         data.frame = as_frame(X)
     if data.frame is not None:
         _encode(data, replace(options, features=True, encode=True))
 
 
-def _finish(data: Dataset, content: Content, options: Options) -> None:
-    if not isinstance(content, Table):
-        if options.pictures is not None:
-            raise ValueError(
-                "--pictures goes with a table of file names, and this file holds a matrix"
-            )
-        return _check_matrix(data, options)
-    if data.labels.shape[1] and content.declared is None and content.has_header:
-        roles.keep_labels_out(data, content, options)
+def _finish_table(data: Dataset, table: Table, options: Options) -> None:
+    if data.labels.shape[1] and table.declared is None and table.has_header:
+        roles.keep_labels_out(data, table, options)
     if options.pictures is not None:
-        return attach_pictures(
-            data, Path(options.pictures), options.skip_unreadable, options.features is not None
-        )
-    if options.encoder and not content.has_header:
+        is_named = options.features is not None
+        return attach_pictures(data, Path(options.pictures), options.skip_unreadable, is_named)
+    if options.encoder and not table.has_header:
         data.frame = roles.by_position(data.frame, options)
-    is_matrix = not (
-        content.has_header or data.label_columns or options.encoder or options.categorical
-    )
-    if (
-        is_matrix
-        and data.frame.shape[1] == content.frame.shape[1]
-        and all(t.kind in "if" for t in data.frame.dtypes)
-    ):
+    is_bare = not (table.has_header or data.label_columns or options.encoder or options.categorical)
+    if is_bare and data.frame.select_dtypes("number").shape[1] == table.frame.shape[1]:
         X = np.ascontiguousarray(data.frame.to_numpy())
-        if -_LARGEST <= X.min() <= X.max() <= _LARGEST:
+        if -_LARGEST <= X.min() <= X.max() <= _LARGEST:  # a matrix that was saved as text
             data.X, data.frame, data.ids = X, None, None
             return None
-    facts = {"decimal": content.decimal, "exact": content.exact}
+    facts = {"decimal": table.decimal, "exact": table.exact}
     data.frame.attrs = {name: value for name, value in facts.items() if value}
-    return _encode(data, options, content.text)
+    return _encode(data, options, table.text)
 
-# %% ../nbs/api/loading.ipynb #de41798f
-def _add_label_file(
-    data: Dataset, path: Path, beside: Path | None, options: Options, stack: ExitStack
-) -> None:
-    with _naming(path.name):
+# %% ../nbs/api/loading.ipynb #a5aa5371
+def _add_label_file(data: Dataset, path: Path, beside: Path | None, options: Options) -> None:
+    with naming(path.name):
         data.notes.append(f"Labels come from {path.name}.")
-        joining.add_labels(data, second_table(path, options, stack), options)
+        joining.add_labels(data, second_table(path, options), options)
     data.files.append(path)
-    if not beside or not any(
-        path.samefile(sibling(beside, r) or beside) for r in ("candidates", "complementary")
-    ):
-        return
-    if exact := sibling(beside, "truth", "labels"):
-        with _naming(exact.name):
-            truth = joining.checked_from(data, second_table(exact, options, stack), options)
-            data.truth = as_binary(truth, "the ground truth")
+    inexact = [sibling(beside, role) for role in ("candidates", "complementary") if beside]
+    exact = sibling(beside, "truth", "labels") if beside else None
+    if exact and any(map(path.samefile, filter(None, inexact))):
+        with naming(exact.name):
+            data.truth = as_binary(_checked(data, exact, options), "the ground truth")
         data.notes.append(f"Ground truth, for scoring only: {exact.name}.")
         data.files.append(exact)
+
+
+def _checked(data: Dataset, path: Path, options: Options) -> np.ndarray:
+    return joining.checked_from(data, second_table(path, options), options)
 
 
 def _truth_files(given: Any, beside: Path | None) -> list[Path]:
@@ -216,118 +190,93 @@ def _truth_files(given: Any, beside: Path | None) -> list[Path]:
             raise FileNotFoundError(f"{path}: there is no such file")
     return list(filter(None, found))
 
-
-def _add_truth_file(data: Dataset, path: Path, options: Options, stack: ExitStack) -> None:
-    with _naming(path.name):
-        checked = joining.checked_from(data, second_table(path, options, stack), options)
-    if data.checked is None:
-        data.checked = checked
-    else:
-        answers.add_checked(data, checked)
-
-# %% ../nbs/api/loading.ipynb #ef7f27ff
-_STATED = {
+# %% ../nbs/api/loading.ipynb #40ff4c28
+_STATED = {  # what the name of the labels' file, variable or column may say that they are
     "candidate": r"candidates?(labels?|tags?|sets?)?(train|test|all)?$|(partial|^p)(labels?|target)",
     "complementary": r"complementary|comp?labels?",
 }
 
 
-def _supervision(names: Sequence[str]) -> str | None:
-    """What the names of the labels' file, variables or columns all say that they hold."""
-    for kind, pattern in _STATED.items():
-        if names and all(re.search(pattern, "".join(cells.words(name))) for name in names):
-            return kind
-    return None
-
-
-def _assemble(
-    content: Content, beside: Path | None, name: str, options: Options, stack: ExitStack
-) -> Dataset:
-    with _naming(name):
+def _assemble(content: Content, beside: Path | None, name: str, options: Options) -> Dataset:
+    with naming(name):
         label_file = second_file(options.labels, beside)
         if options.labels is None and beside and (found := sibling(beside, "candidates", "labels")):
             label_file = found if _lacks_labels(content) else None
         truth_files = _truth_files(options.truth, beside)
         own = replace(options, truth=None if truth_files else options.truth)
         data = _split(content, replace(own, labels=[], merge_by=None) if label_file else own)
-    if label_file:
-        _add_label_file(data, label_file, beside, options, stack)
-    with _naming(name):
-        if not data.labels.shape[1] and options.labels != []:
+        if not (data.labels.shape[1] or label_file or options.labels == []):
             raise ValueError("it holds no labels")
+    if label_file:
+        _add_label_file(data, label_file, beside, options)
     sheets = {path: answers.read_sheet(path) for path in truth_files}
     for path in (path for path in truth_files if sheets[path] is None):
-        _add_truth_file(data, path, options, stack)
-    with _naming(name):
-        _finish(data, content, options)
-        if options.rename and options.labels != []:
-            tags.rename_labels(data, options.rename)
+        with naming(path.name):
+            answers.add_checked(data, _checked(data, path, options))
+    with naming(name):
+        if isinstance(content, Table):
+            _finish_table(data, content, options)
+        else:
+            _finish_matrix(data, options)
+        tags.rename_labels(data, options.rename)
     for path, sheet in sheets.items():  # which find their rows by the finished features
         if sheet is not None:
             answers.add_answers(data, sheet, path.name)
     data.files += truth_files
     if data.checked is not None:
         data.notes.append(f"{(~np.isnan(data.checked)).any(axis=1).sum()} rows were checked.")
-    data.supervision = _supervision(
-        [label_file.name.split(".")[0]] if label_file else data.label_columns
-    )
-    if data.supervision:
-        data.notes.append(f"By their name these are {data.supervision} labels.")
+    names = [label_file.name.split(".")[0]] if label_file else data.label_columns
+    for kind, pattern in _STATED.items():
+        if names and all(re.search(pattern, "".join(cells.words(x))) for x in names):
+            data.supervision = kind
+            data.notes.append(f"By their name these are {kind} labels.")
     return data
 
 
 def _load(path: Path, name: str, options: Options, test: Path | None = None) -> Dataset:
+    label_file = second_file(options.labels, path)
+    xml = label_file if label_file and label_file.suffix.lower() == ".xml" else None
     with ExitStack() as stack:
-        label_file = second_file(options.labels, path)
-        xml = label_file if label_file and label_file.suffix.lower() == ".xml" else None
-        with _naming(name):
-            reading = replace(options, labels=xml or ([] if label_file else options.labels))
-            content, beside = read(path, reading, stack)
-            if (
-                test
-                and isinstance(content, Table)
-                and isinstance(part := read(test, options, stack)[0], Table)
-            ):
-                content.test_rows = np.repeat([False, True], [len(content.frame), len(part.frame)])
-                content.frame = pd.concat([content.frame, part.frame])
-        options = replace(options, labels=None) if xml else options
-        data = _assemble(content, beside, name, options, stack)
-    if data.origin:
-        data.origin.path = path
-    data.files += _files(path, beside) + ([xml] if xml else [])
+        with naming(name):
+            own = replace(options, labels=xml or []) if label_file else options
+            content, beside = _reading.read(path, own, stack)
+            part = _reading.read(test, options, stack)[0] if test else None
+        if isinstance(content, Table) and isinstance(part, Table):
+            content.test_rows = np.repeat([False, True], [len(content.frame), len(part.frame)])
+            content.frame = pd.concat([content.frame, part.frame])
+        data = _assemble(content, beside, name, replace(options, labels=None) if xml else options)
+    return _with_files(data, path, beside, xml)
+
+
+def _with_files(data: Dataset, path: Path, *others: Path | None) -> Dataset:
+    """The data set with the files of its source that are still there."""
+    found = [path, *filter(None, others), *(parquet_parts(path) if path.is_dir() else ())]
+    data.files += [file for file in dict.fromkeys(found) if file.is_file()]
+    data.name, data.origin = path.name, data.origin and replace(data.origin, path=path)
     return data
 
-
-def _files(path: Path, beside: Path) -> list[Path]:
-    """The files of a source that were read, and are still there."""
-    found = [path, beside, *(parquet_parts(path) if path.is_dir() else ())]
-    return [file for file in dict.fromkeys(found) if file.is_file()]
-
-# %% ../nbs/api/loading.ipynb #8fa530bc
+# %% ../nbs/api/loading.ipynb #cc1376ed
 def _from_catalog(entry: Entry, options: Options) -> Dataset:
     paths = _fetch(entry)
     if entry.layout:
-        read = LAYOUTS[entry.layout]
-        data = read(paths)
         if options.truth is not None:
             raise ValueError(f"{entry.name}: --truth does not apply to a text set of the catalog")
+        data = getattr(_corpora, entry.layout)(paths)
         _encode(data, options, ["text"])
     else:
         test = next((path for path in paths[1:] if path.stem.endswith("-test")), None)
         data = _load(paths[0], entry.name, options, test)
     data.notes += [f"Credit: {entry.credit}."] if entry.credit else []
     data.notes.append(f"Terms of use: {entry.terms}.")
-    data.files = paths
+    data.name, data.files, data.origin = entry.name, paths, None
     return data
 
 
 def _holds_pictures(path: Path) -> bool:
     """Whether a path is a folder of pictures or a benchmark's tree, not one of plain data files."""
-    return (
-        path.is_dir()
-        and not parquet_parts(path)
-        and any(p.is_dir() or p.suffix.lower() in _SUFFIXES for p in path.glob("[!.]*"))
-    )
+    if not path.is_dir() or parquet_parts(path):
+        return False
+    return any(p.is_dir() or p.suffix.lower() in _SUFFIXES for p in path.glob("[!.]*"))
 
 
 def _plain(value: Any) -> Any:
@@ -339,51 +288,39 @@ def _plain(value: Any) -> Any:
 
 
 _COLUMNS = ("labels", "truth", "features", "ids", "ignore", "categorical", "text", "sources")
-_CHOICES = {
-    "missing_labels": (0, 1, "unknown"),
-    "decimal": (".", ","),
-    "examples": ("rows", "columns"),
-}
+_CHOICES = {"missing_labels": (0, 1, "unknown"), "decimal": ".,", "examples": ("rows", "columns")}
 
 
 def _options(given: dict[str, Any]) -> Options:
     for name, allowed in _CHOICES.items():
-        if given.get(name) not in (None, *allowed):
-            raise ValueError(
-                f"{name} must be {' or '.join(map(repr, allowed))}, got {given[name]!r}"
-            )
+        if (value := given.get(name)) not in (None, *allowed):
+            raise ValueError(f"{name} must be {' or '.join(map(repr, allowed))}, got {value!r}")
     if given.get("source") and given.get("sources"):
         raise ValueError("give either --source, a column of names, or --sources, columns of tags")
     return Options(**given | {name: _plain(given.get(name)) for name in _COLUMNS})
 
 
-def _from_source(
-    source: str | os.PathLike[str] | pd.DataFrame, options: Options
-) -> tuple[str, Dataset]:
+def _from_source(source: Any, options: Options) -> Dataset:
     if isinstance(source, pd.DataFrame):
-        with _naming("DataFrame"):
-            table = replace(from_frame(source, options), origin=None)
-        with ExitStack() as stack:
-            return "DataFrame", _assemble(table, None, "DataFrame", options, stack)
-    path, is_name = (
-        Path(source).expanduser(),
-        isinstance(source, str) and not Path(source).is_file(),
-    )
-    if is_name and str(source).lower() == "digits":
-        from comes_nb.data.digits import digit_features  # slow to import
-
-        return (data := digit_features()).name, data
-    if is_name and (entry := _entry(str(source))):
-        return entry.name, _from_catalog(entry, options)
+        with naming("DataFrame"):
+            table = from_frame(source, options)
+        return replace(_assemble(table, None, "DataFrame", options), name="DataFrame", origin=None)
+    path = Path(source).expanduser()
+    is_name = isinstance(source, str) and not path.is_file()
+    if is_name and source.lower() == "digits":
+        return digit_features()
+    if is_name and (entry := _entry(source)):
+        return _from_catalog(entry, options)
     if _holds_pictures(path):
-        return path.resolve().name, read_folder(path, options.labels != [], options.skip_unreadable)
+        data = read_folder(path, options.labels != [], options.skip_unreadable)
+        return replace(data, name=path.resolve().name)
     if path.exists():
-        return path.name, _load(path, str(source), options)
+        return _load(path, str(source), options)
     close = difflib.get_close_matches(str(source), [*CATALOG, "digits"], 1)
     hint = f"; did you mean the data set {close[0]!r}?" if close and not path.suffix else ""
     raise FileNotFoundError(f"{source}: there is no such file or catalog set{hint}")
 
-# %% ../nbs/api/loading.ipynb #9af94af8
+# %% ../nbs/api/loading.ipynb #7c66d957
 def load(
     data: str | os.PathLike[str] | pd.DataFrame | None = None,
     labels: str | Sequence[str] | int | os.PathLike[str] | None = None,
@@ -494,43 +431,35 @@ def load(
     given = dict(locals())
     if given.pop("data") is None:  # `source` alone names the file
         data, given["source"] = source, None
-    options = _options(given)
-    name, loaded = _from_source(data, options)
-    if rename and not loaded.renamed and labels != []:
-        tags.rename_labels(loaded, rename)
+    loaded = _from_source(data, _options(given))
+    tags.rename_labels(loaded, None if loaded.renamed else rename)
     pa.default_memory_pool().release_unused()  # or Arrow keeps the raw table's memory
-    loaded.name = name
     return loaded
 
-# %% ../nbs/api/loading.ipynb #5cd2d4bb
+# %% ../nbs/api/loading.ipynb #9424d547
 def load_chunks(
     source: str | os.PathLike[str] | pd.DataFrame, /, rows: int, **options: Any
 ) -> Iterator[Dataset]:
     """Yield the features of a file in order, at most `rows` rows at a time.
 
-    It takes the options of `load`. CSV, Parquet, JSON Lines and fastText files are read
-    in memory that does not grow with their length, and so is xlsx but for its texts.
-    Any other source comes as one chunk, as
-    does any file that is read with labels or pictures. Without `encoder`, the one that was
-    fitted to the first chunk encodes the rest.
+    It takes the options of `load`. CSV, Parquet, JSON Lines and fastText files are read in memory
+    that does not grow with their length, and so is xlsx but for its texts. Any other source is
+    one chunk, as is a file that is read with labels or pictures. Without `encoder`, the one that
+    was fitted to the first chunk encodes the rest.
     """
     if rows < 1:
         raise ValueError(f"rows must be at least 1, got {rows}")
-    given = _options({"labels": [], **options})
+    given = replace(_options({"labels": [], **options}), chunk_rows=rows)
     path = None if isinstance(source, pd.DataFrame) else Path(source).expanduser()
     is_plain = given.labels == [] and given.truth is None and given.pictures is None
-    if not (is_plain and path and (path.is_file() or (path.is_dir() and parquet_parts(path)))):
+    if not (is_plain and path and (path.is_file() or parquet_parts(path))):
         yield load(source, **{"labels": [], **options})
         return
-    with (
-        ExitStack() as stack,
-        closing(contents(path, replace(given, chunk_rows=rows), stack)) as found,
-    ):
+    with ExitStack() as stack, closing(_reading.contents(path, given, stack)) as pieces:
         while True:
-            with _naming(source):
-                if (piece := next(found, None)) is None:
+            with naming(source):
+                if (piece := next(pieces, None)) is None:
                     return
-            data = _assemble(*piece, str(source), given, stack)
-            data.name, data.files = path.name, data.files + _files(path, piece[1])
+            data = _with_files(_assemble(*piece, str(source), given), path, piece[1])
             given = replace(given, encoder=data.encoder)
             yield data

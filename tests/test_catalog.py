@@ -172,3 +172,24 @@ def test_one_rater_errs_both_ways_within_the_union(data_folder):
     union, rater = (load(f"brighter-ptbr{x}", encode=False) for x in ("", "-rater"))
     assert (rater.truth == union.truth).all() and (rater.labels <= union.labels).all()
     assert (rater.labels > rater.truth).any() and (rater.labels < rater.truth).any()
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "sources", "agreement"),
+    [
+        ("app-reviews", (1110, 9), 3, (0.59, 0.67)),
+        ("mfrc-raters", (2983, 7), 6, (0.42, 0.75)),
+        ("mfrc-models", (2983, 7), 3, (0.17, 0.37)),
+        ("brighter-ptbr-raters", (4650, 6), 6, (0.6, 0.8)),
+    ],
+)
+def test_sets_with_votes_are_joined_to_their_truth(data_folder, name, shape, sources, agreement):
+    data = load(name, encode=False)
+    votes = data.votes
+    assert data.labels.shape == shape and len(votes.names) == sources and data.supervision is None
+    for source in range(sources):
+        tags, truth = (
+            votes.tags[votes.source == source],
+            data.truth[votes.row[votes.source == source]],
+        )
+        assert agreement[0] < 2 * (tags * truth).sum() / (tags.sum() + truth.sum()) < agreement[1]

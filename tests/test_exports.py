@@ -9,6 +9,7 @@ import pytest
 
 from comes_nb.data._cells import NoSuchColumn
 from comes_nb.loading import load, load_chunks
+from comes_nb.notes import Caution
 
 CASES = Path(__file__).parent / "fixtures" / "tags"
 EXPECTED = json.loads((CASES / "expected.json").read_text())
@@ -35,7 +36,7 @@ def table(**columns):
 
 
 def warnings(data):
-    return " ".join(note for note in data.notes if note.startswith("Warning"))
+    return " ".join(note for note in data.notes if isinstance(note, Caution))
 
 
 def is_right(data):
@@ -68,6 +69,16 @@ CELLS = {
     "fastText": lambda tags: " ".join(f"__label__{tag}" for tag in tags),
     "objects": lambda tags: json.dumps([{"id": 7, "name": tag, "default": True} for tag in tags]),
     "yes or no": lambda tags: json.dumps({name: name in tags for name in NAMES}),
+    "fenced": lambda tags: f"Sure!\n```json\n{json.dumps({'labels': tags})}\n```\nAnything else?",
+    "fenced plainly": lambda tags: f"```\n{', '.join(tags)}\n```",
+    "chatty": lambda tags: f"I'd say these apply: {json.dumps(tags)}. See [1] for why.",
+    "thinking": lambda tags: f'<think>Is it ["spam"]? No.</think>\n{json.dumps(tags)}',
+    "with reasons": lambda tags: json.dumps({"reason": "It is slow, so...", "intents": tags}),
+    "lead-in": lambda tags: f"**Labels:** {', '.join(tags)}.\n\nLet me know if you need more!",
+    "sentence": lambda tags: f"The relevant tags are {' and '.join(tags)}.",
+    "bullets": lambda tags: "Here you go:\n" + "".join(f"- **{t}**: it says so\n" for t in tags),
+    "numbered": lambda tags: "\n".join(f"{k}. {tag}" for k, tag in enumerate(tags, 1)),
+    "glued fastText": lambda tags: "".join(f"__label__{tag}" for tag in tags),
     "choices": lambda tags: json.dumps([{"result": [{"value": {"choices": tags}}]}]),
     **{
         mark: mark.join
@@ -98,6 +109,7 @@ def test_rows_of_marks_are_not_tags(write, form):
         ["High priority", "Low priority", "High risk"],
         ["038.9", "38.9", "250.0", "250.00", "007", "7", "+1", "1"],
         ["Rail (tram, metro)", "Bus"],
+        ["topic: billing", "category: ui", "I can't log in", "int[]", "1. Poor", "2. Good"],
     ],
 )
 def test_a_single_tag_stays_as_written(write, cells):
@@ -365,3 +377,211 @@ def test_empty_tag_cells_warn_only_if_they_look_unlabelled(write):
     assert "--missing-labels unknown" in warnings(
         load(write(table(tags=["a", "b"] * 15 + [""] * 10)))
     )
+
+
+EXPORTS = CASES.parent / "exports"
+SAMPLES = json.loads((EXPORTS / "expected.json").read_text())
+
+
+def tags_of(data):
+    return [[data.label_names[j] for j in np.flatnonzero(row)] for row in data.labels]
+
+
+@pytest.mark.parametrize("name", sorted(set(SAMPLES) - {"raters_long.csv"}))
+def test_each_export_gives_its_expected_values(name):
+    case = SAMPLES[name]
+    data = load(EXPORTS / name, **case["load"], encode=False)
+    assert (data.label_names, len(data.labels)) == (case["labels"], case["rows"])
+    assert tags_of(data)[:3] == case["first"]
+    assert np.count_nonzero(data.unknown) == case.get("unknown_cells", 0)
+    allowed = {"id", "ResponseId", "multi_label", "text", "data.text", "sequence", "Q1"}
+    assert set(data.frame) <= allowed
+
+
+def test_a_row_per_rater_is_one_example_unasked():
+    data = load(EXPORTS / "raters_long.csv")
+    assert (len(data.labels), len(data.votes.row), list(data.frame)) == (120, 360, ["text"])
+    assert "360 answers on 120 examples" in " ".join(data.notes)
+
+
+# Ann is right, Bob forgets "ui", and Cy, who saw only the first half, adds "docs".
+SAID = [
+    *((i, "ann", tags) for i, tags in enumerate(TAGS)),
+    *((i, "bob", [tag for tag in tags if tag != "ui"]) for i, tags in enumerate(TAGS)),
+    *((i, "cy", sorted({*tags, "docs"})) for i, tags in enumerate(TAGS[:6])),
+]
+RATED = pd.DataFrame(
+    [(f"t{i}", TEXTS[i], who, k + 0.5, ";".join(tags)) for k, (i, who, tags) in enumerate(SAID)],
+    columns=["task", "text", "annotator", "seconds", "tags"],
+)
+MARKS = pd.DataFrame([[int(name in tags) for name in NAMES] for *_, tags in SAID], columns=NAMES)
+WIDE = RATED.replace("", "none").pivot(index="task", columns="annotator", values="tags")
+WIDE = WIDE.loc[RATED.task[:12]].reset_index().assign(text=TEXTS)
+
+
+def lines(records):
+    return "\n".join(map(json.dumps, records))
+
+
+def studio_task(i):
+    def annotation(who, tags, **more):
+        result = [{"value": {"text": ["hmm"]}}, {"value": {"rating": 3}}]
+        result += [{"value": {"choices": tags}}] if tags else []
+        return {"completed_by": {"id": who, "email": "x@example.org"}, "result": result, **more}
+
+    given = [annotation(who, tags) for k, who, tags in SAID if k == i]
+    return {
+        "id": i,
+        "data": {"text": (TEXTS + ["Nobody answered this"])[i]},
+        "annotations": [*given, annotation("dee", ["spam"], was_cancelled=True)],
+        "predictions": [annotation("model", ["spam"], score=0.9)],
+        "total_annotations": len(given),
+    }
+
+
+def prodigy_task(i, who, **more):
+    return {"text": TEXTS[i], "_input_hash": -i, "_annotator_id": who, "_timestamp": i, **more}
+
+
+BY_SOURCE = {
+    "long": (RATED, {}),
+    "long, named": (RATED.rename(columns={"annotator": "who"}), {"source": "who"}),
+    "long, without an identifier": (RATED.drop(columns="task"), {}),
+    "long, with an identifier for each answer": (RATED.assign(id=range(30)), {}),
+    "long, with reasons": (RATED.assign(reason=[f"{TEXTS[0]} and so {k}" for k in range(30)]), {}),
+    "long, 0/1": (RATED.drop(columns="tags").join(MARKS), {"labels": NAMES}),
+    "long, a row per tag": (RATED.assign(tags=RATED.tags.str.split(";")).explode("tags"), {}),
+    "long, answered again": (pd.concat([RATED[:2].assign(tags="docs;ui"), RATED]), {}),
+    "wide": (WIDE, {"sources": "ann,bob,cy"}),
+    "Label Studio": (json.dumps(list(map(studio_task, range(13)))), {}),
+    "Label Studio's CSV": (
+        RATED.rename(columns={"task": "id", "seconds": "lead_time"}).assign(
+            annotation_id=range(30), created_at="2025-01-02"
+        ),
+        {},
+    ),
+    "Prodigy, choices": (
+        lines(prodigy_task(i, who, accept=tags, answer="accept") for i, who, tags in SAID),
+        {},
+    ),
+    "Prodigy, binary": (
+        lines(
+            prodigy_task(i, who, label=name, answer="accept" if name in tags else "reject")
+            for i, who, tags in SAID
+            for name in NAMES
+        ),
+        {},
+    ),
+}
+
+
+def votes_of(data):
+    votes = data.votes
+    pairs = zip(votes.row.tolist(), votes.source, votes.tags, strict=True)
+    return sorted((i, votes.names[k], np.array(NAMES)[x == 1].tolist()) for i, k, x in pairs)
+
+
+@pytest.mark.parametrize("form", BY_SOURCE)
+def test_every_layout_of_sources_gives_the_same_votes(write, form):
+    content, options = BY_SOURCE[form]
+    for given in [write(content, "export"), *([content] if form == "long" else [])]:
+        data = load(given, **options)
+        assert votes_of(data) == sorted(SAID) and (data.votes.tags >= 0).all()
+        assert data.labels.tolist() == Y and data.frame.to_numpy().tolist() == [[t] for t in TEXTS]
+
+
+def test_sources_in_a_second_file(write):
+    features = write(WIDE[["task", "text"]].rename(columns={"task": "id"}))
+    answers = RATED[["task", "annotator", "tags"]].rename(columns={"task": "item_id"})[::-1]
+    assert votes_of(load(features, write(answers, "tags.csv"))) == sorted(SAID)
+    wide = write(WIDE.drop(columns="text").rename(columns={"task": "id"})[::-1], "tags.csv")
+    assert votes_of(load(features, wide, sources="ann:cy")) == sorted(SAID)
+
+
+def test_votes_follow_their_rows_and_labels():
+    data = load(RATED, rename={"UI": "bug", "docs": None, "gone": "x"}, encode=False)
+    some = data.take(np.array([7, 3]))
+    assert some.label_names == ["bug"] and some.labels.tolist() == [[0], [1]]
+    assert some.votes.row.tolist() == [0, 0, 1, 1, 1] and some.votes.tags.sum() == 2
+
+
+def test_a_blank_source_was_not_asked_unless_the_user_says_so():
+    assert "--missing-labels 0" in warnings(load(WIDE, sources="ann:cy", encode=False))
+    assert len(load(WIDE, sources="ann:cy", missing_labels=0, encode=False).votes.row) == 36
+
+
+def test_raters_under_another_name_draw_a_warning():
+    frame = RATED.rename(columns={"annotator": "person"})
+    assert "--source 'person'" in warnings(load(frame, encode=False))
+    assert not warnings(load(frame, groups="task", encode=False))
+    each_once = RATED[:12].assign(annotator=["ann", "bob"] * 6)
+    data = load(each_once, encode=False)
+    assert data.votes is None and not warnings(data)
+
+
+def test_doccano_with_several_users(write):
+    given = [[{"label": t, "user": w} for k, w, x in SAID if k == i for t in x] for i in range(12)]
+    data = load(
+        write(lines({"text": t, "annotations": x} for t, x in zip(TEXTS, given, strict=True)))
+    )
+    assert votes_of(data) == sorted(pair for pair in SAID if pair[2])
+
+
+def test_an_export_is_predicted_task_by_task(write):
+    path = write(BY_SOURCE["Label Studio"][0], "tasks.json")
+    assert len(load(path, [], encoder=load(path).encoder).frame) == 13
+
+
+SCORES = [[0.9 if y else 0.4 for y in row] for row in Y]
+SCORED = {
+    "parallel lists": table(labels=[NAMES] * 12, scores=SCORES),
+    "in one cell": table(tags=[json.dumps({"labels": NAMES, "scores": x}) for x in SCORES]),
+    "pairs": table(tags=[list(zip(NAMES, x, strict=True)) for x in SCORES]),
+    "maps": table(tags=[dict(zip(NAMES, x, strict=True)) for x in SCORES]),
+    "objects": table(tags=[[{"label": t, "score": 0.9} for t in tags] for tags in TAGS]),
+}
+
+
+@pytest.mark.parametrize("form", SCORED)
+def test_scores_are_cut_and_the_user_is_told_how(write, form):
+    for given in (SCORED[form], write(SCORED[form])):
+        assert is_right(data := load(given)) and "--min-score" in warnings(data)
+    assert load(given, min_score=0.95).labels.sum() == 0
+
+
+def test_columns_of_scores_need_a_cut():
+    frame = table(**pd.DataFrame(SCORES, columns=NAMES))
+    with pytest.raises(ValueError, match="column 'bug'.*--min-score"):
+        load(frame, NAMES)
+    assert is_right(load(frame, NAMES, min_score=0.5))
+
+
+@pytest.mark.parametrize("reply", ["I'm sorry, I can't help with that.", '```json\n["bug", "u'])
+def test_a_reply_that_is_no_answer_is_a_missing_label(write, reply):
+    path = write(table(tags=['["bug"]', reply]))
+    with pytest.raises(ValueError, match="line 3.*--missing-labels unknown"):
+        load(path)
+    assert load(path, missing_labels="unknown").unknown.tolist() == [[False], [True]]
+
+
+def test_spacy_s_training_data_leaves_absent_labels_open(write):
+    rows = [[TEXTS[0], {"cats": {"bug": True, "ui": False}}], [TEXTS[1], {"cats": {"ui": True}}]]
+    data = load(path := write(json.dumps(rows), "train.json"), encode=False)
+    assert data.unknown.tolist() == [[False, False], [True, False]] and "absent" in warnings(data)
+    assert load(path, missing_labels=0, encode=False).unknown is None
+
+
+def test_qualtrics_previews_and_abandoned_responses(write, tmp_path):
+    rows = [
+        ["Response Type", "Finished", "Response ID", "Your age?", "Which apply?"],
+        ["Survey Preview", "True", "R_0", "99", "test"],
+        ["IP Address", "False", "R_1", "30", ""],
+        *(
+            ["IP Address", "True", f"R_{x}", x, ",".join(t)]
+            for (x,), t in zip(X, TAGS, strict=True)
+        ),
+    ]
+    frame = pd.DataFrame(rows, columns=["Status", "Finished", "ResponseId", "Q1", "Q2"])
+    frame.to_excel(tmp_path / "survey.xlsx", index=False)
+    for given in (write(frame), tmp_path / "survey.xlsx", frame):
+        assert is_right(load(given, "Q2"))

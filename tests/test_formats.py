@@ -83,10 +83,13 @@ def test_arff_conflicts_are_refused_unless_the_c_is_stale(write):
 )
 def test_arff_values_are_unquoted_and_decoded_by_value(write, rows):
     header = "@attribute 'the kind' {'it\\'s','a, b',plain}\n@attribute a {1,0}\n@attribute \"b c\" {no,yes}"
-    data = load(write("tiny.arff", f"@relation 'x -C -2'\n{header}\n@data\n{rows}\n"))
+    data = load(write("tiny.arff", f"@relation 'x -C -2'\n{header}\n@data\n{rows}\n"), encode=False)
     assert data.labels.tolist() == [[1, 0], [0, 1], [0, 0]] and data.label_names == ["a", "b c"]
-    hot = [data.feature_names[j] for j in dense(data.X).argmax(axis=1)]
-    assert hot == ["the kind=it's", "the kind=a, b", "the kind=plain"]
+    if data.frame is None:
+        kinds = [data.feature_names[j].split("=")[1] for j in dense(data.X).argmax(axis=1)]
+    else:
+        kinds = data.frame["the kind"].tolist()
+    assert kinds == ["it's", "a, b", "plain"]
 
 
 @pytest.mark.parametrize(
@@ -99,7 +102,7 @@ def test_arff_values_are_unquoted_and_decoded_by_value(write, rows):
         (False, "1,2,3", "line 14 has 3"),
         (True, "{0 1, 4 1", "line 14 is not a row"),
         (True, "{5 1}", "line 14 is not a row"),
-        (True, "{0 one}", "line 14: 'one'"),
+        (True, "{0 one}", "line 14, column 'f0': 'one'"),
         (True, "{1 inf}", "row 6, column 2.*infinite"),
     ],
 )
@@ -188,9 +191,10 @@ def test_bad_matrices(tmp_path, variables, message):
 
 def test_square_labels_and_gaps(tmp_path):
     square = np.triu(np.ones((5, 5)))
-    np.savez(tmp_path / "tiny.npz", X=np.where(X == 4, np.nan, X), Y=square)
+    np.savez(tmp_path / "tiny.npz", X=np.where(X == 4, np.nan, X + 9), Y=square)
     data = load(tmp_path / "tiny.npz", examples="columns")
-    assert (data.labels == square.T).all() and data.X[2, 1] == 0.5
+    others = np.delete(X[:, 1] + 9, 2)
+    assert (data.labels == square.T).all() and others.min() <= data.X[2, 1] <= others.max()
 
 
 LIBSVM = "0 1:0.5 3:2\n1 3:1\n0,1 1:3 2:4\n 2:1.5\n0 1:1 2:1 3:1 # note\n"

@@ -11,15 +11,18 @@ import struct
 import subprocess
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
 import h5py
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pyarrow import parquet
 from scipy.io import savemat
 
 from comes_nb.data._formats import csv as csv_reader
@@ -248,10 +251,11 @@ def test_a_workbook_s_merged_cells_line_ends_and_typed_numbers(tmp_path):
 
 def test_arff_follows_weka_on_case_gaps_dates_and_weights():
     header = "@relation 'r -C -1'\n@attribute g {AA,Aa,aa,NA,-}\n@attribute d date 'dd/MM/yyyy'\n"
-    rows = [f"{value},01/02/1970,1" for value in ("AA", "Aa", "aa", "NA", "-", "?")]
-    data = read(header + "@attribute y {0,1}\n@data\n" + "\n".join(rows) + ", {2.5}\n")
-    assert len(np.unique(data.X, axis=0)) == 6 and (data.X[:, -1] == 31).all()
-    assert data.weights.tolist() == [1] * 5 + [2.5]
+    values = ["AA", "Aa", "aa", "NA", "-", "?"]
+    rows = "\n".join(f"{value},0{day}/02/1970,1" for day in (1, 2) for value in values)
+    data = read(header + "@attribute y {0,1}\n@data\n" + rows + ", {2.5}\n")
+    assert len(np.unique(data.X, axis=0)) == 12 and (data.X[:6, -1] == 31).all()
+    assert data.weights.tolist() == [1] * 11 + [2.5]
     with pytest.raises(ValueError, match="line 6, column 'd'.*declared format"):
         read(header + "@attribute y {0,1}\n@data\nAA,1970-02-01,1\n")
 
@@ -290,6 +294,31 @@ def test_parquet_vectors_durations_and_parts(tmp_path):
     assert data.label_names == ["2", "7", "9"]
 
 
+def test_parquet_keeps_long_identifiers_and_its_own_columns(tmp_path):
+    (folder := tmp_path / "year=2024").mkdir()
+    ids = [2**62 + 1, None, 2**62 + 3]
+    columns = {"id": ids, "x": [0.5, 1.5, 2.5], "tags": ["a", "b", "a"]}
+    parquet.write_table(pa.table(columns), folder / "file.parquet")
+    data = load(folder / "file.parquet")
+    assert data.ids["id"].tolist() == ids and list(data.frame) == ["x"]
+
+
+def test_parquet_parts_come_in_order_with_all_their_columns(tmp_path):
+    for part in range(12):
+        columns = {"x": [part + 0.5 if part else 0], "tags": ["a"]}
+        columns |= {"late": [part / 4]} if part > 1 else {}
+        parquet.write_table(pa.table(columns), tmp_path / f"part.{part}.parquet")
+    frame = load(tmp_path, encode=False).frame
+    assert frame.x.is_monotonic_increasing and frame.late.isna().sum() == 2
+
+
+def test_strict_open_xml_gets_one_line(tmp_path):
+    with zipfile.ZipFile(tmp_path / "file.xlsx", "w") as book:
+        book.writestr("xl/workbook.xml", '<workbook xmlns="http://purl.oclc.org/ooxml/main"/>')
+    with pytest.raises(ValueError, match="Strict Open XML; save it as"):
+        load(tmp_path / "file.xlsx")
+
+
 def test_libsvm_in_any_order_and_with_blank_rows():
     data = read("4 3 2\n0 2:5 0:1\n\n1 1:2\n\n")
     assert data.X.toarray().tolist() == [[1, 0, 5], [0, 0, 0], [0, 2, 0], [0, 0, 0]]
@@ -322,7 +351,7 @@ def test_a_file_is_closed_before_its_temporary_folder_goes(kind, monkeypatch, tm
 
 def test_a_line_has_a_limit(monkeypatch):
     monkeypatch.setitem(LIMITS, "characters in a line", 1000)
-    for start in ("x,tags\n1,a\n", SAMPLES["dense ARFF"], SAMPLES["fastText"], "0 1:2\n" * 9):
+    for start in ("", "x,tags\n1,a\n", SAMPLES["dense ARFF"], SAMPLES["fastText"], "0 1:2\n" * 9):
         with pytest.raises(ValueError, match="line .* is too long, and the limit is 1,000"):
             read(start + "1" * 5000)
 

@@ -1,6 +1,7 @@
 """CSV, xlsx and Parquet as people save them, and what becomes of their columns."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -73,6 +74,9 @@ SAVED_AS = {
     "code fence": f"```csv\n{CLEAN}```\n",
     "case and spaces": CLEAN.replace("Paris,sea", " PARIS , Sea. ").replace("tags", "Tags "),
     "separate accents": CLEAN.replace("é", "e\u0301", 1).replace("ö", "o\u0308", 1),
+    "a separator of its own": "sep=§\n" + joined("§"),
+    "end-of-file mark": CLEAN + "\x1a",
+    "some trailing separators": CLEAN.replace("sun\n", "sun,,\n"),
     "minus sign": CLEAN.replace("-", "−"),
     "mixed tag separators": CLEAN.replace("café, sea, sun", "café;sea|sun"),
     "Python lists": CLEAN.replace("café, sea, sun", "['café', 'sea', 'sun']"),
@@ -274,17 +278,15 @@ def test_features_and_labels_in_separate_files(read, tmp_path):
 
 
 def test_the_encoder_treats_a_row_alike_in_any_file(read):
-    train = read(
-        "day,weight,shop_id,tags\n31/01/1970,2 kg,7,a\n01/02/1970,4 kg,8,b\n"
-        + "01/02/1970,,9,a\n" * 4
-    )
-    assert train.X[2].tolist() == [31, 3, 0, 0, 1]
+    rows = [f"31/01/1970,{2 + k * 2} kg,{7 + k},a\n01/02/1970,,{7 + k},b\n" for k in range(3)]
+    train = read("day,weight,shop_id,tags\n" + "".join(rows))
+    assert train.X[0].tolist() == [30, 2, 1, 0, 0] and 2 <= (usual := train.X[1, 1]) <= 6
     encoder = TableEncoder.from_dict(json.loads(json.dumps(train.encoder.to_dict())))
     new = read(
         "SHOP_ID,extra,Weight,day\n8.0,x,,02/01/1970\n5,y,1,1970-01-03\n", [], encoder=encoder
     )
-    assert new.X.tolist() == [[1, 3, 0, 1, 0], [2, 1, 0, 0, 0]]
-    assert "not seen in training: SHOP_ID (1)" in notes(new)
+    assert new.X.tolist() == [[1, usual, 0, 1, 0], [2, 1, 0, 0, 0]]
+    assert "not seen in training, or only once: SHOP_ID (1)" in notes(new)
 
 
 def test_dates_that_could_be_either_are_not_guessed(read):
@@ -298,3 +300,48 @@ def test_many_categories_give_a_sparse_matrix():
     )
     features = TableEncoder.fit(frame).transform(frame)
     assert sparse.issparse(features) and features.shape == (3600, 1001) and features.nnz == 6600
+
+
+def test_running_numbers_and_references_are_not_features():
+    data = load(Path(__file__).parent / "fixtures" / "reading" / "sorted_by_tag.csv")
+    assert list(data.frame) == ["text"] and "ticket_number" in data.ids
+    rng = np.random.default_rng(0)
+    running = 5000 + rng.integers(1, 9, 300).cumsum()
+    frame = pd.DataFrame(
+        {
+            "price": rng.integers(1, 90_000, 300),
+            "age": np.sort(rng.integers(18, 90, 300)),
+            "ticket": running,
+            "case": rng.permutation(running),
+            "ref": rng.integers(10**8, 10**9, 300),
+            "order": [f"R-{number}" for number in running],
+            "tags": ["a"] * 150 + ["b"] * 150,
+        }
+    )
+    data = load(frame)
+    assert list(data.frame) == ["price", "age"] and "ticket, case, ref, order" in notes(data)
+
+
+def test_our_own_predictions_are_not_features(leaky):
+    frame = leaky[0][["size", "tags"]].assign(score_exam=np.linspace(0, 1, 60))
+    scored = frame.assign(score_sea=leaky[1][:, 0] * 0.9, score_sun=leaky[1][:, 2] * 0.8)
+    data = load(scored)
+    assert data.feature_names == ["size", "score_exam"] and "score_sea, score_sun" in notes(data)
+
+
+def test_rows_know_their_place_in_the_file(read):
+    data = read('Stock\nx;;tags\n1,5;;"a\nb"\n\n2,5;;b\n3,5;;a\n')
+    origin = data.origin
+    assert (origin.format, origin.separator, origin.header) == ("csv", ";", 2)
+    assert origin.columns == ["x", "Unnamed: 1", "tags"] and data.tag_separator == "\n"
+    some = data.take(np.array([False, True, True]))
+    assert some.places.tolist() == [6, 7] and some.row_numbers.tolist() == [2, 3]
+
+
+@pytest.mark.parametrize(
+    "name, said",
+    [("candidates", "candidate"), ("partial_labels", "candidate"), ("noisy labels", None)]
+    + [("complementary labels", "complementary"), ("tags", None), ("top_labels", None)],
+)
+def test_only_a_name_that_says_so_states_the_supervision(read, name, said):
+    assert read(f"x,{name}\n0.5,a\n1.5,b\n", name).supervision == said

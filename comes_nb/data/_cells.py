@@ -176,7 +176,7 @@ def decimal_mark(cells: pa.Array) -> str | None:
     proofs = [mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()]
     return proofs[0] if len(proofs) == 1 else None
 
-# %% ../../nbs/api/data/cells.ipynb #f30b2ad1
+# %% ../../nbs/api/data/cells.ipynb #4e12efdd
 def flags(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Return a column as 1, 0, -1 or NaN, and a mask of the cells that are neither nor missing."""
     if column.dtype.kind in "biuf":
@@ -199,9 +199,8 @@ def is_flag(column: pd.Series) -> bool:
     if flags(column.iloc[:50])[1].any():
         return False
     values, bad = flags(column)
-    return not (
-        bad.any() or np.isnan(values).all() or ((values == 0).any() and (values == -1).any())
-    )
+    are_signs = (values == 0).any() and (values == -1).any()
+    return not (bad.any() or np.isnan(values).all() or are_signs)
 
 # %% ../../nbs/api/data/cells.ipynb #8804c09a
 _DATE = re.compile(

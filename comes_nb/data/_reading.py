@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Content', 'format_of', 'sibling', 'unpack', 'naming', 'contents', 'read', 'second_file', 'as_frame', 'second_table']
 
-# %% ../../nbs/api/data/reading.ipynb #d4ee3eee
+# %% ../../nbs/api/data/reading.ipynb #6db09573
 import bz2
 import gzip
 import lzma
@@ -26,13 +26,11 @@ from scipy import sparse
 from . import _cells as cells
 from ._cells import NoSuchColumn
 from ._formats.arff import read_arff
-from ._formats.arrays import check_shape, from_arrays, role_of
+from ._formats.arrays import check_shape, from_arrays, read_mat, read_numpy, role_of
 from ._formats.csv import read_csv
 from ._formats.fasttext import LABEL, read_fasttext
 from ._formats.json import read_json
 from ._formats.libsvm import read_libsvm
-from ._formats.mat import read_mat
-from ._formats.npz import read_numpy
 from ._formats.parquet import parquet_parts, read_parquet
 from ._formats.xlsx import read_xlsx
 from ._tables.grid import Options, Table, numbered
@@ -244,7 +242,7 @@ def read(path: Path, options: Options, stack: ExitStack) -> tuple[Content, Path]
     with closing(contents(path, options, stack)) as found:
         return next(found)
 
-# %% ../../nbs/api/data/reading.ipynb #a1b76495
+# %% ../../nbs/api/data/reading.ipynb #dc837999
 _SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xml", ".npy", ".json", ".jsonl", ".parquet")
 
 
@@ -269,14 +267,15 @@ def as_frame(matrix: Any, names: list[str] | None = None) -> pd.DataFrame:
     return pd.DataFrame(values, rows, names or numbered(values.shape[1]), copy=False)
 
 
-def second_table(path: Path, options: Options, stack: ExitStack) -> Table:
+def second_table(path: Path, options: Options) -> Table:
     """Read a file of labels. Options for the layout of the first file do not apply to it."""
     header = 0 if options.header == 0 else None
     plain = Options(encoding=options.encoding, header=header, only_labels=True)
     plain = replace(
         plain, merge_by=options.merge_by, source=options.source, sources=options.sources
     )
-    content, _ = read(path, plain, stack)
+    with ExitStack() as stack:
+        content, _ = read(path, plain, stack)
     if isinstance(content, dict) and len(content) == 1:
         return Table(as_frame(from_arrays(content, []).X), has_header=False)
     if not isinstance(content, Table):

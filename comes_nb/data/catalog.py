@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CATALOG', 'Entry', 'DataUnavailable', 'data_folder', 'is_present', 'how_to_get']
 
-# %% ../../nbs/api/data/catalog.ipynb #278a69cd
+# %% ../../nbs/api/data/catalog.ipynb #d3a5294d
 import hashlib
 import os
 import sys
@@ -15,8 +15,6 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
-
-import pooch
 
 from .._files import atomic_path
 
@@ -65,13 +63,15 @@ def _listed(name: str, given: dict[str, Any]) -> Entry:
 
 CATALOG: dict[str, Entry] = {name: _listed(name, x) for name, x in _LISTING["sets"].items()}
 
-# %% ../../nbs/api/data/catalog.ipynb #e81a0d12
+# %% ../../nbs/api/data/catalog.ipynb #696ea8fe
 class DataUnavailable(FileNotFoundError):
     """A catalog set is not on this machine and cannot be downloaded."""
 
 
 def _cache() -> Path:
-    return Path(pooch.os_cache("comes_nb"))
+    from pooch import os_cache  # slow to import
+
+    return Path(os_cache("comes_nb"))
 
 
 def data_folder() -> Path:
@@ -105,15 +105,18 @@ def how_to_get(name: str) -> str:
     steps = " and ".join(f"{file.url} as {file.path}" for file in _files(name))
     return f"save {steps} in the data folder (COMES_NB_DATA)"
 
-# %% ../../nbs/api/data/catalog.ipynb #e418bf84
+# %% ../../nbs/api/data/catalog.ipynb #c7093adb
 def _matches(path: Path, checksum: str) -> bool:
-    if not checksum.startswith("git:"):
-        return pooch.file_hash(str(path)) == checksum
-    blob = b"blob %d\0" % path.stat().st_size + path.read_bytes()
-    return hashlib.sha1(blob, usedforsecurity=False).hexdigest() == checksum.removeprefix("git:")
+    digest = hashlib.sha256()
+    if checksum.startswith("git:"):
+        digest = hashlib.sha1(b"blob %d\0" % path.stat().st_size, usedforsecurity=False)
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: digest).hexdigest() == checksum.split(":")[-1]
 
 
 def _download(entry: Entry) -> Path:
+    from pooch import HTTPDownloader
+
     advice = f"{how_to_get(entry.name)}, now {data_folder()}. Terms of use: {entry.terms}"
     if os.environ.get("COMES_NB_OFFLINE", "").lower() not in ("", "0", "false", "no"):
         raise DataUnavailable(f"{entry.name} is not here and COMES_NB_OFFLINE is set: {advice}")
@@ -128,7 +131,7 @@ def _download(entry: Entry) -> Path:
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             with atomic_path(target) as temporary:
-                pooch.HTTPDownloader(timeout=30)(file.url, str(temporary), None)
+                HTTPDownloader(timeout=30)(file.url, str(temporary), None)
                 if not _matches(temporary, file.checksum):
                     raise OSError("wrong checksum")
         except OSError as error:  # the errors of requests are OSErrors

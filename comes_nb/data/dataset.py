@@ -177,7 +177,7 @@ def _check_limit(what: str, count: int) -> None:
     if count > LIMITS[what]:
         raise ValueError(f"too large: {count:,} {what}, and the limit is {LIMITS[what]:,}")
 
-# %% ../../nbs/api/data/dataset.ipynb #5f2f6023
+# %% ../../nbs/api/data/dataset.ipynb #acc76ea7
 def _free_memory() -> int:
     free = psutil.virtual_memory().available + psutil.swap_memory().free
     if hasattr(psutil, "RLIMIT_AS"):  # the cap that `ulimit -v` sets
@@ -189,7 +189,5 @@ def _free_memory() -> int:
 
 def _check_memory(size: int) -> None:
     if size > 10**8 and size > (free := _free_memory()):  # less is not worth asking the system
-        raise ValueError(
-            f"too large: reading it needs about {size / 1e9:.1f} GB of memory, "
-            f"and {free / 1e9:.1f} GB are free"
-        )
+        need = f"reading it needs about {size / 1e9:.1f} GB of memory"
+        raise ValueError(f"too large: {need}, and {free / 1e9:.1f} GB are free")

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['read_arff']
 
-# %% ../../../nbs/api/data/formats/arff.ipynb #9d42ac63
+# %% ../../../nbs/api/data/formats/arff.ipynb #dedef1ca
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from datetime import datetime
 from itertools import chain, islice
@@ -18,19 +18,18 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from .. import _cells as cells
-from .._tables.columns import Converter, to_frame
 from .._tables.grid import Options, Table
-from .._tables.header import Layout, Record
 from .._tables.roles import select
 from .._tables.tags import read_labels, set_labels
 from .._text import text_lines
-from ..dataset import Dataset, _check_limit
+from ..dataset import Dataset, _check_limit, _check_memory
 from ...notes import Caution
 
-# %% ../../../nbs/api/data/formats/arff.ipynb #444be1ba
+# %% ../../../nbs/api/data/formats/arff.ipynb #5bcf2ffe
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _TOKEN = re.compile(rf"{_QUOTED}|%.*|[^\s,{{}}]+")
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
@@ -52,9 +51,8 @@ class _Attribute(NamedTuple):
 def _unquote(token: str) -> str:
     if len(token) < 2 or token[0] not in "'\"" or token[-1] != token[0]:
         return _GAP if token == "?" else token
-    return re.sub(
-        r"\\(.)", lambda m: {"n": "\n", "t": "\t", "r": "\r"}.get(m[1], m[1]), token[1:-1]
-    )
+    escapes = {"n": "\n", "t": "\t", "r": "\r"}
+    return re.sub(r"\\(.)", lambda found: escapes.get(found[1], found[1]), token[1:-1])
 
 
 def _tokens(text: str) -> list[str]:
@@ -63,41 +61,41 @@ def _tokens(text: str) -> list[str]:
     return [_unquote(token) for token in _TOKEN.findall(text) if token[0] != "%"]
 
 
+def _attribute(number: int, line: str) -> _Attribute:
+    found = _ATTRIBUTE.fullmatch(line)
+    name, declared = (cells.tidy(_unquote(found[1])), found[2]) if found else ("", "?")
+    kind = declared.split()[0].lower()
+    if declared[0] == "{":
+        values = [value.replace(_GAP, "?") for value in _tokens(declared)]
+        if len(set(values)) < len(values) or not values or "}" not in declared:
+            raise ValueError(f"line {number}: expected distinct values within {{ }}")
+        return _Attribute(name, "nominal", values)
+    if kind in ("numeric", "real", "integer"):
+        return _Attribute(name, "numeric", [])
+    if kind in ("string", "date"):
+        return _Attribute(name, kind, [" ".join(_tokens(declared)[1:])])
+    kinds = "numeric, nominal, string or date"
+    raise ValueError(f"line {number}: expected a {kinds} @attribute, got {line[:60]!r}")
+
+
 def _header(lines: Iterator[_Line]) -> tuple[str, list[_Attribute]]:
-    relation = ""
-    attributes: list[_Attribute] = []
+    relation, attributes = "", list[_Attribute]()
     for number, line in lines:
         if line.lower().startswith("@data"):
             return relation, attributes
         if line.lower().startswith("@relation"):
             relation = line
-            continue
-        found = _ATTRIBUTE.fullmatch(line)
-        kind = "" if not found else "nominal" if found[2][0] == "{" else found[2].split()[0].lower()
-        kind = "numeric" if kind in ("real", "integer") else kind
-        if not found or kind not in ("numeric", "nominal", "string", "date"):
-            raise ValueError(
-                f"line {number}: expected a numeric, nominal, string or date @attribute, got {line[:60]!r}"
-            )
-        values = []
-        if kind == "nominal":
-            values = [value.replace(_GAP, "?") for value in _tokens(found[2])]
-            if len(set(values)) < len(values) or not values or "}" not in found[2]:
-                raise ValueError(f"line {number}: expected distinct values within {{ }}")
-        elif kind == "date":
-            values = [" ".join(_tokens(found[2])[1:])]
-        attributes.append(_Attribute(cells.tidy(_unquote(found[1])), kind, values))
+        else:
+            attributes.append(_attribute(number, line))
     raise ValueError("there is no @data line; is the file cut short?")
 
-# %% ../../../nbs/api/data/formats/arff.ipynb #b909b499
+# %% ../../../nbs/api/data/formats/arff.ipynb #69154b8b
 def _xml_labels(path: Path, names: list[str]) -> list[str]:
     try:
         nodes = ElementTree.parse(path).iter()
     except ElementTree.ParseError as error:
         raise ValueError(f"{path.name} is not valid XML: {error}") from None
-    listed = [
-        cells.tidy(node.get("name", "")) for node in nodes if node.tag.split("}")[-1] == "label"
-    ]
+    listed = [cells.tidy(x.get("name", "")) for x in nodes if x.tag.split("}")[-1] == "label"]
     if not listed:
         raise ValueError(f"{path.name} lists no labels")
     found = set(cells.find(listed, names))
@@ -105,12 +103,8 @@ def _xml_labels(path: Path, names: list[str]) -> list[str]:
 
 
 def _xml_beside(beside: Path) -> Path | None:
-    stem = beside.name.lower()
-    lists = [
-        p
-        for p in beside.parent.glob("*.[xX][mM][lL]")
-        if re.match(re.escape(p.stem.lower()) + r"[\W_]", stem)
-    ]
+    stem, files = beside.name.lower(), beside.parent.glob("*.[xX][mM][lL]")
+    lists = [path for path in files if re.match(re.escape(path.stem.lower()) + r"[\W_]", stem)]
     return max(lists, key=lambda path: len(path.name), default=None)
 
 
@@ -127,9 +121,7 @@ def _label_names(
         declared = _xml_labels(xml, names) if xml else []
         counted = select(int(count[1]), names) if count and not (xml and stale) else []
         if declared and counted and declared != counted:
-            raise ValueError(
-                "the XML file and the relation's -C name different labels; choose with --labels"
-            )
+            raise ValueError("the XML file and the -C name different labels; choose with --labels")
     except ValueError:
         if options.labels is None:
             raise
@@ -139,72 +131,16 @@ def _label_names(
         chosen = select(options.labels, names)
         return chosen, chosen + declared if not chosen or set(chosen) & set(declared) else chosen
     if not declared:
-        raise ValueError(
-            "no XML file or -C names the labels; give --labels: an XML file, names, or -6 for the last 6"
-        )
+        raise ValueError("no XML file or -C names the labels; give --labels, such as -6 or a file")
     notes.append(f"The labels are named by {xml.name if xml else 'the -C in the relation'}.")
     if stale and not xml:
         notes.append(Caution("the file went through Weka's filters, so its -C may be out of date."))
     return declared, declared
 
-# %% ../../../nbs/api/data/formats/arff.ipynb #416c08f8
-def _weighed(rows: Iterator[_Line], weights: list[float]) -> Iterator[_Line]:
-    """The rows without their weights, which are put in `weights`."""
-    for number, line in rows:
-        found = _WEIGHT.search(line) if "{" in line[1:] else None
-        weights.append(1.0)
-        if found:
-            weights[-1] = np.nan
-            with suppress(ValueError):
-                weights[-1] = float(found[1])
-            if not 0 <= weights[-1] < np.inf or not found.start():
-                raise ValueError(f"line {number}: {found[1]!r} is not the weight of a row")
-        yield number, line[: found.start()] if found else line
-
-
-def _pairs(number: int, line: str, width: int) -> tuple[list[int], list[str]]:
-    """The attribute indices and the values in a row of either kind."""
-    tokens = _tokens(line)
-    if line[0] != "{":
-        if len(tokens) != width:
-            raise ValueError(f"line {number} has {len(tokens)} values where {width} are expected")
-        return list(range(width)), tokens
-    if "}" in line and len(tokens) % 2 == 0 and all(map(str.isdecimal, tokens[::2])):
-        indices = list(map(int, tokens[::2]))
-        if max(indices, default=0) < width and len(set(indices)) == len(indices):
-            return indices, tokens[1::2]
-    raise ValueError(
-        f"line {number} is not a row of {{index value, ...}} with distinct indices below {width}"
-    )
-
-
-def _dense_records(rows: Iterator[_Line], attributes: list[_Attribute]) -> Iterator[Record]:
-    absent = [a.values[0] if a.kind == "nominal" else "0" for a in attributes]
-    gaps = ["" if a.is_number else _GAP for a in attributes]
-    for number, line in rows:
-        if re.search("['\"%{\t?]", line) or "," not in line:
-            row = dict(enumerate(absent)) | dict(
-                zip(*_pairs(number, line, len(absent)), strict=True)
-            )
-            yield number, [gaps[j] if value == _GAP else value for j, value in row.items()]
-        else:
-            yield (
-                number,
-                [value.strip() for value in line.split(",")] if " " in line else line.split(","),
-            )
-
-# %% ../../../nbs/api/data/formats/arff.ipynb #ad674154
-_DATE_FIELDS = {
-    "yyyy": "%Y",
-    "yy": "%y",
-    "MMMM": "%B",
-    "MMM": "%b",
-    "M": "%m",
-    "d": "%d",
-    "D": "%j",
-}
+# %% ../../../nbs/api/data/formats/arff.ipynb #deba5042
+_DATE_FIELDS = {"yyyy": "%Y", "yy": "%y", "y": "%Y", "MMMM": "%B", "MMM": "%b", "M": "%m"}
 _DATE_FIELDS |= {"EEEE": "%A", "E": "%a", "H": "%H", "h": "%I", "a": "%p", "m": "%M", "s": "%S"}
-_DATE_FIELDS |= {"S": "%f", "Z": "%z", "X": "%z", "z": "%Z", "y": "%Y"}
+_DATE_FIELDS |= {"d": "%d", "D": "%j", "S": "%f", "Z": "%z", "X": "%z", "z": "%Z"}
 
 
 def _date(text: str, java: str) -> str | None:
@@ -215,161 +151,156 @@ def _date(text: str, java: str) -> str | None:
 
     pattern = re.sub(r"'([^']+)'|([A-Za-z])\2*", field, java.replace("%", "%%"))
     with suppress(ValueError, re.error):
-        return (
-            datetime.strptime(text, pattern) if java else datetime.fromisoformat(text)
-        ).isoformat()
+        date = datetime.strptime(text, pattern) if java else datetime.fromisoformat(text)
+        return date.isoformat()
     return None
 
-# %% ../../../nbs/api/data/formats/arff.ipynb #3792eaa4
-def _declared(column: pd.Series, attribute: _Attribute) -> pd.Series:
-    """A column of text as its attribute declares it, with None for the missing values."""
-    codes, texts = cells.distinct(column)
-    meant: dict[str, str | None] = {value: value for value in attribute.values}
-    if attribute.kind == "nominal":
-        loose = {cells.key(value): value for value in attribute.values}
-        loose = loose if len(loose) == len(meant) else {}  # another spelling, if only one fits
-        values = [meant.get(text, loose.get(cells.key(text))) for text in texts]
-    else:
-        values = [_date(t, attribute.values[0]) if attribute.kind == "date" else t for t in texts]
-    gaps = np.array([text == _GAP or (not text and text not in meant) for text in texts])
-    problem = "a declared value" if attribute.kind == "nominal" else "a date in the declared format"
-    cells.refuse(column, (pd.isna(np.array(values, object)) & ~gaps)[codes], f"is not {problem}")
-    column = pd.Series(
-        np.where(gaps, np.array(None), np.array(values, object))[codes], column.index, object
-    )
-    keys = set(map(cells.key, attribute.values))
-    is_flag = keys <= set(cells.FLAGS) and len(keys) == len(attribute.values) <= 2
-    return column.astype("category") if attribute.kind == "nominal" and not is_flag else column
+# %% ../../../nbs/api/data/formats/arff.ipynb #96c79bdf
+def _weight(number: int, line: str) -> tuple[str, float]:
+    if "{" not in line[1:] or not (found := _WEIGHT.search(line)):
+        return line, 1
+    with suppress(ValueError):
+        if 0 <= float(found[1]) < np.inf and found.start():
+            return line[: found.start()], float(found[1])
+    raise ValueError(f"line {number}: {found[1]!r} is not the weight of a row")
 
 
-def _dense(rows: Iterator[_Line], attributes: list[_Attribute]) -> pd.DataFrame:
-    names, text = [a.name for a in attributes], {a.name for a in attributes if not a.is_number}
-    converter = Converter(Layout(names), Options(), ".", verbatim=text)
-    frame = to_frame(converter.blocks(_dense_records(rows, attributes)), names, "line")
-    for attribute in attributes:
-        column = frame[attribute.name]
-        if not attribute.is_number:
-            frame[attribute.name] = _declared(column, attribute)
-            continue
-        if column.dtype.kind not in "if":
-            values, bad = cells.numbers(pa.array(column.tolist()), ".")
-            cells.refuse(column, bad, "is not a number")
-            frame[attribute.name] = column = pd.Series(values, column.index, name=column.name)
-        if attribute.kind == "nominal":
-            bad = (column.notna() & (column != 0) & (column != 1)).to_numpy()
-            cells.refuse(column, bad, "is not a declared value")
-    return frame
+def _pairs(number: int, line: str, width: int) -> tuple[np.ndarray, list[str]]:
+    """The attribute indices and the values in a row of either kind."""
+    if line[0] != "{":
+        is_plain = "," in line and not re.search("['\"%\t?]", line)
+        tokens = list(map(str.strip, line.split(","))) if is_plain else _tokens(line)
+        if len(tokens) != width:
+            raise ValueError(f"line {number} has {len(tokens)} values where {width} are expected")
+        return np.arange(width), tokens
+    tokens = _tokens(line)
+    if "}" in line and len(tokens) % 2 == 0 and all(map(str.isdecimal, tokens[::2])):
+        indices = list(map(int, tokens[::2]))
+        if max(indices, default=0) < width and len(set(indices)) == len(indices):
+            return np.array(indices, int), tokens[1::2]
+    raise ValueError(f"line {number} is not a row of {{index value, ...}}, each index once")
 
-# %% ../../../nbs/api/data/formats/arff.ipynb #2ea47cd9
-def _stored(
-    rows: Iterator[_Line], attributes: list[_Attribute]
-) -> tuple[sparse.csc_matrix, pd.DataFrame]:
-    """Numbers and nominal codes as a matrix, and the text attributes indexed by line."""
-    is_number = np.array([a.is_number for a in attributes])
-    is_binary = is_number & [a.kind == "nominal" for a in attributes]
-    texts: dict[str, dict[int, str]] = {
-        a.name: {} for a in attributes if a.kind in ("string", "date")
-    }
-    blocks, lines = [], []
-    while block := list(islice(rows, 5000)):
-        pairs = [_pairs(number, line, len(attributes)) for number, line in block]
-        row = np.repeat(np.arange(len(block)), [len(indices) for indices, _ in pairs])
-        column = np.fromiter(chain.from_iterable(indices for indices, _ in pairs), int)
+# %% ../../../nbs/api/data/formats/arff.ipynb #940c6d95
+_TOKENS = 1_000_000  # read at once: about 60 MB of Python strings
+_EXPECTED = {"numeric": "a number", "nominal": "a declared value", "date": "in the declared format"}
+
+
+def _code(token: str, attribute: _Attribute, codes: dict[str, int]) -> float | None:
+    """The number that stands for a value that is none, or None if the attribute cannot have it."""
+    if token in codes:
+        return codes[token]
+    if token in (_GAP, ""):
+        return np.nan
+    if attribute.kind == "nominal":  # another spelling, if only one fits
+        fits = [code for value, code in codes.items() if cells.key(value) == cells.key(token)]
+        return fits[0] if len(fits) == 1 else None
+    text = _date(token, attribute.values[0]) if attribute.kind == "date" else token
+    return None if text is None else codes.setdefault(text, len(codes))
+
+
+class _Rows:
+    """All rows as a sparse matrix of numbers and codes, with their lines and weights."""
+
+    def __init__(self, rows: Iterator[_Line], attributes: list[_Attribute]) -> None:
+        self.attributes, self.lines, self.weights = attributes, list[int](), list[float]()
+        declared = [a.values if a.kind == "nominal" else [""] for a in attributes]
+        self.codes = [{value: k for k, value in enumerate(values)} for values in declared]
+        blocks = []
+        while some := list(islice(rows, max(_TOKENS // len(attributes), 1000))):
+            blocks.append(self._block(some))
+        self.matrix = sparse.vstack(blocks).tocsc()
+
+    def _block(self, rows: list[_Line]) -> sparse.csr_matrix:
+        lines, pairs = [number for number, _ in rows], []
+        for number, line in rows:
+            line, weight = _weight(number, line)
+            pairs.append(_pairs(number, line, len(self.attributes)))
+            self.weights.append(weight)
+        row = np.repeat(np.arange(len(rows)), [len(indices) for indices, _ in pairs])
+        column = np.concatenate([indices for indices, _ in pairs])
         tokens = list(chain.from_iterable(values for _, values in pairs))
-        values, bad = cells.numbers(
-            pa.array([t.replace(_GAP, "") for t in tokens], pa.string()), "."
-        )
-        values = values.copy()
-        bad |= is_binary[column] & (values != 0) & (values != 1) & ~np.isnan(values)
-        for k in np.flatnonzero(~is_number[column]):
-            attribute, token = attributes[column[k]], tokens[k]
-            if attribute.name in texts:
-                texts[attribute.name][block[row[k]][0]], values[k], bad[k] = (
-                    token.replace(_GAP, ""),
-                    0,
-                    False,
+        is_number = np.array([a.is_number for a in self.attributes])[column]
+        text = pa.array(tokens, pa.string()).filter(is_number)
+        values, bad = np.zeros(len(tokens)), np.zeros(len(tokens), bool)
+        values[is_number], bad[is_number] = cells.numbers(pc.replace_substring(text, _GAP, ""), ".")
+        is_binary = is_number & np.array([a.kind == "nominal" for a in self.attributes])[column]
+        bad |= is_binary & (values != 0) & (values != 1) & ~np.isnan(values)
+        for k in np.flatnonzero(~is_number):
+            code = _code(tokens[k], self.attributes[column[k]], self.codes[column[k]])
+            values[k], bad[k] = code or 0, code is None
+        for k in np.flatnonzero(bad)[:1]:
+            name, kind, _ = self.attributes[column[k]]
+            where = f"line {lines[row[k]]}, column {name!r}"
+            raise ValueError(f"{where}: {tokens[k]!r} is not {_EXPECTED[kind]}")
+        self.lines += lines
+        return sparse.csr_matrix((values, (row, column)), (len(rows), len(self.attributes)))
+
+    def frame(self, names: Collection[str]) -> pd.DataFrame:
+        """Decode some attributes. Nominal ones become categories, unless they say yes or no."""
+        chosen = [j for j, attribute in enumerate(self.attributes) if attribute.name in names]
+        _check_limit("cells in a dense matrix", len(self.lines) * len(chosen))
+        _check_memory(8 * len(self.lines) * len(chosen))
+        columns = {}
+        for j, values in zip(chosen, self.matrix[:, chosen].T.toarray(), strict=True):
+            name, kind, declared = attribute = self.attributes[j]
+            if attribute.is_number:
+                columns[name] = (
+                    values.astype(np.int8) if np.isin(values, (-1, 0, 1)).all() else values
                 )
-            else:
-                values[k] = attribute.values.index(token) if token in attribute.values else np.nan
-                bad[k] = np.isnan(values[k]) and token != _GAP
-        if bad.any():
-            k = bad.argmax()
-            raise ValueError(
-                f"line {block[row[k]][0]}: {tokens[k]!r} is not a value of {attributes[column[k]].name!r}"
+                continue
+            column = pd.Categorical.from_codes(
+                np.nan_to_num(values, nan=-1).astype(int), [*self.codes[j]]
             )
-        blocks.append(sparse.csr_matrix((values, (row, column)), (len(block), len(attributes))))
-        lines += [number for number, _ in block]
-    return sparse.vstack(blocks).tocsc(), pd.DataFrame(texts, pd.Index(lines, name="line"))
+            keys = set(map(cells.key, declared))
+            is_flag = keys <= set(cells.FLAGS) and len(keys) == len(declared) <= 2
+            columns[name] = column if kind == "nominal" and not is_flag else column.astype(object)
+        return pd.DataFrame(columns, pd.Index(self.lines, name="line"))
 
-
-def _sparse(
-    rows: Iterator[_Line],
-    attributes: list[_Attribute],
-    labels: list[str],
-    out: list[str],
-    options: Options,
-) -> Dataset:
-    stored, ids = _stored(rows, attributes)
-    position = {a.name: j for j, a in enumerate(attributes)}
-    _check_limit("cells in a dense matrix", len(ids) * len(labels))
-
-    def decoded(name: str) -> pd.Series:
-        attribute, values = (
-            attributes[position[name]],
-            stored[:, [position[name]]].toarray().ravel(),
-        )
-        if not attribute.is_number:
-            values = pd.Categorical.from_codes(
-                np.nan_to_num(values, nan=-1).astype(int), attribute.values
-            )
-        elif np.isin(values, (-1, 0, 1)).all():
-            values = values.astype(np.int8)
-        return pd.Series(values, ids.index)
-
-    excluded = {*out, *ids}
-    features = [a for a in attributes if a.name not in excluded]
-    names = [a.name for a in features if a.is_number]
-    parts = [stored[:, [position[name] for name in names]]]
-    for attribute in (a for a in features if not a.is_number):
-        parts.append(sparse.csc_matrix(pd.get_dummies(decoded(attribute.name), dtype=float)))
-        names += [f"{attribute.name}={value}" for value in attribute.values]
-    data = Dataset(
-        sparse.hstack(parts).tocsr(), np.zeros((len(ids), 0), np.uint8), feature_names=names
+# %% ../../../nbs/api/data/formats/arff.ipynb #bc356d4f
+def _sparse(rows: _Rows, labels: list[str], out: list[str], options: Options) -> Dataset:
+    excluded = set(out)
+    features = {a.name: (j, a) for j, a in enumerate(rows.attributes) if a.name not in excluded}
+    names = [name for name, (_, attribute) in features.items() if attribute.is_number]
+    parts, ids = [rows.matrix[:, [features[name][0] for name in names]]], []
+    for name, (_, attribute) in features.items():
+        if attribute.kind in ("string", "date"):
+            ids.append(name)
+        elif not attribute.is_number:
+            column = pd.Categorical(rows.frame([name])[name], attribute.values)
+            parts.append(sparse.csc_matrix(pd.get_dummies(column, dtype=float)))
+            names += [f"{name}={value}" for value in attribute.values]
+    data = Dataset(sparse.hstack(parts).tocsr(), np.zeros((len(rows.lines), 0), np.uint8))
+    data.feature_names, data.label_columns, data.ids = (
+        names,
+        labels,
+        rows.frame(ids) if ids else None,
     )
     if labels:
-        frame = pd.DataFrame({name: ids[name] if name in ids else decoded(name) for name in labels})
-        set_labels(data, read_labels(frame, options, data.notes))
-    ids = ids.drop(columns=labels, errors="ignore")
-    data.label_columns, data.ids = labels, ids if ids.shape[1] else None
+        set_labels(data, read_labels(rows.frame(set(labels))[labels], options, data.notes))
     return data
 
 
 def read_arff(path: Path, options: Options, beside: Path) -> Table | Dataset:
     """Read an ARFF file, looking for Mulan's XML file next to `beside`."""
-    with text_lines(path, options.encoding) as lines:
-        stripped = ((lines.number, line.strip()) for line in lines)
-        return _content((x for x in stripped if x[1] and x[1][0] != "%"), options, beside)
-
-
-def _content(rows: Iterator[_Line], options: Options, beside: Path) -> Table | Dataset:
-    relation, attributes = _header(rows)
-    names = [attribute.name for attribute in attributes]
-    if len(set(names)) < len(names):
-        raise ValueError(f"more than one attribute is named {pd.Series(names).mode()[0]!r}")
-    if not attributes or (first := next(rows, None)) is None:
-        raise ValueError("there are no rows of data")
-    notes = [f"ARFF with {'sparse' if first[1][0] == '{' else 'dense'} rows."]
-    labels, out = _label_names(relation, names, beside, options, notes)
-    weights: list[float] = []
+    with text_lines(path, options.encoding) as file:
+        lines = ((file.number, line.strip()) for line in file if line.strip()[:1] not in "%")
+        relation, attributes = _header(lines)
+        names = [attribute.name for attribute in attributes]
+        if len(set(names)) < len(names):
+            raise ValueError(f"more than one attribute is named {pd.Series(names).mode()[0]!r}")
+        if not attributes or (first := next(lines, None)) is None:
+            raise ValueError("there are no rows of data")
+        notes = [f"ARFF with {'sparse' if first[1][0] == '{' else 'dense'} rows."]
+        labels, out = _label_names(relation, names, beside, options, notes)
+        rows = _Rows(chain([first], lines), attributes)
     content: Table | Dataset
-    rows = _weighed(chain([first], rows), weights)
     if first[1][0] == "{":
-        content = _sparse(rows, attributes, labels, out, options)
+        content = _sparse(rows, labels, out, options)
     else:
         exact = [a.name for a in attributes if a.kind == "nominal" and not a.is_number]
-        content = Table(_dense(rows, attributes), declared=list(dict.fromkeys(out)), exact=exact)
-    if set(weights) != {1}:
-        content.weights = np.array(weights)
+        content = Table(rows.frame(set(names)), declared=list(dict.fromkeys(out)), exact=exact)
+    if set(rows.weights) != {1}:
+        content.weights = np.array(rows.weights)
         notes.append("The rows have weights.")
     content.notes[:0] = notes
     content.files += filter(None, [_xml_beside(beside)])

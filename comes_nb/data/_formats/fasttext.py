@@ -25,15 +25,13 @@ def parse_line(line: str) -> tuple[str, list[str] | None]:
     tags = [tag.removesuffix(",") for tag in LABEL.findall(line)]
     return LABEL.sub("", line).strip(), tags or None
 
-# %% ../../../nbs/api/data/formats/fasttext.ipynb #78fc2874
+# %% ../../../nbs/api/data/formats/fasttext.ipynb #52ae14e0
 def read_fasttext(path: Path, options: Options) -> Generator[Table, None, None]:
     """Read a file in fastText's format."""
     with text_lines(path, options.encoding) as lines:
         rows = ((lines.number, *parse_line(line)) for line in lines if line.strip())
         while some := list(islice(rows, options.chunk_rows)):
             if cut := [number for number, _, tags in some if "" in (tags or ())]:
-                raise ValueError(
-                    f"line {cut[0]} has __label__ without a name; is the file cut short?"
-                )
+                raise ValueError(f"line {cut[0]} has __label__ without a name; is it cut short?")
             frame = pd.DataFrame(some, columns=["line", "text", "labels"]).set_index("line")
             yield Table(frame, ["fastText's format."], declared=["labels"], text=["text"])

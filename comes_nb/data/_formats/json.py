@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['read_json']
 
-# %% ../../../nbs/api/data/formats/json.ipynb #ce10799c
+# %% ../../../nbs/api/data/formats/json.ipynb #bb9e11ff
 import json
 import re
 from collections import Counter
 from collections.abc import Generator, Iterator
+from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ from .._tables.header import Layout
 from .._text import Lines, text_lines
 from ..dataset import _check_limit, _check_memory
 
-# %% ../../../nbs/api/data/formats/json.ipynb #cf9b8239
+# %% ../../../nbs/api/data/formats/json.ipynb #ce5afb0c
 _Record = dict[str, Any]
 
 
@@ -39,17 +40,12 @@ def _unwrapped(document: Any) -> list[Any]:
     values = list(document.values())
     if isinstance(document.get("columns"), list) and _all(document.get("data"), list):
         return [dict(zip(document["columns"], row, strict=True)) for row in document["data"]]
-    if (
-        _all(values, list)
-        and len(set(map(len, values))) == 1
-        and not all(_all(v, dict) for v in values)
-    ):
+    are_columns = _all(values, list) and not all(_all(value, dict) for value in values)
+    if are_columns and len(set(map(len, values))) == 1:
         return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
     lists = [k for k, v in document.items() if isinstance(v, list) and _all(v, dict)]
     if len(lists) > 1:
-        raise ValueError(
-            f"{cells.listing(lists)} each hold a list of records; save the examples as a file of their own"
-        )
+        raise ValueError(f"{cells.listing(lists)} each hold records; save the examples apart")
     if lists and cells.key(lists[0]) not in ("tags", "labels"):
         return list(document[lists[0]])
     if not _all(values, dict):
@@ -58,7 +54,7 @@ def _unwrapped(document: Any) -> list[Any]:
         return [{name: column.get(row) for name, column in document.items()} for row in values[0]]
     return [{"id": key} | record for key, record in document.items()]
 
-# %% ../../../nbs/api/data/formats/json.ipynb #71e9fefb
+# %% ../../../nbs/api/data/formats/json.ipynb #7089cfa4
 def _object(pairs: list[tuple[str, Any]]) -> _Record:
     if len(record := dict(pairs)) < len(pairs):
         twice = Counter(key for key, _ in pairs).most_common(1)[0][0]
@@ -80,9 +76,8 @@ def _values(text: str, line: int) -> Iterator[tuple[int, Any]]:
             value, end = _DECODER.raw_decode(text, start)
         except json.JSONDecodeError as error:
             at = line + text.rstrip().count("\n", start, error.pos)
-            raise ValueError(
-                f"line {at} is not valid JSON: {error.msg.removesuffix(' at')}"
-            ) from None
+            cause = error.msg.removesuffix(" at")
+            raise ValueError(f"line {at} is not valid JSON: {cause}") from None
         except ValueError as error:
             raise ValueError(f"line {line}: {error}") from None
         yield line, value
@@ -91,12 +86,7 @@ def _values(text: str, line: int) -> Iterator[tuple[int, Any]]:
 def _is_by_line(path: Path, encoding: str | None) -> bool:
     with text_lines(path, encoding) as lines:  # a whole document may be one line of any length
         head = [line.strip() for line in lines.file.read(1 << 20).split("\n") if line.strip()][:2]
-    return (
-        len(head) == 2
-        and head[0].rstrip(", ").endswith("}")
-        and head[0][0] == "{"
-        and head[1][:1] in "{"
-    )
+    return len(head) == 2 and head[0][0] == head[1][0] == "{" and head[0].rstrip(", ")[-1] == "}"
 
 
 def _records(lines: Lines, path: Path, by_line: bool) -> Iterator[tuple[int, Any]]:
@@ -106,16 +96,14 @@ def _records(lines: Lines, path: Path, by_line: bool) -> Iterator[tuple[int, Any
     values = [value for _, value in _values(lines.file.read(), 1)]
     return enumerate(_unwrapped(values[0]) if len(values) == 1 else values, 1)
 
-# %% ../../../nbs/api/data/formats/json.ipynb #01a88a17
+# %% ../../../nbs/api/data/formats/json.ipynb #181010f0
 _SURROGATE = re.compile("[\ud800-\udfff]")  # half an emoji, left by a program that cut a text
 
 
 def _flat(record: _Record, options: Options, prefix: str = "") -> _Record:
     flat: dict[str, Any] = {}
     for key, value in record.items():
-        if isinstance(value, dict) and not (
-            "choices" in value or _holds_tags(prefix + key, options)
-        ):
+        if isinstance(value, dict) and not _holds_tags(prefix + key, value, options):
             flat |= _flat(value, options, f"{prefix}{key}.")
         elif isinstance(value, str) and not value.isascii():
             flat[prefix + key] = _SURROGATE.sub("\ufffd", value)
@@ -124,20 +112,26 @@ def _flat(record: _Record, options: Options, prefix: str = "") -> _Record:
     return flat
 
 
-def _holds_tags(name: str, options: Options) -> bool:
-    return name == "cats" or options.holds_tags(name)  # spaCy's name for them
+def _holds_tags(name: str, value: _Record, options: Options) -> bool:
+    return name.split(".")[-1] == "cats" or "choices" in value or options.holds_tags(name)
 
 
 def _rows(
-    records: Iterator[tuple[int, Any]], options: Options, unit: str
-) -> Iterator[tuple[int, _Record]]:
-    for number, record in records:
-        if not isinstance(record, dict):
-            raise ValueError(
-                f'{unit} {number} is not an object such as {{"text": ..., "tags": [...]}}'
-            )
-        if record:
-            yield number, _flat(record, options)
+    path: Path, by_line: bool, options: Options
+) -> Generator[tuple[int, _Record], None, None]:
+    """Each record with its line or number, and without nested objects."""
+    with text_lines(path, options.encoding) as lines:
+        for number, record in _records(lines, path, by_line):
+            match record:
+                case [str(text), dict(tags)]:  # as in spaCy's training data
+                    yield number, _flat({"text": text, **tags}, options)
+                case dict():
+                    yield from [(number, _flat(record, options))] if record else []
+                case _:
+                    where = f"{'line' if by_line else 'record'} {number}"
+                    raise ValueError(
+                        f'{where} is not an object such as {{"text": ..., "tags": ...}}'
+                    )
 
 
 def _spellings(rows: Iterator[tuple[int, _Record]]) -> dict[str, list[str]]:
@@ -153,38 +147,28 @@ def _table(
     rows: list[tuple[int, _Record]], names: dict[str, list[str]], options: Options, unit: str
 ) -> Table:
     _check_memory(8 * len(rows) * len(names))
-    columns = {
-        name: [next((row[k] for k in keys if k in row), None) for _, row in rows]
-        for name, keys in names.items()
-    }
+    numbers, columns = np.array([number for number, _ in rows]), {}
+    for name, keys in names.items():
+        columns[name] = [next((row[k] for k in keys if k in row), None) for _, row in rows]
     lists = {name for name, values in columns.items() if {list, dict} & set(map(type, values))}
-    plain = {
-        n: ["" if v is None else v for v in values]
-        for n, values in columns.items()
-        if n not in lists
-    }
+    plain = {n: ["" if v is None else v for v in columns[n]] for n in columns if n not in lists}
     sample = list(islice(zip(*plain.values(), strict=True), 200))
     converter = Converter.from_sample(sample, Layout(list(plain)), options, unit)
-    numbers = np.array([number for number, _ in rows])
-    block = Block(
-        numbers, [converter.mixed(name, values, numbers) for name, values in plain.items()]
-    )
-    frame = to_frame([block], list(plain), unit)
+    typed = [converter.mixed(name, values, numbers) for name, values in plain.items()]
+    frame = to_frame([Block(numbers, typed)], list(plain), unit)
     for name in lists:
         frame[name] = pd.Series(columns[name], frame.index, object)
-    return Table(spread_vectors(frame[list(names)], options), decimal=converter.mark)
+    notes = ["JSON Lines." if unit == "line" else "JSON."]
+    return Table(spread_vectors(frame[list(names)], options), notes, decimal=converter.mark)
 
 
 def read_json(path: Path, options: Options) -> Generator[Table, None, None]:
     """Read JSON or JSON Lines."""
     by_line = _is_by_line(path, options.encoding)
-    unit, names = "line" if by_line else "record", None
-    if options.chunk_rows:  # a key may first occur in the last record
-        with text_lines(path, options.encoding) as lines:
-            names = _spellings(_rows(_records(lines, path, by_line), options, unit))
-    with text_lines(path, options.encoding) as lines:
-        rows = _rows(_records(lines, path, by_line), options, unit)
+    # A key may first occur in the last chunk.
+    names = _spellings(_rows(path, by_line, options)) if options.chunk_rows else None
+    with closing(_rows(path, by_line, options)) as rows:
         while some := list(islice(rows, options.chunk_rows)):
-            table = _table(some, names or _spellings(iter(some)), options, unit)
-            table.notes.append("JSON Lines." if by_line else "JSON.")
-            yield table
+            yield _table(
+                some, names or _spellings(iter(some)), options, "line" if by_line else "record"
+            )

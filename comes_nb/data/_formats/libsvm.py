@@ -45,7 +45,7 @@ class _Lines:
     def read(self) -> bytes:
         return b"".join(self)
 
-# %% ../../../nbs/api/data/formats/libsvm.ipynb #f47f0d01
+# %% ../../../nbs/api/data/formats/libsvm.ipynb #b90b158b
 def _parsed(
     path: Path, encoding: str | None, sort: bool = False
 ) -> tuple[sparse.csr_matrix, list[tuple[float, ...]], _Lines]:
@@ -56,12 +56,11 @@ def _parsed(
         try:
             X, rows = load_svmlight_file(lines, multilabel=True, zero_based=True)
         except (ValueError, OverflowError) as error:
-            if isinstance(error, UnicodeError) or lines.number < file.number:  # not the parser's
+            if lines.number < file.number:  # not the parser's
                 raise
             if sort:
-                raise ValueError(
-                    f"line {lines.number} is not `labels index:value ...`: {error}"
-                ) from None
+                problem = f"line {lines.number} is not `labels index:value ...`"
+                raise ValueError(f"{problem}: {error}") from None
             return _parsed(path, encoding, sort=True)
     return X, rows, lines
 
@@ -93,8 +92,7 @@ def read_libsvm(path: Path, options: Options) -> Dataset:
     labels = np.zeros((n, len(ids)), np.uint8)
     if len(found):
         labels[np.repeat(places, list(map(len, rows))), np.searchsorted(ids, found)] = 1
-    notes = [f"libsvm, with features {first} to {width - 1}."]
-    names = [f"{label:.0f}" for label in ids]
-    return Dataset(
-        X[:, first:], labels, label_names=names, notes=notes, feature_names=range(first, width)
-    )
+    data = Dataset(X[:, first:], labels, label_names=[f"{label:.0f}" for label in ids])
+    data.notes.append(f"libsvm, with features {first} to {width - 1}.")
+    data.feature_names = range(first, width)
+    return data

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_xlsx']
 
-# %% ../../../nbs/api/data/formats/xlsx.ipynb #f2e56fac
+# %% ../../../nbs/api/data/formats/xlsx.ipynb #88dfa91c
 import re
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
@@ -14,10 +14,7 @@ from functools import cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
-from warnings import catch_warnings, simplefilter
-
-import openpyxl
-from openpyxl.utils import range_boundaries
+from warnings import catch_warnings
 
 from .. import _cells as cells
 from .._tables.columns import Converter, tables, with_data
@@ -26,17 +23,17 @@ from .._tables.header import Record, find_layout, first_records
 from ..dataset import Origin
 from ...notes import Caution
 
-# %% ../../../nbs/api/data/formats/xlsx.ipynb #0f7adf61
+# %% ../../../nbs/api/data/formats/xlsx.ipynb #46d4eb6e
 def _value(cell: Any) -> Any:
     value = cell.value
     if isinstance(value, str):  # Excel writes a carriage return as _x000D_
         value = re.sub(r"_x(00[01][0-9A-F])_", lambda found: chr(int(found[1], 16)), value)
         return re.sub(r"\r\n?", "\n", value)
-    if type(value) is int and re.fullmatch(
-        "00+", cell.number_format
-    ):  # a code, shown with its zeros
+    if type(value) is int and re.fullmatch("00+", cell.number_format):  # a code with its zeros
         return str(value).zfill(len(cell.number_format))
-    return "" if value is None else value.total_seconds() if isinstance(value, timedelta) else value
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    return "" if value is None else value
 
 
 def _rows(sheet: Any) -> Iterator[Any]:
@@ -60,18 +57,18 @@ def _records(sheet: Any, results: Callable[[], Any], unsaved: list[str]) -> Iter
             values.pop()
         yield number, values
 
-# %% ../../../nbs/api/data/formats/xlsx.ipynb #11e4f7a0
+# %% ../../../nbs/api/data/formats/xlsx.ipynb #28425881
 _Range = tuple[int, int, int, int]  # left, top, right, bottom, counted from 1
 
 
 def _merged(sheet: Any) -> list[_Range]:
     """The merged ranges, which openpyxl gives only if it holds every cell as an object."""
+    from openpyxl.utils import range_boundaries
+
     found, tail = set(), b""
     with sheet._get_source() as source:
         while block := source.read(1 << 20):
-            found |= set(
-                re.findall(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', tail + block)
-            )
+            found.update(re.findall(rb'<(?:\w+:)?mergeCell ref="(\w+:\w+)"', tail + block))
             tail = block[-100:]  # longer than one such element
     return sorted((range_boundaries(ref.decode()) for ref in found), key=lambda r: -r[1])
 
@@ -85,36 +82,27 @@ def _filled(
         is_empty, row = not row, row + [""] * (width - len(row))
         while waiting and waiting[-1][1] <= number:
             left, _, right, bottom = waiting.pop()
-            active += (
-                [(left - 1, min(right, len(row)), bottom, row[left - 1])]
-                if left <= len(row)
-                else []
-            )
+            if left <= len(row):
+                active.append((left - 1, min(right, len(row)), bottom, row[left - 1]))
         active = [span for span in active if span[2] >= number]
         for start, stop, _, value in active if not is_empty else ():
             stop = stop if number >= top or TAG_COLUMN.fullmatch(cells.key(value)) else start + 1
             row[start:stop] = [value] * (stop - start)
         yield number, row
 
-# %% ../../../nbs/api/data/formats/xlsx.ipynb #5f466f50
+# %% ../../../nbs/api/data/formats/xlsx.ipynb #5ed4a7b1
 def _choose(book: Any, options: Options) -> Any:
     if options.sheet is not None:
         for sheet in book.worksheets:
             if cells.key(sheet.title) == cells.key(options.sheet):
                 return sheet
-        raise ValueError(
-            f"there is no sheet {options.sheet!r}; it has {cells.listing(book.sheetnames)}"
-        )
+        names = cells.listing(book.sheetnames)
+        raise ValueError(f"there is no sheet {options.sheet!r}; it has {names}")
     expected = options.expected()
 
     def promise(sheet: Any) -> tuple[bool, bool, int]:
-        top = [
-            str(cell.value)
-            for row in islice(_rows(sheet), 20)
-            for cell in row
-            if cell.value is not None
-        ]
-        keys = [cells.key(text) for text in top if text.strip()]
+        top = [_value(cell) for row in islice(_rows(sheet), 20) for cell in row]
+        keys = list(filter(None, map(cells.key, top)))
         named = any(key in expected or TAG_COLUMN.fullmatch(key) for key in keys)
         return sheet.sheet_state == "visible", named, len(keys)
 
@@ -134,40 +122,31 @@ def _tables(book: Any, results: Callable[[], Any], options: Options) -> Iterator
     layout.notes.insert(0, f"Sheet {sheet.title!r}{rest}.")
     below = [row for number, row in sample if number >= layout.top]
     converter = Converter.from_sample(below, layout, options, "row")
-    last = 0
-    body = (
-        r
-        for r in _filled(chain(head, records), ranges, width, layout.top)
-        if (last := r[0]) >= layout.top
-    )
+    last, rows = 0, _filled(chain(head, records), ranges, width, layout.top)
+    body = (record for record in rows if (last := record[0]) >= layout.top)
     for table in tables(converter.blocks(with_data(body, layout.notes, "row")), converter):
         table.span = range(layout.top, last + 1)
         table.origin = Origin(sheet=sheet.title, columns=layout.names, header=layout.header)
         if unsaved:
-            table.notes.append(
-                Caution(
-                    f"formulas without a saved result are read as text: {cells.listing(unsaved)}."
-                )
-            )
+            problem = "formulas without a saved result are read as text"
+            table.notes.append(Caution(f"{problem}: {cells.listing(unsaved)}."))
         yield table
 
 
 def read_xlsx(path: Path, options: Options) -> Generator[Table, None, None]:
     """Read a sheet of a workbook."""
+    from openpyxl import load_workbook  # slow to import
+
+    def workbook(data_only: bool) -> Any:
+        file = stack.enter_context(path.open("rb"))
+        with catch_warnings(action="ignore"):  # about styles and extensions, which are not read
+            book = load_workbook(file, read_only=True, data_only=data_only)
+        return stack.enter_context(closing(book))
+
     with ExitStack() as stack:
-
-        def workbook(data_only: bool) -> Any:
-            file = stack.enter_context(path.open("rb"))
-            book = openpyxl.load_workbook(file, read_only=True, data_only=data_only)
-            return stack.enter_context(closing(book))
-
-        pieces = None
+        pieces = _tables(workbook(False), cache(lambda: workbook(True)), options)
         while True:
-            with catch_warnings():
-                simplefilter(
-                    "ignore", UserWarning
-                )  # about styles and extensions, which are not read
-                pieces = pieces or _tables(workbook(False), cache(lambda: workbook(True)), options)
+            with catch_warnings(action="ignore"):
                 table = next(pieces, None)
             if table is None:
                 return

@@ -21,7 +21,7 @@ from .grid import Options, Table
 from .header import Layout, Record, is_blank
 from ..dataset import _check_limit
 
-# %% ../../../nbs/api/data/tables/columns.ipynb #cb87d0aa
+# %% ../../../nbs/api/data/tables/columns.ipynb #da935775
 _BLOCK_CELLS = 1_000_000  # about 60 MB of Python strings
 _CODE = r"^\s*(0\d+|\d{16,})\s*$"  # a float would lose the zeros, or the last digits
 Column: TypeAlias = np.ndarray | pa.Array
@@ -128,7 +128,8 @@ class Converter:
         if len(row) == width or (len(row) > width and is_blank(row[width:])):
             return row[:width]
         cause = "is the file cut short?" if len(row) < width else "does a cell need quotes?"
-        raise ValueError(f"{self.unit} {line} has {len(row)} cells where {width} are due; {cause}")
+        problem = f"has {len(row)} cells where {width} are expected"
+        raise ValueError(f"{self.unit} {line} {problem}; {cause}")
 
 # %% ../../../nbs/api/data/tables/columns.ipynb #cd0fbdb0
 TOTAL = re.compile(r"\W*(grand )?(totals?|sum|summe|gesamt)\b[\W\d]*", re.IGNORECASE)

@@ -28,7 +28,7 @@ def family(name: str) -> str:
     """Return a column's name without the number that ends it: `tag` for `Tag 2` or `tag.1`."""
     return cells.key(found[1] if (found := _NUMBERED.fullmatch(name)) else name)
 
-# %% ../../../nbs/api/data/tables/grid.ipynb #1caec818
+# %% ../../../nbs/api/data/tables/grid.ipynb #326db422
 @dataclass
 class Options:
     """How to read a file: the arguments of `load`, documented there."""
@@ -83,11 +83,8 @@ class Options:
         given = [self.ids, self.text, self.merge_by, self.groups, self.source]
         given += [getattr(self.encoder, part, []) for part in ("identifiers", "text_columns")]
         keys = {cells.key(name) for part in given for name in _names(part)}
-        return {
-            name
-            for name in names
-            if _named_like_id(name) or self.holds_tags(name) or (keys and cells.key(name) in keys)
-        }
+        asked = {name for name in names if keys and cells.key(name) in keys}
+        return asked | {name for name in names if _named_like_id(name) or self.holds_tags(name)}
 
 
 def _says_tags(name: str) -> bool:
@@ -99,7 +96,9 @@ def _says_tags(name: str) -> bool:
 
 
 def _names(given: Any) -> Sequence[str]:
-    return given.split(",") if isinstance(given, str) else given if isinstance(given, list) else []
+    if isinstance(given, str):
+        return given.split(",")
+    return given if isinstance(given, list) else []
 
 # %% ../../../nbs/api/data/tables/grid.ipynb #311b89d7
 @dataclass

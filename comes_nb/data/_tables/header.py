@@ -58,7 +58,7 @@ def _is_named(row: list[str], expected: set[str]) -> bool:
     ends = row[:_COLUMNS] + row[_COLUMNS:][-_COLUMNS:]
     return any(cells.key(cell) in expected or TAG_COLUMN.fullmatch(cell) for cell in ends if cell)
 
-# %% ../../../nbs/api/data/tables/header.ipynb #912ad08d
+# %% ../../../nbs/api/data/tables/header.ipynb #a2186bad
 def _find_header(rows: list[list[str]], width: int, expected: set[str]) -> tuple[int, bool]:
     """The index of the table's first row, and whether that row is a header."""
     kinds = _column_kinds(rows, width)
@@ -73,11 +73,8 @@ def _find_header(rows: list[list[str]], width: int, expected: set[str]) -> tuple
             if (score := (named and is_whole, len(filled))) > best_score:
                 best, best_score = i, score
             is_above_more = not (named and is_whole) and (not all(row) or not is_whole)
-            if (
-                all_text
-                and len(filled) > 1
-                and not (is_above_more and _names_next(rows, i, expected))
-            ):
+            names_follow = any(_is_named(later, expected) for later in rows[i + 1 : i + 4])
+            if all_text and len(filled) > 1 and not (is_above_more and names_follow):
                 break
         elif is_whole and not is_header and (len(filled) > 2 or all(row) or best is not None):
             break
@@ -85,11 +82,7 @@ def _find_header(rows: list[list[str]], width: int, expected: set[str]) -> tuple
             start += "text" in map(_kind, row)
     return (min(start, len(rows) - 1), False) if best is None else (best, True)
 
-
-def _names_next(rows: list[list[str]], i: int, expected: set[str]) -> bool:
-    return any(_is_named(row, expected) for row in rows[i + 1 : i + 4])
-
-# %% ../../../nbs/api/data/tables/header.ipynb #6219d11d
+# %% ../../../nbs/api/data/tables/header.ipynb #b5aeff81
 @dataclass
 class Layout:
     """What the first rows of a file say about the rest."""
@@ -141,9 +134,8 @@ def find_layout(sample: list[Record], options: Options, unit: str = "line") -> L
     title = cells.listing([" ".join(map(str, sample[0][1]))])
     notes = [f"Skipped the text above {unit} {line}: {title!r}."] if start else []
     if not has_header:
-        return Layout(
-            numbered(len(first)), False, line if start else 1, [*notes, "There is no header."]
-        )
+        notes.append("There is no header.")
+        return Layout(numbered(len(first)), False, line if start else 1, notes)
     names, repeats = _names(first, width)
     top = line + 1 + sum(cell.count("\n") for cell in first if unit == "line")
     return Layout(names, True, top, [*notes, f"The header is {unit} {line}."], repeats, line)

@@ -17,7 +17,7 @@ import pandas as pd
 
 from .. import _cells as cells
 
-# %% ../../../nbs/api/data/tables/identifiers.ipynb #5da9a7ea
+# %% ../../../nbs/api/data/tables/identifiers.ipynb #46b5a756
 _ID_NAMES = re.compile(
     r"|index|idx|row|row num(ber)?|number|unnamed \d+|(index )?level \d+|id .+"
     r"|(.+ )?(id|uuid|guid|key|no|nr|name|filenames?|file|path|url|sku)"
@@ -72,7 +72,7 @@ def identifiers(frame: pd.DataFrame) -> list[str]:
     """Return the columns that identify the rows, without a look at each of many measurements."""
     names, numbers = frame.columns.tolist(), frame.iloc[:20].select_dtypes("number")
     top = np.sort(numbers.to_numpy(float, na_value=np.nan), axis=0)
-    are_measured = (top > np.floor(top)).any(axis=0) | ((top[1:] == top[:-1]).mean(axis=0) > 0.5)
+    are_measured = (top > np.floor(top)).any(axis=0) | ((top[1:] == top[:-1]).sum(axis=0) > 10)
     plain = {name for name in numbers.columns[are_measured] if not _named_like_id(name)}
     return [n for n in names if n not in plain and _is_identifier(frame[n], n == names[0])]
 

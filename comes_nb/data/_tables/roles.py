@@ -57,7 +57,7 @@ def select(wanted: Any, names: list[str]) -> list[str]:
         found += many or [item.strip()]
     return list(dict.fromkeys(cells.find(found, names)))
 
-# %% ../../../nbs/api/data/tables/roles.ipynb #d59dc2ff
+# %% ../../../nbs/api/data/tables/roles.ipynb #0a879a3f
 _LABEL_WORD = re.compile("(?i)tag|label|candidate|truth|gt")
 
 
@@ -103,7 +103,9 @@ def _guess_labels(frame: pd.DataFrame, notes: list[str]) -> list[str]:
         notes.append(Caution("the yes/no columns were taken for the labels; --labels confirms it."))
         return flags
     lists = [name for name in frame.select_dtypes(exclude="number") if _holds_lists(frame[name])]
-    if len(lists := [name for name in lists if name in _OF_TOOLS] or lists) == 1:
+    if of_tools := [name for name in lists if name.split(".")[-1] in _OF_TOOLS]:
+        return of_tools[:1]
+    if len(lists) == 1:
         notes.append(Caution(f"{lists[0]!r} was taken for the labels; --labels confirms it."))
         return lists
     choice = f"the {'yes/no ' if flags else ''}columns are {cells.listing(flags or frame, 20)}"

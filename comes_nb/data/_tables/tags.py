@@ -346,9 +346,11 @@ def set_labels(data: Dataset, labels: Labels) -> None:
     data.unknown = labels.matrix < 0 if labels.matrix.min(initial=0) < 0 else None
     data.labels = np.maximum(labels.matrix, 0, out=labels.matrix).view(np.uint8)
 
-# %% ../../../nbs/api/data/tables/tags.ipynb #7cc40f4d
-def rename_labels(data: Dataset, rename: Mapping[str, str | None]) -> None:
+# %% ../../../nbs/api/data/tables/tags.ipynb #d3ac7231
+def rename_labels(data: Dataset, rename: Mapping[str, str | None] | None) -> None:
     """Rename, merge and drop labels, in every field. An empty new name drops one."""
+    if not (rename and data.label_names):
+        return
     data.renamed = {str(old): cells.tidy(new or "") for old, new in rename.items()}
     given = {cells.tag_key(old): new for old, new in data.renamed.items()}
     groups: dict[str, list[int]] = {}
