@@ -24,7 +24,7 @@ from ..learners.blend import Correction
 from ..noise.independent import TwoSided
 from ..rows import Rows
 
-# %% ../../nbs/api/auto/beliefs.ipynb #45921a5f
+# %% ../../nbs/api/auto/beliefs.ipynb #2af29868
 Evidence = Callable[[np.ndarray], np.ndarray]  # from row numbers to what their tags add
 _FALSE_TRACE = 0.01  # of the mean share of tags
 _MISSED_TRACE = 0.1  # the estimate comes from the plainest rows, where the fewest tags are missed
@@ -37,8 +37,10 @@ def tag_evidence(task: Task, noise: TwoSided) -> Evidence:
         truth = task.truth if task.known is None else np.where(task.known, task.truth, np.nan)
         adds |= bool((truth < task.labels).any())
         drops |= bool((truth > task.labels).any())
-    false_tag_rate = np.maximum(noise.false_tag_rate, _FALSE_TRACE * task.tagged.mean() * adds)
-    miss_rate = np.maximum(noise.miss_rate, _MISSED_TRACE * drops)
+    false_tag_rate = np.maximum(
+        noise.false_tag_rate, _FALSE_TRACE * task.tagged.mean() if adds else 0
+    )
+    miss_rate = np.maximum(noise.miss_rate, _MISSED_TRACE if drops else 0)
     doubtful = TwoSided(false_tag_rate.astype(np.float32), miss_rate.astype(np.float32))
 
     def evidence(rows: np.ndarray) -> np.ndarray:

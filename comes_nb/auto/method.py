@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Estimate', 'AUTO']
 
-# %% ../../nbs/api/auto/method.ipynb #22db15c7
+# %% ../../nbs/api/auto/method.ipynb #e9bcb137
 from dataclasses import replace
 
 import numpy as np
@@ -13,10 +13,9 @@ from scipy.special import expit, logit
 from tqdm.auto import tqdm
 
 from .beliefs import believed_noise, conclude, tag_evidence
-from .calibration import fit_link, match_priors
-from .dependence import assumption_report
+from .calibration import confidence, fit_link, match_priors
+from .checked import assumption_report
 from .late_tags import late_tags
-from .one_true import confidence
 from ..fitting.crossfit import RECIPE, combined, problem_of, without_copies
 from ..fitting.fitted import Fitted, HeldOut
 from ..fitting.task import Method, Task

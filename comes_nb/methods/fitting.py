@@ -92,38 +92,47 @@ def _refuse_blind_promise(task: Task) -> None:
             "false_tag_rate, 0 if no tag is false"
         )
 
-# %% ../../nbs/api/methods/fitting.ipynb #4a4e0023
-def _learn_and_decide(method: Method, task: Task) -> Fitted:
-    stops_early = getattr(task.X, "patience", None) is not None and task.validation is None
-    if method.general or (task.decision is None and not stops_early):
-        return method.learn(task)
-    n, q = task.labels.shape
-    rows = np.random.default_rng(task.seed).permutation(n)[: max(1, MOST_DECIDED // q)]
-    taught, is_promise = task, check_decision(task.decision) is not None
-    if is_promise or stops_early:
-        held = np.isin(task.together, task.together[task.sampled])
-        if not (is_promise and 0 < held.mean() <= 0.5):
-            held = (deal(task.together, seed=task.seed) if task.fold is None else task.fold) == 0
-        rows, taught = np.flatnonzero(held), task.subset(np.flatnonzero(~held))
-    if stops_early:
-        taught.validation = task.X[rows], partial(average_precision, task.labels[rows])
-    fitted = method.learn(taught)
+# %% ../../nbs/api/methods/fitting.ipynb #9055b2b8
+def _learn(method: Method, task: Task) -> Fitted:
+    fitted = method.learn(task)
     if fitted.priors is None:
-        fitted.priors = vars(taught).get("priors", task.given_priors)
-    priors = task.tagged if fitted.priors is None else fitted.priors
-    scores = logits_of(fitted.network, task.X[rows])
-    if is_promise:
-        if has_given_rates(task):
-            priors = task.priors
-        rates = task.assumption.from_priors(task.tagged, priors).false_tag_rate
-        fitted.threshold, fitted.min_max = promised_cut(task, rows, scores, rates), False
-    elif task.decision is not None:
-        beliefs = task.assumption.from_priors(task.tagged, priors).undo(task.labels[rows])
-        fitted.threshold, fitted.min_max = best_cut(task.decision, scores, beliefs), False
-    if taught is task:
+        fitted.priors = vars(task).get("priors", task.given_priors)  # never estimated just for this
+    return fitted
+
+
+def _decide(fitted: Fitted, task: Task, rows: np.ndarray, scores: np.ndarray) -> None:
+    assert task.decision is not None
+    priors = task.priors if has_given_rates(task) else fitted.priors
+    noise = task.assumption.from_priors(task.tagged, task.tagged if priors is None else priors)
+    fitted.min_max = False
+    if check_decision(task.decision) is None:
+        fitted.threshold = best_cut(task.decision, scores, noise.undo(task.labels[rows]))
+    else:
+        fitted.threshold = promised_cut(task, rows, scores, noise.false_tag_rate)
+
+
+def _learn_from_all(method: Method, task: Task) -> Fitted:
+    fitted = _learn(method, task)
+    if task.decision is not None and not method.general:
+        n, q = task.labels.shape
+        rows = np.random.default_rng(task.seed).permutation(n)[: max(1, MOST_DECIDED // q)]
+        _decide(fitted, task, rows, logits_of(fitted.network, task.X[rows]))
         note = "The threshold was chosen on the training rows, so it does less well on new ones."
         fitted.report.setdefault("notes", []).append(note)
-        return fitted
+    return fitted
+
+# %% ../../nbs/api/methods/fitting.ipynb #0fc2228e
+def _learn_from_most(method: Method, task: Task, stops_early: bool) -> Fitted:
+    held = np.isin(task.together, task.together[task.sampled])
+    if check_decision(task.decision) is None or not 0 < held.mean() <= 0.5:
+        held = (deal(task.together, seed=task.seed) if task.fold is None else task.fold) == 0
+    rows, rest = np.flatnonzero(held), task.subset(np.flatnonzero(~held))
+    if stops_early:
+        rest.validation = task.X[rows], partial(average_precision, task.labels[rows])
+    fitted = _learn(method, rest)
+    scores = logits_of(fitted.network, task.X[rows])
+    if task.decision is not None:
+        _decide(fitted, task, rows, scores)
     if stops_early:
         scores = scores if fitted.min_max else scores - np.float32(fitted.threshold)
         fitted.held_out = HeldOut(rows, fitted.probabilities(scores), fitted.decide(scores))
@@ -137,7 +146,7 @@ def _fit_scaler(X: Matrix, scaling: str | None) -> Scaler | SparseZScore | Robus
         return SparseZScore.fit(X)
     return Scaler.fit(X)
 
-# %% ../../nbs/api/methods/fitting.ipynb #41841d64
+# %% ../../nbs/api/methods/fitting.ipynb #5123c0f7
 def fit_method(
     method: str | Method,
     X: Any,
@@ -188,7 +197,7 @@ def fit_method(
         kinds = " or ".join(method.supervisions)
         raise ValueError(f"method {method.name!r} learns from {kinds} labels, not {supervision}")
     configured, own_options = method.configure(settings, options)
-    check_decision(decision)
+    is_promise = check_decision(decision) is not None
     X, (weak, known) = as_features(X), split_unknown(labels)
     weak = as_candidates(weak, supervision)
     (n, q), power = weak.shape, configured.label_power
@@ -234,11 +243,13 @@ def fit_method(
     _refuse_unused(method, task)
     if cv is not None:
         task.fold = deal(task.together, seed=seed, cv=cv)
-    if check_decision(decision) is not None:
+    if is_promise:
         _refuse_blind_promise(task)
-    fitted = _learn_and_decide(method, task)
-    if fitted.priors is None:
-        fitted.priors = vars(task).get("priors", task.given_priors)  # never estimated just for this
+    stops_early = getattr(X, "patience", None) is not None and validation is None
+    if (is_promise or stops_early) and not method.general:
+        fitted = _learn_from_most(method, task, stops_early)
+    else:
+        fitted = _learn_from_all(method, task)
     notes = impossible_priors(task)
     if votes is not None and not method.general:
         notes.append(f"{method.label} learns from the sources' majority; 'auto' weighs them.")
