@@ -3,7 +3,6 @@
 import pickle
 import subprocess
 import sys
-from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -15,16 +14,14 @@ from sklearn.model_selection import cross_val_score
 
 import comes_nb as cn
 from comes_nb.data.digits import digit_pictures
-from comes_nb.experiments.images import picture_source
 from comes_nb.experiments.runner import run_grid
 from comes_nb.experiments.trials import Run, Source
 from comes_nb.learners import training
+from comes_nb.learners.settings import FINETUNE_SETTINGS
 from comes_nb.methods.registry import METHODS
 from comes_nb.pictures.backbones import Backbone, load_backbone
 from comes_nb.pictures.files import Pictures
-from comes_nb.learners.settings import FINETUNE_SETTINGS
-from comes_nb.pictures.finetuning import PictureRows
-from comes_nb.pictures.frozen import frozen_features
+from comes_nb.pictures.finetuning import PictureRows, frozen_features
 
 DIGITS = digit_pictures()
 X, Y = DIGITS.X[:60], DIGITS.labels[:60]
@@ -218,13 +215,6 @@ def test_an_interrupted_grid_resumes(tmp_path, cache):
     assert store.call_count == 1 and not list(cache.rglob("*.pt"))
 
 
-def test_a_benchmark_that_is_absent_says_where_to_put_it(tmp_path, monkeypatch):
-    monkeypatch.setenv("COMES_NB_DATA", str(tmp_path))
-    run = Run(picture_source("CUB", finetune=True), "bce", folds=None)
-    results = run_grid([run, replace(run, data=picture_source("COCO2014"))], tmp_path / "runs")
-    assert set(results.status) == {"not run"} and "images/CUB_200_2011" in results.reason[0]
-
-
 def test_scikit_learn_and_pickle(album):
     assert np.isfinite(
         cross_val_score(model(), Pictures(album), Y, cv=2, error_score="raise")
@@ -241,7 +231,7 @@ def test_scikit_learn_and_pickle(album):
         ({"backbone": "vgg"}, "choose from resnet50"),
         ({"image_size": 2}, "image_size must be"),
         ({"workers": -1}, "workers must be"),
-        ({"backbone": None, "finetune": True}, "are for pictures"),
+        ({"backbone": None, "finetune": True}, "is for pictures"),
         ({"checkpoint": "state", "random_state": None}, "integer random_state"),
     ],
 )

@@ -321,7 +321,7 @@ class TableFeaturizer(Featurizer):
         """The columns that the encoder reads."""
         return self.encoder.columns
 
-# %% ../../nbs/api/features/featurizer.ipynb #0097b6f7
+# %% ../../nbs/api/features/featurizer.ipynb #28e2f13b
 @dataclass
 class PictureFeaturizer(Featurizer):
     """For pictures; `in_network` says that the backbone is fine-tuned."""
@@ -349,8 +349,7 @@ class PictureFeaturizer(Featurizer):
 
     def transform(self, data: Dataset, choices: Choices) -> Features:
         """Read the pictures."""
-        from comes_nb.pictures.finetuning import PictureRows
-        from comes_nb.pictures.frozen import frozen_features
+        from comes_nb.pictures.finetuning import PictureRows, frozen_features
 
         pictures, workers = Pictures(data.X), choices.workers
         if self.in_network:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Optimizer']
 
-# %% ../../nbs/api/learners/optimizers.ipynb #afaa64a1
+# %% ../../nbs/api/learners/optimizers.ipynb #bf07cf34
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,8 +19,7 @@ from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
 from .._kernels import Compressed, step_and_multiply, transpose
-from .batches import SparseBatch
-from .mlp import Layer
+from .mlp import Layer, SparseBatch
 from .settings import Settings
 
 # %% ../../nbs/api/learners/optimizers.ipynb #fc7817ea

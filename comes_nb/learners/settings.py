@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-# %% ../../nbs/api/learners/settings.ipynb #bb4ec031
+# %% ../../nbs/api/learners/settings.ipynb #d264a9d1
 _SCHEDULES = {
     "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
     "constant": lambda done: 1.0,
@@ -22,7 +22,15 @@ _SCHEDULES = {
 }
 _SCALINGS = (None, "z-score", "robust")
 
-# %% ../../nbs/api/learners/settings.ipynb #d6bd93f8
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and int(value) > 0
+
+
+def _is_below(value: Any, limit: float) -> bool:
+    return isinstance(value, Real) and 0 <= float(value) < limit
+
+# %% ../../nbs/api/learners/settings.ipynb #63c1375e
 @dataclass(frozen=True)
 class Settings:
     """How a network is built and trained.
@@ -65,32 +73,24 @@ class Settings:
 
     def __post_init__(self) -> None:
         hidden: Any = self.hidden
-        widths = tuple(hidden) if np.ndim(hidden) else (hidden,) if hidden else ()
+        if not np.ndim(hidden):
+            hidden = [hidden] if hidden else []
         valid = {
-            "epochs": (isinstance(self.epochs, Integral) and self.epochs > 0, "a positive integer"),
-            "batch_size": (
-                isinstance(self.batch_size, Integral) and self.batch_size > 0,
-                "a positive integer",
-            ),
-            "hidden": (
-                all(isinstance(w, Integral) and int(w) > 0 for w in widths),
-                "positive integers",
-            ),
-            "dropout": (isinstance(self.dropout, Real) and 0 <= self.dropout < 1, "in [0, 1)"),
+            "epochs": (_is_count(self.epochs), "a positive integer"),
+            "batch_size": (_is_count(self.batch_size), "a positive integer"),
+            "hidden": (all(map(_is_count, hidden)), "positive integers"),
+            "dropout": (_is_below(self.dropout, 1), "in [0, 1)"),
             "optimizer": (self.optimizer in ("sgd", "adam", "adamw"), "'sgd', 'adam' or 'adamw'"),
-            "lr": (isinstance(self.lr, Real) and 0 < self.lr < math.inf, "a positive number"),
-            "weight_decay": (
-                isinstance(self.weight_decay, Real) and self.weight_decay >= 0,
-                "0 or more",
-            ),
-            "momentum": (isinstance(self.momentum, Real) and 0 <= self.momentum < 1, "in [0, 1)"),
+            "lr": (_is_below(self.lr, math.inf) and self.lr > 0, "a positive number"),
+            "weight_decay": (_is_below(self.weight_decay, math.inf), "0 or more"),
+            "momentum": (_is_below(self.momentum, 1), "in [0, 1)"),
             "schedule": (self.schedule in _SCHEDULES, f"one of {', '.join(_SCHEDULES)}"),
             "scaling": (self.scaling in _SCALINGS, "None, 'z-score' or 'robust'"),
         }
         for name, (holds, wanted) in valid.items():
             if not holds:
                 raise ValueError(f"{name} must be {wanted}, got {getattr(self, name)!r}")
-        object.__setattr__(self, "hidden", tuple(int(width) for width in widths))
+        object.__setattr__(self, "hidden", tuple(int(width) for width in hidden))
 
     def rate(self, epoch: int) -> float:
         """Return the learning rate of an epoch, counted from 0."""

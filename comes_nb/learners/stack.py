@@ -5,15 +5,14 @@
 # %% auto #0
 __all__ = ['Stack', 'merged', 'Members']
 
-# %% ../../nbs/api/learners/stack.ipynb #2d2573fe
+# %% ../../nbs/api/learners/stack.ipynb #4c45a4c2
 from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
-from .batches import Batch
-from .mlp import MLP, _dropped, _thinned
+from .mlp import MLP, Batch, _dropped, _thinned
 
 # %% ../../nbs/api/learners/stack.ipynb #aab4e5e3
 class Stack(MLP):
