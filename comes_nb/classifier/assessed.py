@@ -5,17 +5,17 @@
 # %% auto #0
 __all__ = ['Refit', 'describe_fit', 'measure_fit']
 
-# %% ../../nbs/api/classifier/assessed.ipynb #1c09bdfa
+# %% ../../nbs/api/classifier/assessed.ipynb #7c31b392
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ..data.dataset import Dataset
 from ..data.warnings import hindrances
 from ..fitting.fitted import Fitted, HeldOut
 from ..fitting.folds import deal, row_groups
+from ..methods.fitting import _checked_groups
 from ..noise.independent import ASSUMPTIONS, TwoSided
 from ..notes import Caution, warn_of
 from ..quality.assessment import Scored, assess, never_predicted, unmeasured
@@ -27,7 +27,7 @@ from ..review.sheets import measuring_rows
 from ..review.suspects import rank_tags
 from ..rows import Features, Rows
 
-# %% ../../nbs/api/classifier/assessed.ipynb #608c2ea0
+# %% ../../nbs/api/classifier/assessed.ipynb #507320d5
 _SUSPECTS = 10  # enough to show what kinds of mistakes there are
 _FEW_TO_LEARN = 100  # rows; with fewer, a label on a tenth of them has under ten examples
 
@@ -40,14 +40,8 @@ def _suspects(fitted: Fitted, data: Dataset, supervision: str) -> list[dict[str,
         probabilities = np.full_like(probabilities, np.nan)
         probabilities[held.rows] = held.probabilities
     actions = [name for name, can in (("remove", kind.adds), ("add", kind.drops)) if can]
-    found = rank_tags(
-        fitted.tags,
-        probabilities,
-        data.checked,
-        random_rows=measuring_rows(data),
-        actions=actions,
-        top=_SUSPECTS,
-    )
+    options: dict[str, Any] = {"random_rows": measuring_rows(data), "actions": actions}
+    found = rank_tags(fitted.tags, probabilities, data.checked, top=_SUSPECTS, **options)
     found["number"] = data.row_numbers[found.row]
     found["label"] = [data.label_names[j] for j in found.label]
     if supervision == "complementary":
@@ -60,22 +54,15 @@ def describe_fit(fitted: Fitted, data: Dataset, X: Features, method: str, superv
     report, n, texts = fitted.report, len(data.labels), text_columns(data)
     report["notes"] = shareable(report.get("notes", []), data)
     if n < _FEW_TO_LEARN:
-        report["notes"].append(
-            Caution(f"{n} rows are too few to learn from; aim for {_FEW_TO_LEARN} or more.")
-        )
-        warn_of(report["notes"][-1:])
+        few = Caution(f"{n} rows are too few to learn from; aim for {_FEW_TO_LEARN} or more.")
+        report["notes"].append(few)
+        warn_of([few])
     report["page"] = front_page("A model of", data, method, hindrances(data, supervision))
     report["page"] |= {"rows": n, "suspects": _suspects(fitted, data, supervision)}
     report["training_rows"] = sketch(identities(data, texts, lambda: X)) | {"texts": texts}
 
-# %% ../../nbs/api/classifier/assessed.ipynb #734762a1
+# %% ../../nbs/api/classifier/assessed.ipynb #f725ae15
 Refit = Callable[[np.ndarray], Fitted]
-
-
-def _groups(data: Dataset, X: Features) -> np.ndarray:
-    own = np.arange(len(data.labels))
-    codes = own if data.groups is None else pd.factorize(data.groups)[0]
-    return row_groups(X, np.where(codes < 0, len(own) + own, codes))
 
 
 def _refitted(X: Features, refit: Refit, groups: np.ndarray, checked: np.ndarray) -> HeldOut:
@@ -102,7 +89,7 @@ def _stated_noise(fitted: Fitted, tags: np.ndarray, kind: type[TwoSided]) -> Two
     noise = fitted.noise or kind.from_priors(tagged, fitted.priors)
     return kind(noise.false_tag_rate, noise.miss_rate)
 
-# %% ../../nbs/api/classifier/assessed.ipynb #2ef9170c
+# %% ../../nbs/api/classifier/assessed.ipynb #599bd9fa
 _MOST_CELLS, _MOST_ROWS = 10**6, 30_000  # more cost time, and narrow no interval that matters
 
 
@@ -140,7 +127,7 @@ def measure_fit(
     """
     report, kind, names = fitted.report, ASSUMPTIONS[supervision], data.label_names
     if fitted.groups is None:
-        fitted.groups = _groups(data, X)
+        fitted.groups = row_groups(X, _checked_groups(data.groups, len(data.labels)))
     try:
         held = fitted.held_out or _refitted(X, refit, fitted.groups, measuring_rows(data))
     except (ValueError, ArithmeticError, RuntimeError) as error:

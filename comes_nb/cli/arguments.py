@@ -311,14 +311,14 @@ def _notebooks(parser: ArgumentParser) -> None:
     """copy the notebooks out of the installed package, to read and run in Jupyter"""
     parser.add_argument("folder", metavar="FOLDER", nargs="?", default="comes-notebooks")
 
-# %% ../../nbs/api/cli/arguments.ipynb #cfb46e34
+# %% ../../nbs/api/cli/arguments.ipynb #0b13f5a0
 _COMMANDS = {  # each one's arguments, and the module and function that run it
     _inspect: "_looking.inspect",
     _review: "_looking.review",
     _fit: "_learning.fit",
     _predict: "_predict.run",
-    _evaluate: "_evaluate.run",
-    _count: "_count.run",
+    _evaluate: "_models.evaluate",
+    _count: "_models.count",
     _clean: "_learning.clean",
     _consensus: "_learning.consensus",
     _reproduce: "_papers.reproduce",

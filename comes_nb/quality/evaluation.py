@@ -29,7 +29,7 @@ from .wording import without_cells
 from ..review.sheets import measuring_rows
 from ..rows import Features
 
-# %% ../../nbs/api/quality/evaluation.ipynb #89ff852c
+# %% ../../nbs/api/quality/evaluation.ipynb #5f7dc46c
 def tags_of(data: Dataset, supervision: str, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
     """Return some rows' labels as candidates, with NaN where nobody was asked."""
     tags = as_candidates(data.labels[rows], supervision).astype(np.float32)
@@ -50,9 +50,7 @@ def shareable(notes: list[str], data: Dataset) -> list[str]:
     return [without_cells(note, names) for note in notes]
 
 
-def front_page(
-    title: str, data: Dataset, method: str | None, warnings: list[str]
-) -> dict[str, Any]:
+def front_page(title: str, data: Dataset, method: str, warnings: list[str]) -> dict[str, Any]:
     """Return a report's heading, and its notes on reading with these further warnings."""
     notes, (n, q) = shareable(data.notes + warnings, data), data.labels.shape
     return {
@@ -63,7 +61,7 @@ def front_page(
         "warnings": [note for note in notes if isinstance(note, Caution)],
     }
 
-# %% ../../nbs/api/quality/evaluation.ipynb #e0de77ae
+# %% ../../nbs/api/quality/evaluation.ipynb #7a64c8cb
 def _columns(data: Dataset, names: list[str]) -> list[int | None]:
     found, numbered = positions(data.label_names, names), [str(j) for j in range(len(names))]
     if set(found) == {None} and len(found) == len(names) and numbered in (names, data.label_names):
@@ -89,23 +87,19 @@ def _in_model_order(data: Dataset, names: list[str]) -> tuple[Dataset, list[str]
                 result[:, j] = np.maximum(result[:, j], column)
         return result
 
-    fields = {
-        name: ordered(getattr(data, name)) for name in ("labels", "truth", "checked", "unknown")
-    }
+    fields = {x: ordered(getattr(data, x)) for x in ("labels", "truth", "checked", "unknown")}
     others = [name for name, j in zip(data.label_names, found, strict=True) if j is None]
     warnings: list[str] = []
     if others:
         warnings.append(Caution(f"not scored, as the model does not know them: {listing(others)}."))
     return replace(data, label_names=names, **fields), warnings
 
-# %% ../../nbs/api/quality/evaluation.ipynb #1fe188cf
+# %% ../../nbs/api/quality/evaluation.ipynb #8e0842f2
 def _truth(data: Dataset, exact: bool) -> tuple[np.ndarray | None, str]:
     """The true labels, with NaN where there are none, and what they are."""
     if data.checked is not None:
         if not (count := len(measuring_rows(data))):
-            raise ValueError(
-                f"{data.name}: no row is checked for every label, and chosen at random"
-            )
+            raise ValueError(f"{data.name}: no random row is checked for every label")
         truth = truth_of(data, np.arange(len(data.labels)))
         return truth, f"ground truth, on the {count} checked rows"
     if exact:
@@ -127,7 +121,7 @@ def _stated_noise(model: Any, tags: np.ndarray) -> TwoSided | None:
     allowed = max(_Z * gaps.std() / len(gaps) ** 0.5, _DRIFT * model.priors_.sum())
     return noise if abs(gaps.mean()) <= allowed else None
 
-# %% ../../nbs/api/quality/evaluation.ipynb #813ab092
+# %% ../../nbs/api/quality/evaluation.ipynb #daf80326
 _SPARE_BITS = 8  # beyond those that number the rows: at most 1 stranger in 256 matches
 _KEPT = 10_000  # digests: 53 kB of text, and still 1 row in 100 of a million
 
@@ -149,6 +143,7 @@ def sketch(digests: np.ndarray) -> dict[str, Any]:
     dropped = max(32 - len(counts).bit_length() - _SPARE_BITS, 0)
     distinct = np.unique(digests.astype("<u4") >> dropped)
     twins = (counts[counts > 1].sum() + 1) / (len(digests) + 1)
+    twins += 2 * np.sqrt(twins * (1 - twins) / len(digests))  # it is an estimate too
     return {
         "digests": base64.b64encode(distinct[:_KEPT].tobytes()).decode(),
         "dropped_bits": dropped,
@@ -179,7 +174,7 @@ def _trained_share(model: Any, seen: np.ndarray) -> float:
         return 0.0
     return max(round(matches / testable, 2), 0.01)  # finer than that is chance
 
-# %% ../../nbs/api/quality/evaluation.ipynb #ac4a0dc9
+# %% ../../nbs/api/quality/evaluation.ipynb #ea7b7219
 def _plain_metrics(labels: np.ndarray, scores: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
     complete = ~np.isnan(labels).any(axis=1)
     if not complete.any():
@@ -228,12 +223,8 @@ def evaluate_model(model: Any, data: Dataset, *, exact: bool = False) -> dict[st
     if not share and np.isnan(seen).any():  # a large sketch knows few rows, so ask the whole file
         share = _trained_share(model, seen)
     if share:
-        notes.append(
-            Caution(
-                f"{share:.0%} of these rows are training rows of the model, so the "
-                "figures are too good. Evaluate on other rows, or quote those that fit gave."
-            )
-        )
+        advice = "so the figures are too good. Evaluate on other rows, or quote those of fit."
+        notes.append(Caution(f"{share:.0%} of these rows are training rows of the model, {advice}"))
         found["quality"]["verdict"] = "These figures include training rows, and must not be quoted."
     method = getattr(model.method, "name", model.method)
     return {

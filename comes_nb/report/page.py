@@ -5,11 +5,10 @@
 # %% auto #0
 __all__ = ['write_report', 'summary_html']
 
-# %% ../../nbs/api/report/page.ipynb #33048d18
+# %% ../../nbs/api/report/page.ipynb #279c927e
 import os
 import re
 from collections.abc import Mapping
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,24 +21,216 @@ from ..notes import Caution
 from ..quality import wording
 from ..quality.assessment import quality_of
 from ..quality.figures import NAMES
-from . import _templates
 from ..review.excerpts import excerpts
 
-# %% ../../nbs/api/report/page.ipynb #83b0c5dc
+# %% ../../nbs/api/report/page.ipynb #56558ab1
+_TEMPLATES: dict[str, str] = {}
+_TEMPLATES["style"] = """
+.comes { --accent: #0072b2; --alarm: #d55e00; --rule: #8884; font: 15px/1.45 system-ui, sans-serif;
+  max-width: 860px; overflow-wrap: anywhere; print-color-adjust: exact }
+.comes h1 { font-size: 1em; font-weight: 400; margin: 0 }
+.comes a { color: var(--accent); margin-right: .8em; display: inline-block }
+.comes h2 { font-size: 1.1em; margin: 1.8em 0 .3em; break-after: avoid }
+.comes p { margin: .5em 0 }
+.comes .verdict { font-size: 1.3em; font-weight: 600; line-height: 1.3 }
+.comes h1, .comes small, .comes .hint { opacity: .75 }
+.comes .hint { font-size: .9em; break-after: avoid }
+.comes .warning { border-left: 4px solid var(--alarm); background: #d55e0014; padding: .4em .7em }
+.comes table { border-collapse: collapse; width: 100%; table-layout: auto; margin: .5em 0;
+  font-size: .95em; font-variant-numeric: tabular-nums }
+.comes tr { border-bottom: 1px solid var(--rule); break-inside: avoid }
+.comes th, .comes td { padding: .35em .9em .35em 0; text-align: left; vertical-align: top }
+.comes thead th { font-size: .85em; vertical-align: bottom; overflow-wrap: normal }
+.comes tbody th { font-weight: 600; min-width: 4em }
+.comes td { white-space: nowrap }
+.comes td.words { white-space: normal; min-width: 8em }
+.comes small { display: block; font-size: .82em; font-weight: 400 }
+.comes img { display: block; max-width: 100% }
+.comes .bar { display: block; width: 100%; min-width: 90px; height: 16px; overflow: visible }
+.comes .charts { display: flex; flex-wrap: wrap; gap: 0 2.5em }
+.comes .charts section { flex: 1 1 280px; break-inside: avoid }
+.comes .charts .hint { break-after: auto }
+.comes .charts svg { width: 100%; max-width: 360px }
+.comes text { font-size: 11px; fill: currentColor; text-anchor: middle }
+.comes path { fill: none; vector-effect: non-scaling-stroke }
+.comes .grid { stroke: var(--rule) }
+.comes .ideal { stroke: currentColor; stroke-dasharray: 3 3 }
+.comes .curve { stroke: var(--accent); stroke-width: 2 }
+.comes .whisker { stroke: var(--accent); stroke-width: 6; opacity: .3 }
+.comes .dot { fill: var(--accent) }
+.comes .own { fill: var(--alarm) }
+.comes .guess { stroke: var(--alarm); stroke-width: 2 }
+@media screen and (max-width: 600px) {
+  .comes thead { display: none }
+  .comes tr { display: grid; grid-template-columns: repeat(3, 1fr); padding: .3em 0 }
+  .comes tbody th, .comes td.wide { grid-column: 1 / -1 }
+  .comes th, .comes td { padding: .15em .4em .15em 0; white-space: normal }
+  .comes td.words { min-width: 0 }
+  .comes td[data-name]::before { content: attr(data-name); display: block; font-size: .75em;
+    opacity: .75 }
+}
+"""
+
+# %% ../../nbs/api/report/page.ipynb #33253ee9
+_TEMPLATES["summary"] = """
+{% set overall = wording.overall_table(quality) %}
+{% set right, wanted = ("among the tags", "tags") if quality.against == "tags" else ("right", "true tags") %}
+{% set meanings = {"hamming_loss": "decisions that differ; lower is better",
+  "ranking_loss": "misordered tags; lower is better", "precision": "predictions that are " ~ right,
+  "recall": wanted ~ " that are found", "micro_f1": "precision and recall in one"} %}
+<p class="verdict">{{ quality.verdict }}</p>
+{% for note in warnings %}<p class="warning">{{ note }}</p>{% endfor %}
+{% if not overall.empty %}
+<table>
+<thead><tr><th></th>{% for column in overall %}<th>{{ column | capitalize }}</th>{% endfor %}
+<th aria-hidden="true">Scale of 0 to 1</th></tr></thead>
+{% for name, cells in overall.iterrows() %}{% set figure = quality[name] %}
+<tr><th>{{ names[name] }}<small>{{ meanings[name] }}</small></th>
+{% for column, cell in cells.items() %}
+<td class="{{ 'wide' if loop.index > 3 }}" data-name="{{ column | capitalize }}">{{ cell }}</td>
+{% endfor %}
+<td class="wide" aria-hidden="true"><svg class="bar">
+<line class="grid" x1="0" x2="100%" y1="8" y2="8"/>
+<line class="whisker" x1="{{ figure.low | along }}" x2="{{ figure.high | along }}" y1="8" y2="8"/>
+{% if quality.constant_guess %}{% set guess = quality.constant_guess[name] | along %}
+<line class="guess" x1="{{ guess }}" x2="{{ guess }}" y1="1" y2="15"/>
+<circle class="dot" r="3.5" cx="{{ figure.value | along }}" cy="8"/>
+{% endif %}
+</svg></td></tr>
+{% endfor %}
+</table>
+{% if quality.constant_guess %}
+<p class="hint">The dot is the model and the band its interval. The orange mark is the best
+constant guess, which gives every row the same tags.</p>
+{% endif %}
+{% endif %}
+<p>{{ quality.basis | code }}</p>
+"""
+
+# %% ../../nbs/api/report/page.ipynb #b0c0746f
+_TEMPLATES["labels"] = """{% if labels %}
+{% set columns = {"precision": "Precision", "recall": "Recall", "f1": "F1",
+  "hamming_loss": "Hamming loss", "ranking_loss": "Ranking loss"} %}
+{% set kind, counted = wording.headings(quality) %}
+<p class="hint">{{ kind | capitalize }}, over its 95% interval; a dash means that the rows cannot tell.
+{% if labels | length < quality.labels | length %}
+These are the {{ labels | length }} commonest of {{ quality.labels | length }} labels.{% endif %}</p>
+<table>
+<thead><tr><th>Label</th><th>{{ counted | capitalize }}</th>
+{% for title in columns.values() %}<th>{{ title }}</th>{% endfor %}</tr></thead>
+{% for label, own in labels.items() %}<tr><th><bdi>{{ label }}</bdi></th>
+<td data-name="{{ counted | capitalize }}">{{ own.true_rows }}<small>of {{ quality.rows }} rows</small></td>
+{% for name, title in columns.items() %}<td data-name="{{ title }}">{{ wording.value_text(own[name], 2) }}
+<small>{{ wording.range_text(own[name], 2) }}</small></td>{% endfor %}</tr>
+{% endfor %}</table>{% endif %}"""
+
+_TEMPLATES["tag_errors"] = """{% if tag_errors %}
+<p class="hint">These are the tags in the data, not the model's predictions.
+{{ "The checked rows show this." if quality.source == "checked" else "The model assumes this." }}</p>
+<table>
+<thead><tr><th>Label</th><th>Tags that are false</th><th>True, but not tagged</th></tr></thead>
+{% for label in labels %}<tr><th><bdi>{{ label }}</bdi></th>
+{% for share in tag_errors[label] %}<td data-name="{{ loop.cycle('False', 'Not tagged') }}">
+{{ "-" if share == [0, 0, 1] else share[0] | percent }}
+{% if share[1:] %}<small>{{ share[1] | percent }} to {{ share[2] | percent }}</small>{% endif %}</td>
+{% endfor %}</tr>
+{% endfor %}</table>{% endif %}"""
+
+_TEMPLATES["sources"] = """{% if sources %}
+<p class="hint">{{ sources_basis }}</p>
+<table><thead><tr><th>Source</th><th>Rows</th><th>Precision</th><th>Recall</th></tr></thead>
+{% for own in sources %}<tr><th><bdi>{{ own.source }}</bdi></th>
+<td data-name="Rows">{{ own.rows }}</td><td data-name="Precision">{{ own.precision | percent }}</td>
+<td data-name="Recall">{{ own.recall | percent }}</td></tr>
+{% endfor %}</table>{% endif %}"""
+
+_TEMPLATES["charts"] = """{% macro chart(across, up) %}
+<svg viewBox="-48 -250 308 294" role="img" aria-label="{{ up }} against {{ across }}">
+{% for tick in range(0, 241, 60) %}{% set share = (tick / 240) | percent %}
+<path class="grid" d="M{{ tick }} 0v-240M0 -{{ tick }}h240"/><text x="{{ tick }}" y="17">{{ share }}</text>
+<text x="-17" y="{{ 4 - tick }}">{{ share }}</text>{% endfor %}
+<text x="120" y="36">{{ across }}</text><text transform="translate(-38 -120) rotate(-90)">{{ up }}</text>
+<g transform="scale(240 -240)">{{ caller() }}</g></svg>{% endmacro %}
+{% if page.trade_off %}{% set agreement = quality.against == "tags" %}
+{% if quality.source == "tags" %}<p class="hint">Both charts {{ "count the unchecked tags as they are."
+  if agreement else "rest on the same assumption as the figures." }}</p>{% endif %}
+<div class="charts">
+<section><p class="hint">On the diagonal, a probability means what it says; below it, the model is
+too sure of a tag. Bands are 95% intervals.</p>
+{% call chart("Probability given", "Share that is " ~ ("tagged" if agreement else "true")) %}
+<path class="ideal" d="M0 0L1 1"/>{% for said, found, low, high in page.calibration %}
+<path class="whisker" d="M{{ said }} {{ low }}V{{ high }}"/>
+<circle class="dot" r=".015" cx="{{ said }}" cy="{{ found }}"/>{% endfor %}{% endcall %}</section>
+<section><p class="hint">A lower threshold finds more tags, and gives more wrong ones. The dot is the
+model as it decides.</p>
+{% call chart("Recall", "Precision") %}
+<path class="curve" d="M{% for _, y, x in page.trade_off %}{{ x }},{{ y }} {% endfor %}"/>
+<circle class="own" r=".02" cx="{{ quality.recall.value }}" cy="{{ quality.precision.value }}"/>{% endcall %}
+<p class="hint">{% for threshold, precision, recall in page.trade_off if threshold in (0.2, 0.5, 0.8) %}
+Threshold {{ threshold }}: precision {{ precision | percent }}, recall {{ recall | percent }}.<br>
+{% endfor %}</p></section>
+</div>{% endif %}"""
+
+_TEMPLATES["notes"] = (
+    "{% if notes %}<ul>{% for note in notes %}<li>{{ note }}</li>{% endfor %}</ul>{% endif %}"
+)
+
+_TEMPLATES["suspects"] = """{% if page.suspects %}
+<p class="hint">The model doubts these most, and they may still be right. <code>comes-nb clean</code>
+lists more. {% if not excerpts %}<code>--show-rows</code> quotes the rows.{% endif %}</p>
+<table>
+<thead><tr><th>Rank</th><th>Row</th>{% if excerpts %}<th></th>{% endif %}
+<th>Tag</th><th>Suggestion</th></tr></thead>
+{% for suspect in page.suspects %}<tr><th>{{ loop.index }}</th>
+<td data-name="Row">{{ suspect.number or suspect.row + 1 }}</td>
+{% if excerpts %}{% set shown = excerpts[loop.index0] %}<td class="words wide">
+{% if shown.picture %}<img alt="" src="data:image/jpeg;base64,{{ shown.picture }}">{% endif %}
+<div dir="auto">{{ shown.text }}</div><small dir="auto">{{ shown.columns }}</small></td>{% endif %}
+<td class="words" data-name="Tag"><bdi>{{ suspect.label }}</bdi></td>
+<td data-name="Suggestion">{{ suspect.action }}</td></tr>
+{% endfor %}</table>{% endif %}"""
+
+# %% ../../nbs/api/report/page.ipynb #98c31787
+_TEMPLATES["page"] = """<!DOCTYPE html>
+{% macro part(name) %}{% include name %}{% endmacro %}
+{% set sections = {"Each label": part("labels"), "The sources": part("sources"),
+  "How the tags err": part("tag_errors"), "Probabilities and thresholds": part("charts"),
+  "The most suspect tags": part("suspects"),
+  "Notes on reading and fitting": part("notes")}.items() | selectattr(1) | list %}
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>{{ page.title or "A model" }}</title>
+<style>body { margin: 0; padding: 20px 16px; color: #1b1f23; background: #fff }
+main { margin: auto } {% include "style" %}</style>
+</head>
+<body><main class="comes">
+<h1>{{ page.title or "A model" }}{% if page.date %}. Method {{ page.method }}, {{ page.date }}{% endif %}</h1>
+{% include "summary" %}
+<nav aria-label="Contents">
+{% for title, _ in sections %}<a href="#s{{ loop.index }}">{{ title }}</a>
+{% endfor %}</nav>
+{% for title, body in sections %}<h2 id="s{{ loop.index }}">{{ title }}</h2>{{ body }}{% endfor %}
+</main></body>
+</html>
+"""
+_TEMPLATES["notebook"] = """<style>{% include "style" %}</style>
+<div class="comes tex2jax_ignore mathjax_ignore"><p><code>{{ heading }}</code></p>
+{% include "summary" %}</div>
+"""
+
+# %% ../../nbs/api/report/page.ipynb #49700582
 _MOST_LABELS = 100  # beyond that a table is not read; `quality_` has them all
-
-
-@cache
-def _environment() -> Environment:
-    templates = {name.lower(): text for name, text in vars(_templates).items() if name.isupper()}
-    environment = Environment(loader=DictLoader(templates), autoescape=True, trim_blocks=True)
-    environment.filters |= {
-        "percent": lambda x: "-" if x is None or np.isnan(x) else f"{x:.0%}",
-        "along": "{:.1%}".format,
-        "code": lambda text: Markup(re.sub("`(.*?)`", r"<code>\1</code>", str(escape(text)))),
-    }
-    environment.globals |= {"names": NAMES, "wording": wording}
-    return environment
+_JINJA = Environment(loader=DictLoader(_TEMPLATES), autoescape=True, trim_blocks=True)
+_JINJA.globals |= {"names": NAMES, "wording": wording}
+_JINJA.filters |= {
+    "percent": lambda x: "-" if x is None or np.isnan(x) else f"{x:.0%}",
+    "along": "{:.1%}".format,
+    "code": lambda text: Markup(re.sub("`(.*?)`", r"<code>\1</code>", str(escape(text)))),
+}
 
 
 def _render(template: str, findings: Mapping[str, Any], **more: object) -> str:
@@ -50,13 +241,13 @@ def _render(template: str, findings: Mapping[str, Any], **more: object) -> str:
     warned = {*page.get("warnings", []), *(note for note in notes if isinstance(note, Caution))}
     values = {
         "quality": quality,
+        "page": page,
         "labels": wording.commonest(quality, _MOST_LABELS),
         "tag_errors": dict(zip(quality["labels"], page.get("tag_errors", []), strict=False)),
         "warnings": [note for note in dict.fromkeys(notes) if note in warned],
         "notes": [note for note in dict.fromkeys(notes) if note not in warned],
     }
-    html = _environment().get_template(template).render({**findings, **values}, page=page, **more)
-    return plain_text(html)
+    return plain_text(_JINJA.get_template(template).render({**findings, **values, **more}))
 
 
 def write_report(
