@@ -9,13 +9,54 @@ retires its recorded runs. Use --force for a change that so small a fit does not
 import argparse
 import json
 import tomllib
+from functools import cache
 from pathlib import Path
+from typing import Any
 
-from comes_nb.experiments.revisions import same_signature, signature
+import numpy as np
+
+from comes_nb.data.dataset import Dataset
+from comes_nb.data.digits import digit_features
+from comes_nb.experiments.trials import Run, Trial
 from comes_nb.methods.registry import get_method
 from comes_nb.priors.estimation import PRIOR_ESTIMATORS
 
 TABLE = Path(__file__).resolve().parents[1] / "nbs/experiments/revisions.toml"
+_ROWS = 400  # enough for every label to occur, and quick for every method
+_SMALL = {"epochs": 4, "batch_size": 40, "hidden": (16,)}
+_DRAWS = {"candidate": "case-a", "noisy": "case-a", "single-positive": "single-positive"}
+_TOLERANCE = 2e-3  # of the projections' size
+
+
+@cache
+def _digits() -> Dataset:
+    data = digit_features()
+    assert data.truth is not None
+    return Dataset(data.X[:_ROWS], data.truth[:_ROWS], name="digits")
+
+
+def _fit_signature(method: str, supervision: str, priors: str) -> list[float]:
+    drawn: dict[str, Any] = {"labels": _DRAWS[supervision], "rate": 0.3, "supervision": supervision}
+    trial = Trial(Run("digits", method, priors=priors, settings=_SMALL, **drawn), _digits(), "cpu")
+    fitted = trial.fit()
+    scores = fitted.scores(trial.X[trial.test])
+    directions = np.random.default_rng(0).normal(size=(4, scores.size)) / np.sqrt(scores.size)
+    return [*map(float, directions @ scores.ravel()), float(fitted.decide(scores).mean())]
+
+
+def signature(kind: str, name: str) -> dict[str, list[float]]:
+    """Return a built-in's signature for each kind of labels; `kind` is "methods" or "priors"."""
+    if kind == "priors":
+        return {"candidate": _fit_signature("priors", "candidate", name)}
+    supervisions = (each for each in _DRAWS if each in get_method(name).supervisions)
+    return {each: _fit_signature(name, each, "true") for each in supervisions}
+
+
+def same_signature(recorded: list[float], found: list[float]) -> bool:
+    """Tell whether two signatures differ by no more than rounding."""
+    (*before, share), (*after, new_share) = recorded, found
+    close = np.linalg.norm(np.subtract(before, after)) <= _TOLERANCE * np.linalg.norm(before)
+    return bool(close and abs(share - new_share) < 0.01)  # a few of the 400 decisions may tip
 
 
 def revised(kind: str, name: str, entry: dict, force: bool) -> dict:

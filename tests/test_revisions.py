@@ -1,7 +1,9 @@
 """A built-in's revision number changes when its behaviour does, and only then."""
 
+import runpy
 import tomllib
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +16,8 @@ from comes_nb.learners import training
 from comes_nb.methods.registry import BUILT_IN, get_method
 from comes_nb.priors.estimation import PRIOR_ESTIMATORS
 
+SCRIPT = runpy.run_path(str(Path(__file__).resolve().parents[1] / "scripts/revise.py"))
+signature, same_signature = SCRIPT["signature"], SCRIPT["same_signature"]
 REVISED = [("methods", method.name) for method in BUILT_IN]
 REVISED += [("priors", name) for name in PRIOR_ESTIMATORS]
 
@@ -32,9 +36,9 @@ def table(pytestconfig, monkeypatch):
 @pytest.mark.parametrize("kind, name", REVISED, ids=[name for _, name in REVISED])
 def test_behaviour_is_that_of_the_revision(table, kind, name):
     remedy = f"if the change is meant, run: python scripts/revise.py {name}"
-    for labels, found in revisions.signature(kind, name).items():
+    for labels, found in signature(kind, name).items():
         assert labels in table[kind].get(name, {}), remedy
-        assert revisions.same_signature(table[kind][name][labels], found), remedy
+        assert same_signature(table[kind][name][labels], found), remedy
 
 
 @pytest.mark.parametrize("name", ["comes-hl", "comes-rl", "bce"])
@@ -43,8 +47,8 @@ def test_the_guard_sees_a_gradient_that_is_a_twentieth_larger(table, monkeypatch
     monkeypatch.setattr(
         training, "_backward", lambda *given: backward(*given[:-1], 1.05 * given[-1])
     )
-    found = revisions.signature("methods", name)["candidate"]
-    assert not revisions.same_signature(table["methods"][name]["candidate"], found)
+    found = signature("methods", name)["candidate"]
+    assert not same_signature(table["methods"][name]["candidate"], found)
 
 
 @pytest.mark.parametrize("kind, name", [("methods", "comes-hl"), ("priors", "bbe")])

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['D2ML']
 
-# %% ../../nbs/api/methods/d2ml.ipynb #e9b0b889
+# %% ../../nbs/api/methods/d2ml.ipynb #214ef813
 from typing import Any
 
 import numpy as np
 
 from ..fitting.fitted import Fitted
 from ..fitting.task import Method, Task
-from ._linear import linear_network, matrix, with_constant
+from ._linear import check_options, linear_network, matrix, with_constant
 from .assume_negative import AN
 
 # %% ../../nbs/api/methods/d2ml.ipynb #167f7e3f
@@ -42,14 +42,13 @@ def _objective(
         gradient[rows] += weight * slope
     return float(value), gradient
 
-# %% ../../nbs/api/methods/d2ml.ipynb #fc2d87ab
+# %% ../../nbs/api/methods/d2ml.ipynb #271b1655
 _HALVINGS = 20
 
 
 def _fit_d2ml(task: Task) -> Fitted:
     weight, positives = task.options["rank_weight"], task.labels
-    if not weight >= 0:
-        raise ValueError(f"rank_weight must be 0 or more, got {weight!r}")
+    check_options(task.options)
     X, mask = with_constant(matrix(task)), positives if task.options["masked"] else 1
     W = np.eye(X.shape[1], positives.shape[1])
     scores, direction, previous, history = X @ W, np.zeros_like(W), None, []

@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['GLOCAL']
 
-# %% ../../nbs/api/methods/glocal.ipynb #e54f5608
-from numbers import Integral
+# %% ../../nbs/api/methods/glocal.ipynb #4bd0169a
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from sklearn.cluster import KMeans
 
 from ..fitting.fitted import Fitted
 from ..fitting.task import Method, Task
-from ._linear import linear_network, matrix, solve, with_constant
+from ._linear import check_options, linear_network, matrix, solve, with_constant
 from .assume_negative import AN
 
 # %% ../../nbs/api/methods/glocal.ipynb #acc26fdc
@@ -88,16 +87,10 @@ class _Glocal:
 
         self.W = solve(on_w, self.lam * (X.T @ self.V), self.W, _STEPS)
 
-# %% ../../nbs/api/methods/glocal.ipynb #dd687fd4
+# %% ../../nbs/api/methods/glocal.ipynb #3fa89c85
 def _fit_glocal(task: Task) -> Fitted:
     rank, groups, ridge = (task.options[name] for name in ("rank", "groups", "ridge"))
-    if (
-        not all(isinstance(count, Integral) and int(count) > 0 for count in (rank, groups))
-        or not ridge > 0
-    ):
-        raise ValueError(
-            f"rank and groups must be positive integers, and ridge positive; got {task.options}"
-        )
+    check_options(task.options, counts=["rank", "groups"], positive=["ridge"])
     X, rounds = matrix(task), task.settings.epochs
     group = KMeans(min(groups, X.shape[0]), n_init=1, random_state=task.seed % 2**32).fit_predict(X)
     problem = _Glocal(with_constant(X), 2.0 * task.labels - 1, group, rank, ridge, task.seed)

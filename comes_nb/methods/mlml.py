@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['MLML']
 
-# %% ../../nbs/api/methods/mlml.ipynb #90471064
-from numbers import Integral
+# %% ../../nbs/api/methods/mlml.ipynb #4529f503
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from torch import Tensor, nn
 from ..fitting.fitted import Fitted
 from ..fitting.task import Method, Task
 from ._graph import edges, inverse_roots, nearest, normalised
-from ._linear import matrix, solve
+from ._linear import check_options, matrix, solve
 from .assume_negative import AN
 
 # %% ../../nbs/api/methods/mlml.ipynb #4af01eab
@@ -39,7 +38,7 @@ def _label_laplacian(Y: np.ndarray) -> np.ndarray:
         eye - normalised(sparse.csr_matrix(np.exp(10 * (unit.T @ unit - 1)) * (1 - eye))).toarray()
     )
 
-# %% ../../nbs/api/methods/mlml.ipynb #086165ee
+# %% ../../nbs/api/methods/mlml.ipynb #c9fcc306
 class _Extension(nn.Module):
     def __init__(self, X: Any, scales: np.ndarray, values: np.ndarray, neighbours: int) -> None:
         super().__init__()
@@ -62,12 +61,7 @@ def _fit_mlml(task: Task) -> Fitted:
     neighbours, by_rows, by_labels = (
         task.options[name] for name in ("neighbours", "row_weight", "label_weight")
     )
-    if not (
-        isinstance(neighbours, Integral) and int(neighbours) > 0 and by_rows > 0 and by_labels >= 0
-    ):
-        raise ValueError(
-            f"need integer neighbours > 0, row_weight > 0 and label_weight >= 0; got {task.options}"
-        )
+    check_options(task.options, counts=["neighbours"], positive=["row_weight"])
     X, Y = matrix(task), task.labels.astype(float)
     distances, found = nearest(X, int(neighbours))
     scales = _scales(distances)

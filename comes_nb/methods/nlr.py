@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['NLR', 'remove_noise']
 
-# %% ../../nbs/api/methods/nlr.ipynb #d5f519b5
+# %% ../../nbs/api/methods/nlr.ipynb #1ea0adac
 import numpy as np
 
 from ..fitting.fitted import Fitted
 from ..fitting.task import Method, Task
 from comes_nb.methods._linear import (
+    check_options,
     linear_network,
     narrow_matrix,
-    require_non_negative,
     spectrum,
     with_constant,
 )
@@ -35,14 +35,12 @@ def remove_noise(
         false = (S == 1) & (X @ (vectors @ (negative - positive)) > noise_weight / 2 - 1)
     return vectors @ positive, false
 
-# %% ../../nbs/api/methods/nlr.ipynb #bc5f0146
+# %% ../../nbs/api/methods/nlr.ipynb #4e14dd62
 _THRESHOLD = 0.9  # the authors'
 
 
 def _fit_nlr(task: Task) -> Fitted:
-    require_non_negative(options := dict(task.options))
-    if not options["ridge"]:
-        raise ValueError("ridge must be positive, got 0")
+    check_options(options := dict(task.options), positive=["ridge"])
     X, intercept = narrow_matrix(task), options.pop("intercept")
     X = with_constant(X) if intercept else X
     W, false = remove_noise(X, task.labels, task.settings.epochs, **options)

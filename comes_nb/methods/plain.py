@@ -5,10 +5,9 @@
 # %% auto #0
 __all__ = ['PLAIN', 'row_graph', 'label_graph', 'propagate']
 
-# %% ../../nbs/api/methods/plain.ipynb #a8f08594
+# %% ../../nbs/api/methods/plain.ipynb #6b83e35a
 from collections.abc import Callable
 from dataclasses import replace
-from numbers import Integral
 
 import numpy as np
 import torch
@@ -23,7 +22,7 @@ from ..fitting.fitted import Fitted
 from ..fitting.task import Method, Task
 from ..learners.training import RowLoss, predict_logits
 from ._graph import nearest, normalised
-from ._linear import matrix, require_non_negative
+from ._linear import check_options, matrix
 
 # %% ../../nbs/api/methods/plain.ipynb #9b236d41
 def row_graph(X: np.ndarray | sparse.csr_matrix, neighbours: int) -> sparse.csr_matrix:
@@ -102,15 +101,13 @@ class _MovingTargets(RowLoss):
         targets = self.targets[rows.cpu()].to(logits)
         return functional.binary_cross_entropy_with_logits(logits, targets)
 
-# %% ../../nbs/api/methods/plain.ipynb #028ce3cc
+# %% ../../nbs/api/methods/plain.ipynb #28c21226
 _THRESHOLD = 0.7  # the authors', on the probability
 
 
 def _fit_plain(task: Task) -> Fitted:
-    require_non_negative(weights := dict(task.options))
+    check_options(weights := dict(task.options), counts=["neighbours"])
     neighbours = weights.pop("neighbours")
-    if not isinstance(neighbours, Integral) or not neighbours:
-        raise ValueError(f"neighbours must be a positive integer, got {neighbours!r}")
     S, network = task.labels.astype(float), task.network()
     G, C = row_graph(matrix(task), int(neighbours)), label_graph(S)
 

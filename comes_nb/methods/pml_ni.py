@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PML_NI', 'clean_weights', 'cut_weights']
 
-# %% ../../nbs/api/methods/pml_ni.ipynb #8a203e82
+# %% ../../nbs/api/methods/pml_ni.ipynb #9de69af1
 import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import MinMaxScaler
@@ -13,15 +13,15 @@ from sklearn.preprocessing import MinMaxScaler
 from ..fitting.fitted import Fitted
 from ..fitting.task import Method, Task
 from comes_nb.methods._linear import (
+    check_options,
     linear_network,
     narrow_matrix,
-    require_non_negative,
     spectrum,
     with_constant,
 )
 from ..notes import Caution
 
-# %% ../../nbs/api/methods/pml_ni.ipynb #769ad35c
+# %% ../../nbs/api/methods/pml_ni.ipynb #7276bfbc
 def _shrink(values: np.ndarray, by: float) -> np.ndarray:
     return np.sign(values) * (np.abs(values) - by).clip(min=0)
 
@@ -29,8 +29,9 @@ def _shrink(values: np.ndarray, by: float) -> np.ndarray:
 def _shrink_singular_values(M: np.ndarray, by: float) -> np.ndarray:
     if np.linalg.norm(M) <= by:  # no singular value is larger; true of most early rounds
         return np.zeros_like(M)
-    left, values, right = np.linalg.svd(M, full_matrices=False)
-    return left * _shrink(values, by) @ right
+    squares, right = spectrum(M)  # LAPACK's quick SVD can fail on many equal singular values
+    values = np.sqrt(squares.T)
+    return M @ (right * (_shrink(values, by) / values.clip(min=1e-300)) @ right.T)
 
 # %% ../../nbs/api/methods/pml_ni.ipynb #ad1a966c
 _FIRST_PENALTY, _GROWTH, _LAST_PENALTY = 1e-4, 1.1, 1e10  # the authors' schedule for mu
@@ -71,14 +72,14 @@ def cut_weights(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     best = cuts[np.arange(len(cuts)), mistakes.argmin(axis=1)]
     return np.linalg.lstsq(with_constant(scores), best, rcond=_RANK_TOLERANCE)[0]
 
-# %% ../../nbs/api/methods/pml_ni.ipynb #edd51f2f
+# %% ../../nbs/api/methods/pml_ni.ipynb #bb444640
 _NOTHING_LEARNED = Caution(
     "all of PML-NI's weights are zero; give it more epochs, or a smaller rank_weight."
 )
 
 
 def _fit_pml_ni(task: Task) -> Fitted:
-    require_non_negative(task.options)
+    check_options(task.options)
     X = narrow_matrix(task)
     X = X.toarray() if sparse.issparse(X) else X  # the shift would fill it in any case
     scaler, varies = MinMaxScaler((-1, 1)).fit(X), np.ptp(X, axis=0) > 0

@@ -5,12 +5,11 @@
 # %% auto #0
 __all__ = ['SMILE', 'SMILE_SI']
 
-# %% ../../nbs/api/methods/smile.ipynb #277d6ddf
+# %% ../../nbs/api/methods/smile.ipynb #5cf63ed3
 import copy
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from numbers import Integral
 
 import numpy as np
 import torch
@@ -23,12 +22,13 @@ from ..fitting.task import Method, Task
 from ..learners.mlp import MLP
 from ..learners.training import RowLoss, predict_logits
 from ._label_enhancement import LabelEnhancer
+from ._linear import check_options
 from .assume_negative import AN, assume_negative_loss
 from .smile_terms import weighted_risk
 from ..metrics import ranking_loss
 from ..rows import Rows
 
-# %% ../../nbs/api/methods/smile.ipynb #eba87a1f
+# %% ../../nbs/api/methods/smile.ipynb #37654178
 def _risk(logits: Tensor, positives: Tensor, soft_labels: Tensor, bound: float) -> Tensor:
     count = positives.sum(1)
     observed = torch.where(count > 0, (logits.sigmoid() * positives).sum(1) / count.clamp(min=1), 1)
@@ -41,8 +41,6 @@ def _warm_up(task: Task, patience: int | None) -> tuple[MLP, Task]:
         raise ValueError(
             f"warm_up is a share of the epochs, between 0 and 1; got {task.options['warm_up']!r}"
         )
-    if not task.options["bound"] > 0:
-        raise ValueError(f"bound must be positive, got {task.options['bound']!r}")
     network, total = task.network(), task.settings.epochs
     epochs = max(1, round(task.options["warm_up"] * total))
     first = replace(
@@ -54,12 +52,13 @@ def _warm_up(task: Task, patience: int | None) -> tuple[MLP, Task]:
     first.train(assume_negative_loss, network, patience=patience)
     return network, replace(task, settings=replace(task.settings, epochs=max(1, total - epochs)))
 
-# %% ../../nbs/api/methods/smile.ipynb #b3dac9cc
+# %% ../../nbs/api/methods/smile.ipynb #c05d9ac0
 _PATIENCE = 3  # epochs without a gain; the rank on a few hundred rows is noisy
 _FEWEST_HELD_OUT = 30  # fewer rows would pick an epoch by chance
 
 
 def _stopping_early(fit: Callable[[Task, int | None], Fitted], task: Task) -> Fitted:
+    check_options(task.options, counts=["neighbours"], positive=["bound", "prior"])
     share, n = task.options["held_out"], len(task.labels)
     if not 0 <= share <= 0.5:
         raise ValueError(f"held_out is a share of the rows, from 0 to 0.5; got {share!r}")
@@ -73,7 +72,7 @@ def _stopping_early(fit: Callable[[Task, int | None], Fitted], task: Task) -> Fi
     soft[kept], soft[held] = fitted.soft_labels, np.maximum(expit(fitted.scores(X)), positives)
     return replace(fitted, soft_labels=soft)
 
-# %% ../../nbs/api/methods/smile.ipynb #7f4defb8
+# %% ../../nbs/api/methods/smile.ipynb #5ad79647
 class _SmileLoss(RowLoss):
     def __init__(self, enhancer: LabelEnhancer, elbo_weight: float, bound: float) -> None:
         super().__init__()
@@ -98,29 +97,21 @@ def _representation(network: MLP, task: Task) -> np.ndarray:
 
 
 def _fit_smile(task: Task, patience: int | None) -> Fitted:
-    neighbours, prior, weight = (
-        task.options[name] for name in ("neighbours", "prior", "elbo_weight")
-    )
+    options = task.options
     if isinstance(task.X, Rows):
         raise ValueError("smile reconstructs the features, so it needs them as a matrix")
-    if not isinstance(neighbours, Integral) or not int(neighbours) > 0:
-        raise ValueError(f"neighbours must be a positive integer, got {neighbours!r}")
-    if np.shape(prior) != (2,) or not min(prior) > 0:
-        raise ValueError(
-            f"prior must be the two positive parameters of a Beta distribution, got {prior!r}"
-        )
-    if not weight >= 0:
-        raise ValueError(f"elbo_weight must be 0 or more, got {weight!r}")
+    if np.shape(options["prior"]) != (2,):
+        raise ValueError(f"prior must be a Beta distribution's two parameters: {options['prior']}")
     network, rest = _warm_up(task, patience)
     enhancer = LabelEnhancer(
         task.X,
         _representation(network, task),
         task.labels,
-        neighbours=int(neighbours),
-        prior=prior,
+        neighbours=int(options["neighbours"]),
+        prior=options["prior"],
         seed=task.seed + 1,
     )
-    loss = _SmileLoss(enhancer, weight, task.options["bound"])
+    loss = _SmileLoss(enhancer, options["elbo_weight"], options["bound"])
     fitted = rest.train(loss, network, patience=patience)
     n = len(task.labels)
     with torch.no_grad():

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['EM', 'LL_R', 'LL_CT', 'GR', 'entropy_loss', 'large_loss', 'robust_loss']
 
-# %% ../../nbs/api/methods/unknown_labels.ipynb #c56b3cf5
+# %% ../../nbs/api/methods/unknown_labels.ipynb #e4b63aaa
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,10 +18,10 @@ from torch.nn.functional import softplus
 from ..fitting.fitted import Fitted
 from ..fitting.task import Task
 from ..learners.training import Loss, RowLoss
-from ._linear import require_non_negative
+from ._linear import check_options
 from .assume_negative import AN
 
-# %% ../../nbs/api/methods/unknown_labels.ipynb #8d6b6161
+# %% ../../nbs/api/methods/unknown_labels.ipynb #83819fd7
 def entropy_loss(logits: Tensor, positives: Tensor, *, alpha: float) -> Tensor:
     """Return EM's loss, which can be negative."""
     p, as_true, as_false = logits.sigmoid(), softplus(-logits), softplus(logits)
@@ -30,7 +30,7 @@ def entropy_loss(logits: Tensor, positives: Tensor, *, alpha: float) -> Tensor:
 
 
 def _fit_em(task: Task) -> Fitted:
-    require_non_negative(task.options)
+    check_options(task.options)
     fitted = task.train(partial(entropy_loss, **task.options))
     return replace(fitted, threshold=math.log(0.75 / 0.25))
 
@@ -48,7 +48,7 @@ def large_loss(logits: Tensor, positives: Tensor, *, share: float, correct: bool
         costs = torch.where(unobserved & (as_false >= least), as_true * correct, costs)
     return costs.mean()
 
-# %% ../../nbs/api/methods/unknown_labels.ipynb #91d57438
+# %% ../../nbs/api/methods/unknown_labels.ipynb #963ad675
 class _ByEpoch(RowLoss):
     """A loss that is chosen anew for each epoch."""
 
@@ -65,7 +65,7 @@ class _ByEpoch(RowLoss):
 
 
 def _growing_share(task: Task, correct: bool) -> Loss:
-    require_non_negative(task.options)
+    check_options(task.options)
     if (final := task.options["final_share"]) > 1:
         raise ValueError(f"final_share must lie in [0, 1], got {final!r}")
     step = final / max(1, task.settings.epochs - 1)
