@@ -10,14 +10,14 @@ import warnings
 from collections.abc import Iterable
 from typing import Self
 
-# %% ../nbs/api/notes.ipynb #961403ac
+# %% ../nbs/api/notes.ipynb #64f43551
 class ComesWarning(UserWarning):
     """The work was done, but something in the data deserves a look.
 
     Examples
     --------
     >>> with warnings.catch_warnings(action="ignore", category=ComesWarning):
-    ...     warn_of(["Warning: too few rows."])
+    ...     warn_of([Caution("too few rows.")])
     """
 
 
@@ -29,7 +29,7 @@ class Caution(str):
 
 
 def warn_of(notes: Iterable[str]) -> None:
-    """Raise a `ComesWarning` for each note that begins with "Warning"."""
+    """Raise a `ComesWarning` for each note that is a `Caution`."""
     for note in notes:
-        if note.startswith("Warning"):
+        if isinstance(note, Caution):
             warnings.warn(note.removeprefix("Warning: "), ComesWarning, stacklevel=3)

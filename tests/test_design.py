@@ -2,6 +2,7 @@
 
 import ast
 import re
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -15,9 +16,19 @@ MODULES = {
 }
 # Folders and top-level modules, lowest first. Each imports only from itself and those before it.
 LAYERS = """
-    _files notes _kernels labels _tag_lists metrics rows noise estimates losses
-    learners data pictures review features loading fitting priors auto methods quality report
-    classifier estimator scorers cleaning theory experiments cli
+    _files notes _kernels labels _tag_lists metrics rows
+    noise estimates losses
+    learners
+    data pictures
+    review
+    features loading
+    fitting
+    priors
+    auto methods
+    quality report
+    classifier estimator
+    scorers cleaning
+    theory experiments cli
 """.split()  # noqa: SIM905
 
 
@@ -41,6 +52,16 @@ def imports(module):
 def test_imports_only_from_its_own_folder_or_an_earlier_one(module):
     """So no two folders import each other."""
     assert not [other for other in imports(module) if layer(other) > layer(module)]
+
+
+def test_the_manual_shows_these_layers():
+    (picture,) = re.findall(
+        r"```\n(.*?)```", (ROOT / "docs/contributing.md").read_text(), re.DOTALL
+    )
+    lines = [re.findall(r"\w+", line.split("  ")[0]) for line in picture.splitlines()]
+    assert {name for line in lines for name in line} == {x for x in LAYERS if x[0] != "_"}
+    places = [[LAYERS.index(name) for name in line] for line in lines]
+    assert all(max(above) < min(below) for above, below in pairwise(places))
 
 
 def test_no_import_cycle():
