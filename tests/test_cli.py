@@ -80,7 +80,7 @@ def figure(report, name):
 
 def test_inspect_reports_decisions_and_warnings(run, shop):
     report = run("inspect", shop.file)
-    for fact in ("600 rows, 5 features from 4 columns", "Windows-1252", "decimal commas", "g (1)"):
+    for fact in ("600 rows, 5 features from 4 columns", "Köln", "decimal commas", "g (1)"):
         assert fact in report
     assert f"mean {shop.tagged.sum(axis=1).mean():.3f}" in report
     shop.frame.assign(tags=shop.frame.tags + ", sky").to_csv("always.csv")
@@ -132,7 +132,7 @@ def test_evaluate_says_what_it_scored_against(run, shop):
     wrong = (load_model(shop.model).predict(shop.frame) != shop.truth).mean()
     report = run("evaluate", shop.model, shop.file)
     against_tags, estimated = figure(report, "hamming_loss")
-    assert "weak candidate labels" in report and abs(estimated - wrong) < abs(against_tags - wrong)
+    assert "unchecked tags" in report and abs(estimated - wrong) < abs(against_tags - wrong)
 
     exact = pd.DataFrame(shop.truth * 1, columns=NAMES).iloc[:, ::-1]
     shop.frame.drop(columns="tags").join(exact).to_csv("exact.csv")
@@ -223,11 +223,11 @@ def test_bad_models_and_rows_leave_the_old_predictions(run, shop, tmp_path):
     (tmp_path / "out.csv").write_text("old")
     (tmp_path / "cut").write_bytes(shop.model.read_bytes()[:-9])
     with safe_open(shop.model, "np") as file:
-        save_file({"x": np.zeros(1)}, "newer", file.metadata() | {"format_version": "3"})
+        save_file({"x": np.zeros(1)}, "newer", file.metadata() | {"format_version": "99"})
     shop.frame.assign(f=np.r_[1, np.inf, shop.X[2:, 0]]).to_csv("inf.csv")
     for model, file, message in (
         ("cut", shop.file, "cut is truncated"),
-        ("newer", shop.file, "newer model format 3"),
+        ("newer", shop.file, "newer model format 99"),
         (shop.file, shop.file, "not a model file"),
         (shop.file, shop.model, "the model comes first"),
         (shop.model, "inf.csv", "inf.csv: line 3, column 'f'"),
@@ -296,7 +296,7 @@ def test_predictions_in_chunks_are_those_of_the_whole_file(run, shop, monkeypatc
         lambda self, data: lengths.append(len(data.labels)) or score(self, data),
     )
     said = run("predict", shop.model, name, "-o", "out.csv")
-    assert max(lengths) == 200 and "Wrote 600 rows" in said
+    assert max(lengths) == 200 and f"{name}: 600 rows" in said
     assert predictions().row.tolist() == [str(row) for row in range(1, 601)]
     assert np.allclose(scores(), scores("whole.csv"), atol=2e-6)
     (line,) = (line for line in said.splitlines() if "Oslo" in line or "city" in line)
@@ -372,7 +372,8 @@ def test_every_warning_is_said_once_even_when_quiet(run, shop, monkeypatch):
     for subject in ("never ruled out", "fewer than 10 rows", "99999", "of a library"):
         assert sum(subject in line for line in quiet) == 1, subject
     notes = load_model("model").report_["notes"]
-    assert notes and all(loud.count(note) == 1 for note in notes)
+    assert notes and all(loud.count(note) == 1 for note in notes if "…" not in note)
+    assert sum("far from all others" in line for line in loud) == 1  # stored without its value
 
 
 def test_options_reach_the_classifier(run, shop, monkeypatch):
@@ -502,7 +503,7 @@ def test_three_months_at_a_help_desk_lose_no_answer(run, tickets):
     fill("1.xlsx", lambda line: amend(line, tagged.columns))
     sheets = ["--truth", "1.xlsx"]
     assert "calibrated on 60" in run(
-        "clean", "jan.csv", *sheets, *quick, "--top", "15", "-o", "list.csv"
+        "clean", "jan.csv", *sheets, *quick, "--top", "20", "-o", "list.csv"
     )
     listed = fill("list.csv", judge)
     assert (
@@ -592,7 +593,9 @@ def test_several_sources_give_a_consensus_and_the_rows_to_ask_about(run, tickets
     )
     given = ["raters.csv", "--sources", "a,b,c", "--learner", "kernel"]
     assert "precision" in run("consensus", *given, "-o", "out.csv")
-    agreed = predictions().set_index("id").agreed_tags.str.get_dummies(";").to_numpy()
+    agreed = (
+        predictions().set_index("id").agreed_tags.str.get_dummies(";")[truth.columns].to_numpy()
+    )
     assert (agreed != truth).mean(axis=None) < (
         ((1 * said["a"] + said["b"] + said["c"]) > 1) != truth
     ).mean(axis=None)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['parameters', 'fit', 'consensus', 'clean']
 
-# %% ../../nbs/api/cli/learning.ipynb #a5bb8b01
+# %% ../../nbs/api/cli/learning.ipynb #57b1fa06
 import json
 from argparse import Namespace
 from collections.abc import Sequence
@@ -16,14 +16,7 @@ import numpy as np
 import pandas as pd
 
 from ..cleaning import apply_answers, suspect_tags
-from comes_nb.cli._inputs import (
-    as_truth,
-    check_paths,
-    identifiers,
-    introduce,
-    read,
-    reading_options,
-)
+from . import _inputs as inputs
 from ._models import label_table, say_quality
 from ._predict import tag_columns
 from ._tables import table_format, write_table
@@ -72,40 +65,35 @@ def _per_label(
         )
     return values
 
-# %% ../../nbs/api/cli/learning.ipynb #8c08f8b8
-_PASSED_ON = (
-    *("supervision", "mean_labels", "embed", "learner", "decision", "device"),
-    *("epochs", "hidden", "lr", "batch_size", "checkpoint"),
-    *("backbone", "image_size", "weights", "workers", "finetune", "augment"),
-)
-
-
+# %% ../../nbs/api/cli/learning.ipynb #e95794ca
 def parameters(args: Namespace, data: Dataset) -> dict[str, Any]:
     """Return the parameters of a `ComesClassifier` that the arguments set."""
     if args.backbone and not isinstance(data.X, Pictures):
         raise ValueError("--backbone is for pictures; give their folder with --pictures")
-    given = {name: value for name in _PASSED_ON if (value := getattr(args, name, None)) is not None}
+    names = ComesClassifier().get_params()
+    given = {name: x for name, x in vars(args).items() if name in names and x is not None}
     return given | {
+        "augment": not getattr(args, "no_augment", False),
         "priors": _per_label(args.priors, data.label_names, "--priors"),
         "false_tag_rate": _per_label(args.false_tag_rate, data.label_names, "--false-tag-rate"),
-        "random_state": args.seed,
+        "random_state": args.seed or 0,
         "verbose": not args.quiet,
     }
 
-# %% ../../nbs/api/cli/learning.ipynb #ad2f1376
+# %% ../../nbs/api/cli/learning.ipynb #1e2cf786
 def _training_data(args: Namespace, notes: Notes) -> Dataset:
-    data = read(args)
-    introduce(data, notes, hindrances(data, args.supervision))
+    data = inputs.read(args)
+    inputs.introduce(data, notes, hindrances(data, args.supervision))
     return data
 
 
 def fit(args: Namespace, notes: Notes) -> None:
     """Train a model and save it."""
-    check_paths(args)
-    get_method(args.method)
+    inputs.check_paths(args)
+    get_method(args.method or "auto")
     data = _training_data(args, notes)
-    model = ComesClassifier(args.method, **parameters(args, data)).fit(data)
-    check_paths(args)  # someone may have answered a sheet of that name meanwhile
+    model = ComesClassifier(**parameters(args, data)).fit(data)
+    inputs.check_paths(args)  # someone may have answered a sheet of that name meanwhile
     model.save(args.output)
     notes.say("\nWhat the model assumes of each label (not measured):")
     notes.say(label_table(model, data.labels.mean(axis=0)))
@@ -115,10 +103,10 @@ def fit(args: Namespace, notes: Notes) -> None:
         model.report(args.report, show=data if args.show_rows else None)
         notes.say(f"Wrote the report to {args.report}")
 
-# %% ../../nbs/api/cli/learning.ipynb #b4a99563
+# %% ../../nbs/api/cli/learning.ipynb #4bcfe6fa
 def consensus(args: Namespace, notes: Notes) -> None:
     """Write the tags that a file's sources agree on."""
-    check_paths(args)
+    inputs.check_paths(args)
     table_format(args.output)
     data = _training_data(args, notes)
     if data.votes is None:
@@ -126,7 +114,7 @@ def consensus(args: Namespace, notes: Notes) -> None:
     model = ComesClassifier(**parameters(args, data)).fit(data)
     chances = np.asarray(model.consensus_, float)
     agreed = tag_columns(model.label_names_, chances, chances > 0.5, name="agreed_tags")
-    write_table(args.output, [pd.concat([identifiers(data), agreed], axis=1)])
+    write_table(args.output, [pd.concat([inputs.identifiers(data), agreed], axis=1)])
     sources = pd.DataFrame(model.report_["sources"]).round(3)
     notes.say(table(list(sources), sources.to_numpy().tolist()))
     notes.tell([model.report_["sources_basis"], *model.report_["notes"]])
@@ -147,15 +135,15 @@ def _listed(data: Dataset, suspects: pd.DataFrame, to_answer: bool) -> pd.DataFr
     identifying = 1 if data.ids is None else data.ids.shape[1]
     return shown.iloc[:, :identifying].join(own.dropna(axis=1))
 
-# %% ../../nbs/api/cli/learning.ipynb #aff2e5b9
+# %% ../../nbs/api/cli/learning.ipynb #57f6a7a9
 def _apply(args: Namespace, notes: Notes) -> None:
     if not args.output or not args.truth:
         raise ValueError("--apply needs the answers, as --truth, and a new file to write, as -o")
     output = Path(args.output)
     beside = output.with_name(f"{output.stem}.changes.csv")
-    check_paths(Namespace(**vars(args) | {"output": beside}))
+    inputs.check_paths(Namespace(**vars(args) | {"output": beside}))
     changes = apply_answers(
-        args.file, output, supervision=args.supervision, **reading_options(args)
+        args.file, output, supervision=args.supervision, **inputs.reading_options(args)
     )
     write_table(beside, [changes])
     notes.tell(changes.attrs["notes"], indent="  ")
@@ -166,7 +154,7 @@ def _apply(args: Namespace, notes: Notes) -> None:
 
 def clean(args: Namespace, notes: Notes) -> None:
     """List the tags of a file that are most likely to be wrong or missing, or correct them."""
-    check_paths(args)
+    inputs.check_paths(args)
     if args.apply:
         return _apply(args, notes)
     table_format(args.output or "")
@@ -180,6 +168,4 @@ def clean(args: Namespace, notes: Notes) -> None:
         return print("Most suspect tags:", table(list(listed), rows, len(rows)), sep="\n")
     write_table(args.output, [listed])
     notes.say(f"Wrote {len(listed)} tags to {args.output}, the most suspect first.")
-    return notes.say(
-        f"Answer any of them with yes or no, and give the list back with {as_truth(args)}"
-    )
+    return notes.say(f"Answer yes or no, and give the list back with {inputs.as_truth(args)}")

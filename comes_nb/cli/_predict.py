@@ -5,11 +5,10 @@
 # %% auto #0
 __all__ = ['tag_columns', 'run']
 
-# %% ../../nbs/api/cli/predict.ipynb #a50f6044
+# %% ../../nbs/api/cli/predict.ipynb #8ab7ee3c
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -20,7 +19,6 @@ from ._tables import DECIMALS, table_format, write_table
 from ._terminal import Notes
 from ..data._cells import listing
 from ..data._reading import naming
-from ..data.dataset import Dataset
 from ..estimator import ComesClassifier, load_model
 from ..notes import Caution, ComesWarning
 
@@ -49,74 +47,46 @@ def tag_columns(
         columns = pd.DataFrame(places)
     return pd.concat([pd.Series(listed, name=name), columns], axis=1)
 
-# %% ../../nbs/api/cli/predict.ipynb #eee671d3
+# %% ../../nbs/api/cli/predict.ipynb #fe3bffd1
 _MOST_NOTES = 10
 
 
-@dataclass
-class _Tally:
-    """What the chunks so far add up to."""
+def _whole_file(notes: dict[str, list[str]]) -> list[str]:
+    """Given each chunk's rows and notes, return those of the file."""
+    places: dict[str, list[str]] = {}
+    for rows, own in notes.items():
+        for note in dict.fromkeys(own):
+            places.setdefault(note, []).append(rows)
+    shared = [note for note in places if len(places[note]) == len(notes)]
+    own = [type(x)(f"{x} (Rows {listing(places[x], 3)}.)") for x in places if x not in shared]
+    own.sort(key=lambda note: isinstance(note, Caution), reverse=True)
+    if rest := own[_MOST_NOTES:]:
+        own[_MOST_NOTES:] = [type(rest[0])(f"{len(rest)} more notes on parts of the file.")]
+    return shared + own
 
-    size: str = ""
-    chunks: int = 0
-    rows: int = 0
-    tags: int = 0
-    untagged: int = 0
-    places: dict[str, list[str]] = field(default_factory=dict)
-
-    def add(self, data: Dataset, predicted: np.ndarray) -> None:
-        """Count a chunk and its predictions."""
-        for note in dict.fromkeys(data.notes):
-            self.places.setdefault(note, []).append(f"{self.rows + 1}-{self.rows + len(predicted)}")
-        self.chunks, self.rows = self.chunks + 1, self.rows + len(predicted)
-        self.tags += int(predicted.sum())
-        self.untagged += int((~predicted.any(axis=1)).sum())
-        self.size = size(data, self.rows)
-
-    def notes(self) -> list[str]:
-        """Return the notes of the whole file."""
-        shared = [note for note, where in self.places.items() if len(where) == self.chunks]
-        own = [
-            type(note)(f"{note} (Rows {listing(where, 3)}.)")
-            for note, where in self.places.items()
-            if len(where) < self.chunks
-        ]
-        own.sort(key=lambda note: isinstance(note, Caution), reverse=True)
-        if rest := own[_MOST_NOTES:]:
-            own[_MOST_NOTES:] = [type(rest[0])(f"{len(rest)} more notes on parts of the file.")]
-        return shared + own
-
-# %% ../../nbs/api/cli/predict.ipynb #d7391caa
-def _predictions(model: ComesClassifier, args: Namespace, tally: _Tally) -> Iterator[pd.DataFrame]:
+# %% ../../nbs/api/cli/predict.ipynb #d57a141b
+def _predictions(model: ComesClassifier, args: Namespace, notes: Notes) -> Iterator[pd.DataFrame]:
+    rows, tags, said = 0, 0, {}
     with tqdm(unit=" rows", delay=2, leave=False, disable=args.quiet or None) as bar:
         for data in chunks(model, args):
-            with (
-                naming(args.file),
-                warnings.catch_warnings(action="ignore", category=ComesWarning),
-            ):
+            with naming(args.file), warnings.catch_warnings(action="ignore", category=ComesWarning):
                 scores = model.decision_function(data)  # its warnings join the chunk's notes
             predicted = model._decide(scores, args.threshold, args.top_k)
-            columns = tag_columns(
-                model.label_names_, model._fitted.probabilities(scores), predicted, args.top_k
-            )
-            yield pd.concat([identifiers(data, tally.rows + 1), columns], axis=1)
-            tally.add(data, predicted)
-            bar.update(len(predicted))
+            chances = model._fitted.probabilities(scores)
+            columns = tag_columns(model.label_names_, chances, predicted, args.top_k)
+            yield pd.concat([identifiers(data, rows + 1), columns], axis=1)
+            said[f"{rows + 1}-{rows + len(scores)}"] = data.notes
+            rows, tags = rows + len(scores), tags + int(predicted.sum())
+            bar.update(len(scores))
+    notes.say(f"{size(data, rows)}; {tags / rows:.2f} predicted tags per row")
+    notes.tell(_whole_file(said), indent="  ")
+    if not tags:
+        notes.tell([Caution("no row got a tag. Try --top-k, or a lower --threshold.")])
 
 
 def run(args: Namespace, notes: Notes) -> None:
     """Write a model's predictions for a file."""
     check_paths(args)
     table_format(args.output)
-    tally = _Tally()
-    write_table(args.output, _predictions(load_model(args.model, embed=args.embed), args, tally))
-    notes.say(tally.size)
-    notes.tell(tally.notes(), indent="  ")
-    notes.say(
-        f"Wrote {tally.rows} rows to {args.output}, with {tally.tags / tally.rows:.2f} tags per row; "
-        f"{tally.untagged} have none."
-    )
-    if not tally.tags:
-        notes.tell(
-            [Caution("no row got a tag. --top-k or a lower --threshold gives the likeliest.")]
-        )
+    write_table(args.output, _predictions(load_model(args.model, embed=args.embed), args, notes))
+    notes.say(f"Wrote {args.output}")

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['Chunks', 'DECIMALS', 'Writer', 'table_format', 'write_table']
 
-# %% ../../nbs/api/cli/tables.ipynb #41645a54
+# %% ../../nbs/api/cli/tables.ipynb #d941b2ba
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
-from itertools import chain
+from itertools import chain, starmap
 from pathlib import Path
 from typing import IO
 
@@ -21,12 +21,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 from openpyxl import Workbook
-from openpyxl.cell import WriteOnlyCell
+from openpyxl.cell import Cell, WriteOnlyCell
 from pyarrow.parquet import ParquetWriter
 
 from .._files import PACKERS, atomic_path, csv_text
 from ..data import _cells as cells
-from ..review._workbook import saving
+from ..review._workbook import put, save
 from ..review.sheets import check_unanswered
 
 # %% ../../nbs/api/cli/tables.ipynb #b9bed868
@@ -66,24 +66,16 @@ def _write_parquet(file: IO[bytes], chunks: Chunks) -> None:
         for chunk in chain([first], chunks):
             writer.write_table(chunk.cast(first.schema))
 
-# %% ../../nbs/api/cli/tables.ipynb #90ba4d4c
-def _objects(chunks: Chunks) -> Iterator[bytes]:
-    for chunk in chunks:
-        yield from (json.dumps(row, ensure_ascii=False).encode() for row in chunk.to_pylist())
+# %% ../../nbs/api/cli/tables.ipynb #5505e1d8
+def _write_json(file: IO[bytes], chunks: Chunks, marks: Sequence[str] = ("", "\n", "\n")) -> None:
+    before, between, after = (mark.encode() for mark in marks)
+    file.write(before)
+    for i, row in enumerate(row for chunk in chunks for row in chunk.to_pylist()):
+        file.write((between if i else b"") + json.dumps(row, ensure_ascii=False).encode())
+    file.write(after)
 
-
-def _write_json_lines(file: IO[bytes], chunks: Chunks) -> None:
-    file.writelines(row + b"\n" for row in _objects(chunks))
-
-
-def _write_json(file: IO[bytes], chunks: Chunks) -> None:
-    file.write(b"[")
-    file.writelines((b",\n" if i else b"\n") + row for i, row in enumerate(_objects(chunks)))
-    file.write(b"\n]\n")
-
-# %% ../../nbs/api/cli/tables.ipynb #b1b1d27a
+# %% ../../nbs/api/cli/tables.ipynb #3acbaf08
 _SHEET_LIMITS = {"rows": 1_048_576, "columns": 16_384, "characters in a cell": 32_767}
-_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
 def _check_sheet(what: str, count: int) -> None:
@@ -94,37 +86,26 @@ def _check_sheet(what: str, count: int) -> None:
 
 
 def _write_xlsx(file: IO[bytes], chunks: Chunks) -> None:
-    def cell(value: str | float | None) -> object:
-        if not isinstance(value, str) and not (isinstance(value, int) and abs(value) >= 10**15):
-            return value
-        text = _NOT_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", str(value))
-        _check_sheet("characters in a cell", len(text))
-        written = WriteOnlyCell(sheet, text)
-        written.data_type = "s"
-        return written if text else None
+    def cells_of(number: int, row: Iterable[object]) -> list[Cell]:
+        _check_sheet("rows", number)
+        _check_sheet("characters in a cell", max(len(x) if isinstance(x, str) else 0 for x in row))
+        return [put(WriteOnlyCell(sheet), value) for value in row]
 
     first, book = next(chunks), Workbook(write_only=True)
     _check_sheet("columns", first.num_columns)
     sheet = book.create_sheet()
     sheet.freeze_panes = "A2"
     rows = (row.values() for chunk in chain([first], chunks) for row in chunk.to_pylist())
-    with saving(book, file):
-        for number, row in enumerate(chain([first.column_names], rows), 1):
-            _check_sheet("rows", number)
-            sheet.append([cell(value) for value in row])
+    save(book, file, starmap(cells_of, enumerate(chain([first.column_names], rows), 1)))
 
-# %% ../../nbs/api/cli/tables.ipynb #32ebed93
+# %% ../../nbs/api/cli/tables.ipynb #775b8fe2
 Writer = Callable[[IO[bytes], Chunks], None]
-_TEXT: dict[str, Writer] = {
-    ".csv": _write_csv,
+_WRITERS: dict[str, Writer] = {
     ".tsv": partial(_write_csv, delimiter="\t"),
-    ".json": _write_json,
-    **dict.fromkeys([".jsonl", ".ndjson"], _write_json_lines),
-}
-_BINARY: dict[str, Writer] = {
+    ".json": partial(_write_json, marks=("[\n", ",\n", "\n]\n")),
+    **dict.fromkeys([".jsonl", ".ndjson"], _write_json),
+    **dict.fromkeys([".parquet", ".pq"], _write_parquet),
     ".xlsx": _write_xlsx,
-    ".parquet": _write_parquet,
-    ".pq": _write_parquet,
 }
 _OTHER_FORMATS = re.compile(
     r"\.(xls[mb]?|ods|arff|mat|np[yz]|h5|feather|arrow|pkl|pickle|db|sqlite|html?|xml|pdf|zip|tar|tgz|zst|7z)"
@@ -136,12 +117,12 @@ def table_format(path: str | os.PathLike[str]) -> tuple[Writer, str | None]:
     name = Path(Path(path).name.lower())
     packing = name.suffix if name.suffix in PACKERS else None
     suffix = name.with_suffix("").suffix if packing else name.suffix
-    if _OTHER_FORMATS.fullmatch(suffix) or (packing and suffix in _BINARY):
+    if _OTHER_FORMATS.fullmatch(suffix) or (packing and suffix in (".xlsx", ".parquet", ".pq")):
         raise ValueError(
             f"cannot write {path}: the formats are .xlsx, .parquet, and .csv, .tsv, .json or .jsonl, "
             f"which may end in {', '.join(PACKERS)}"
         )
-    return (_TEXT | _BINARY).get(suffix, _write_csv), packing
+    return _WRITERS.get(suffix, _write_csv), packing
 
 
 def write_table(path: str | os.PathLike[str], chunks: Iterable[pd.DataFrame]) -> None:

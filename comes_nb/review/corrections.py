@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['Wanted', 'has_label_columns', 'corrected_file']
 
-# %% ../../nbs/api/review/corrections.ipynb #967d8ac8
+# %% ../../nbs/api/review/corrections.ipynb #40192d7f
 import io
 import json
 import re
 from contextlib import closing
 from dataclasses import replace
 from html import escape
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Self
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
@@ -25,13 +25,7 @@ from .._files import plain_text
 from ..data import _cells as cells
 from ..data.dataset import Dataset, Origin
 
-# %% ../../nbs/api/review/corrections.ipynb #c7c61654
-class _File(Protocol):
-    def get(self, place: int, column: str) -> Any: ...
-    def put(self, place: int, column: str, value: Any) -> None: ...
-    def contents(self) -> bytes: ...
-
-
+# %% ../../nbs/api/review/corrections.ipynb #9712b33d
 class _Text:
     """A file's lines, each with its own end. The mark that may begin the file stays apart."""
 
@@ -134,7 +128,7 @@ class _Json(_Text):
             self.lines[line] = new + old[len(old.rstrip()) :]
         return super().contents()
 
-# %% ../../nbs/api/review/corrections.ipynb #8893707e
+# %% ../../nbs/api/review/corrections.ipynb #0c1507d6
 class _Parquet:
     def __init__(self, raw: bytes) -> None:
         self.table, self.columns = pq.read_table(pa.BufferReader(raw)), dict[str, list[Any]]()
@@ -208,6 +202,9 @@ class _Workbook:
                     part = self.ROW.sub(self._edited, xml).encode()
                 new.writestr(member, part, ZIP_DEFLATED)
         return file.getvalue()
+
+
+_File = _Csv | _FastText | _Json | _Parquet | _Workbook
 
 
 def _open(raw: bytes, origin: Origin, unit: str) -> _File:

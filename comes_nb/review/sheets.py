@@ -100,7 +100,7 @@ def review_sheet(
     sheet[KEY] = row_keys(data, drawn)
     return sheet
 
-# %% ../../nbs/api/review/sheets.ipynb #e7e17521
+# %% ../../nbs/api/review/sheets.ipynb #d44abe33
 _Path = str | os.PathLike[str]
 _LONGEST = 32_000  # characters; a spreadsheet's cell holds no more
 
@@ -118,14 +118,18 @@ def _instructions(sheet: pd.DataFrame, known: Vocabulary) -> tuple[list[str], st
 
 
 def _cell(value: object) -> object:
-    if isinstance(value, list | tuple | set | np.ndarray):
-        value = "\n".join(map(str, value)) or NONE[1]
-    return plain_text(value[:_LONGEST]) if isinstance(value, str) else value
+    if isinstance(value, str | list | tuple | set | np.ndarray):
+        return plain_text(answers.as_text(value)[:_LONGEST])
+    return value
 
 
 def check_unanswered(path: _Path) -> None:
     """Raise a FileExistsError if a file is a sheet with answers in it."""
-    sheet = answers.read_sheet(Path(path)) if Path(path).is_file() else None
+    if not (file := Path(path)).is_file():
+        return
+    if file.suffix.lower() in (".ods", ".xls", ".numbers"):  # which cannot be looked into
+        raise FileExistsError(f"{path} may hold answers; write to another file")
+    sheet = answers.read_sheet(file)
     if sheet is not None and answers.holds_work(sheet):
         raise FileExistsError(f"{path} holds answers, which would be lost; write to another file")
 
@@ -157,7 +161,7 @@ def write_sheet(sheet: pd.DataFrame, path: _Path, data: Dataset) -> None:
             choices = [*words, *data.label_names]
             write_workbook(temporary, table, choices, f"Please {how}.", pictures)
 
-# %% ../../nbs/api/review/sheets.ipynb #5511e313
+# %% ../../nbs/api/review/sheets.ipynb #cb8aa8c8
 Sheet: TypeAlias = pd.DataFrame | _Path
 
 
@@ -187,16 +191,8 @@ def _add(data: Dataset, sheet: Sheet) -> None:
 def with_answers(data: Dataset, *sheets: Sheet | Sequence[Sheet]) -> Dataset:
     """Return a copy of `data` whose `checked` holds the answers in some sheets as well.
 
-    Parameters
-    ----------
-    *sheets : DataFrame or path
-        Filled-in review sheets, or lists of suspect tags. Where two differ, the later counts.
-
-    Raises
-    ------
-    ValueError
-        For an answer that cannot be understood, naming its line; for a sheet with no answer;
-        and for one that was made from other data.
+    Each is a filled-in review sheet or list of suspect tags; where two differ, the later counts.
+    A ValueError names the lines that cannot be understood, or refuses another file's sheet.
 
     Examples
     --------
