@@ -86,6 +86,12 @@ def test_a_read_only_folder_sends_downloads_to_the_cache(served, tmp_path, monke
 
 
 @pytest.fixture(scope="module")
+def read():
+    """`load`, once for each real set."""
+    return cache(load)
+
+
+@pytest.fixture(scope="module")
 def manifest(data_folder):
     with (data_folder / "MANIFEST.tsv").open(encoding="utf-8") as file:
         return {row["local_path"]: row for row in csv.DictReader(file, delimiter="\t")}
@@ -104,14 +110,14 @@ def test_the_catalog_is_pinned_as_in_the_manifest(data_folder, manifest):
         assert f"/{row['source_repo']}/{row['commit']}/" in file.url
 
 
-def test_every_tabular_file_matches_its_manifest_row(data_folder, manifest):
+def test_every_tabular_file_matches_its_manifest_row(data_folder, read, manifest):
     rows = {path: row for path, row in manifest.items() if row["d"]}
     assert len(rows) >= 29
     for path, row in rows.items():
         if path.endswith("_label.csv"):
-            data = load(data_folder / "csv/yeast_data.csv", data_folder / path)
+            data = read(data_folder / "csv/yeast_data.csv", data_folder / path)
         else:
-            data = load(data_folder / path)
+            data = read(data_folder / path)
         features = data.X if data.frame is None else data.frame
         assert [*features.shape, data.labels.shape[1]] == [int(row[k]) for k in "ndq"], path
         truth = data.labels if data.truth is None else data.truth
@@ -120,10 +126,10 @@ def test_every_tabular_file_matches_its_manifest_row(data_folder, manifest):
             assert f"{data.labels.sum(axis=1).mean():.3f}" == row["mean_candidate"], path
 
 
-def test_copies_in_different_formats_agree(data_folder):
+def test_copies_in_different_formats_agree(data_folder, read):
     @cache
     def rows(path):
-        data = load(data_folder / path)
+        data = read(data_folder / path)
         X = data.X if data.frame is None else data.frame.astype(float)
         X = X.toarray() if sparse.issparse(X) else X
         return sorted(
@@ -139,13 +145,13 @@ def test_copies_in_different_formats_agree(data_folder):
             assert rows(first) == rows(other), other
     assert set(rows("libsvm/yeast_test.txt")) < set(rows("mat/yeast.mat"))
     views, arff = (
-        load(data_folder / p) for p in ("mat73/emotions.mat", "mulan/emotions/emotions.arff")
+        read(data_folder / p) for p in ("mat73/emotions.mat", "mulan/emotions/emotions.arff")
     )
     assert np.allclose(views.X, arff.X) and (views.labels == arff.labels).all()
 
 
-def test_scene_joins_its_two_files(data_folder):
-    data = load("scene")
+def test_scene_joins_its_two_files(data_folder, read):
+    data = read("scene")
     assert data.X.shape == (2407, 294) and data.test_rows.sum() == 1196 and not data.test_rows[0]
 
 
@@ -159,8 +165,8 @@ def test_scene_joins_its_two_files(data_folder):
         ("brighter-deu", (5385, 6), 2593),
     ],
 )
-def test_text_sets_have_their_published_sizes_and_credit(data_folder, name, shape, test_rows):
-    data = load(name, encode=False)
+def test_text_sets_have_their_published_sizes_and_credit(data_folder, read, name, shape, test_rows):
+    data = read(name, encode=False)
     assert data.labels.shape == shape and list(data.frame) == ["text"]
     assert len(data.frame) == shape[0] and np.count_nonzero(data.test_rows) == test_rows
     assert data.notes[-2].startswith("Credit") and "CC BY" in data.notes[-1]
@@ -168,8 +174,8 @@ def test_text_sets_have_their_published_sizes_and_credit(data_folder, name, shap
         assert (data.labels >= data.truth).all() and data.labels.sum() > data.truth.sum()
 
 
-def test_one_rater_errs_both_ways_within_the_union(data_folder):
-    union, rater = (load(f"brighter-ptbr{x}", encode=False) for x in ("", "-rater"))
+def test_one_rater_errs_both_ways_within_the_union(data_folder, read):
+    union, rater = (read(f"brighter-ptbr{x}", encode=False) for x in ("", "-rater"))
     assert (rater.truth == union.truth).all() and (rater.labels <= union.labels).all()
     assert (rater.labels > rater.truth).any() and (rater.labels < rater.truth).any()
 
@@ -183,8 +189,10 @@ def test_one_rater_errs_both_ways_within_the_union(data_folder):
         ("brighter-ptbr-raters", (4650, 6), 6, (0.6, 0.8)),
     ],
 )
-def test_sets_with_votes_are_joined_to_their_truth(data_folder, name, shape, sources, agreement):
-    data = load(name, encode=False)
+def test_sets_with_votes_are_joined_to_their_truth(
+    data_folder, read, name, shape, sources, agreement
+):
+    data = read(name, encode=False)
     votes = data.votes
     assert data.labels.shape == shape and len(votes.names) == sources and data.supervision is None
     for source in range(sources):

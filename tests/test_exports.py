@@ -75,6 +75,8 @@ CELLS = {
     "thinking": lambda tags: f'<think>Is it ["spam"]? No.</think>\n{json.dumps(tags)}',
     "with reasons": lambda tags: json.dumps({"reason": "It is slow, so...", "intents": tags}),
     "lead-in": lambda tags: f"**Labels:** {', '.join(tags)}.\n\nLet me know if you need more!",
+    "reasons first": lambda tags: f"Reasoning: it is slow, so...\nTags: {', '.join(tags)}",
+    "reasons last": lambda tags: f"`{'`, `'.join(tags)}`\n\nExplanation: it is slow, so...",
     "sentence": lambda tags: f"The relevant tags are {' and '.join(tags)}.",
     "bullets": lambda tags: "Here you go:\n" + "".join(f"- **{t}**: it says so\n" for t in tags),
     "numbered": lambda tags: "\n".join(f"{k}. {tag}" for k, tag in enumerate(tags, 1)),
@@ -401,7 +403,7 @@ def test_each_export_gives_its_expected_values(name):
 def test_a_row_per_rater_is_one_example_unasked():
     data = load(EXPORTS / "raters_long.csv")
     assert (len(data.labels), len(data.votes.row), list(data.frame)) == (120, 360, ["text"])
-    assert "360 answers on 120 examples" in " ".join(data.notes)
+    assert "360 answers on 120 rows" in " ".join(data.notes)
 
 
 # Ann is right, Bob forgets "ui", and Cy, who saw only the first half, adds "docs".
@@ -449,6 +451,7 @@ BY_SOURCE = {
     "long, without an identifier": (RATED.drop(columns="task"), {}),
     "long, with an identifier for each answer": (RATED.assign(id=range(30)), {}),
     "long, with reasons": (RATED.assign(reason=[f"{TEXTS[0]} and so {k}" for k in range(30)]), {}),
+    "long, with a slip": (RATED.assign(text=[*RATED.text[:29], f" {RATED.text[29]} "]), {}),
     "long, 0/1": (RATED.drop(columns="tags").join(MARKS), {"labels": NAMES}),
     "long, a row per tag": (RATED.assign(tags=RATED.tags.str.split(";")).explode("tags"), {}),
     "long, answered again": (pd.concat([RATED[:2].assign(tags="docs;ui"), RATED]), {}),

@@ -115,7 +115,7 @@ def brighter_raters(paths: Sequence[Path]) -> Dataset:
     data.set_votes(Votes.from_matrices({f"rater {k + 1}": np.sign(x) for k, x in enumerate(asked)}))
     return data
 
-# %% ../../nbs/api/data/corpora.ipynb #df7c0b3e
+# %% ../../nbs/api/data/corpora.ipynb #ba2cf36a
 def _voted(texts: Sequence[str], truth: pd.DataFrame, tags: dict[str, np.ndarray]) -> Dataset:
     exact = np.ascontiguousarray(truth, np.uint8)
     data = Dataset(None, exact, exact, [name.lower() for name in truth], frame=_frame(texts))
@@ -148,8 +148,7 @@ def mfrc_models(paths: Sequence[Path]) -> Dataset:
     data, tags = mfrc_raters(paths), {}
     for path in paths[1:]:
         model = pd.read_csv(path, index_col="text").reindex(data.frame["text"])
-        tags[path.stem.split("_mfrc")[0].replace("_", "-")] = model[data.label_names].to_numpy(
-            float
-        )
+        name = path.stem.split("_mfrc")[0].replace("_", "-")
+        tags[name] = model[data.label_names].to_numpy(float)
     data.set_votes(Votes.from_matrices(tags))
     return data

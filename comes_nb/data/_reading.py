@@ -100,7 +100,7 @@ def _text_format(head: str, suffix: str) -> str:
     has_words = re.search("[a-df-z]", lines[0].split("#")[0])
     return "libsvm" if not has_words and any(map(_LIBSVM.fullmatch, lines)) else "csv"
 
-# %% ../../nbs/api/data/reading.ipynb #dca2a2d9
+# %% ../../nbs/api/data/reading.ipynb #21a19339
 _NO_DATA = re.compile(r"(?i)\.|readme|licen[cs]e|.*\.(xml|md|pdf|html|m|py)$")
 
 
@@ -120,11 +120,7 @@ def sibling(path: Path, *roles: str) -> Path | None:
 
 
 def _main_file(folder: Path) -> Path:
-    files = [
-        path
-        for path in sorted(folder.rglob("*"))
-        if path.is_file() and not _NO_DATA.match(path.name)
-    ]
+    files = sorted(x for x in folder.rglob("*") if x.is_file() and not _NO_DATA.match(x.name))
     pairs = [path for path in files[:100] if sibling(path, "candidates", "labels")]
     chosen = files if len(files) == 1 else pairs
     if len(chosen) != 1:
@@ -242,7 +238,7 @@ def read(path: Path, options: Options, stack: ExitStack) -> tuple[Content, Path]
     with closing(contents(path, options, stack)) as found:
         return next(found)
 
-# %% ../../nbs/api/data/reading.ipynb #dc837999
+# %% ../../nbs/api/data/reading.ipynb #073ed50c
 _SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xml", ".npy", ".json", ".jsonl", ".parquet")
 
 
@@ -271,9 +267,7 @@ def second_table(path: Path, options: Options) -> Table:
     """Read a file of labels. Options for the layout of the first file do not apply to it."""
     header = 0 if options.header == 0 else None
     plain = Options(encoding=options.encoding, header=header, only_labels=True)
-    plain = replace(
-        plain, merge_by=options.merge_by, source=options.source, sources=options.sources
-    )
+    plain.merge_by, plain.source, plain.sources = options.merge_by, options.source, options.sources
     with ExitStack() as stack:
         content, _ = read(path, plain, stack)
     if isinstance(content, dict) and len(content) == 1:

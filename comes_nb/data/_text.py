@@ -83,14 +83,13 @@ def text_lines(path: Path, encoding: str | None = None) -> Iterator[Lines]:
             file.seek(0)
         yield Lines(file)
 
-# %% ../../nbs/api/data/text.ipynb #0e1c981d
+# %% ../../nbs/api/data/text.ipynb #0bcd590b
 def _example(path: Path, encoding: str, pattern: str) -> str:
     with text_lines(path, encoding) as lines:
         for line in lines:
             if found := re.search(pattern, line):
-                return (
-                    f"line {lines.number} reads {line[max(found.start() - 30, 0) :][:70].strip()!r}"
-                )
+                part = line[max(found.start() - 30, 0) :][:70].strip()
+                return f"line {lines.number} reads {part!r}"
     return "all of it is ASCII"
 
 

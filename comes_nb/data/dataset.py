@@ -17,7 +17,7 @@ import psutil
 
 from ..noise.sources import Votes
 
-# %% ../../nbs/api/data/dataset.ipynb #b1e001d7
+# %% ../../nbs/api/data/dataset.ipynb #cbec73e9
 _SHOWN = 10  # tags in a notebook's summary: as many as fit across a page
 _BY_ROW = ["X", "labels", "truth", "test_rows", "checked", "frame", "ids", "unknown", "at_random"]
 _BY_ROW += ["weights", "groups", "votes", "places", "numbers", "corrected"]
@@ -44,52 +44,32 @@ class Dataset:
     ----------
     X : array or CSR matrix, n x d
         The features, ready for training.
-    labels : array of 0/1 bytes, n x q
-        The labels as annotated: the candidates, in a partial-label file.
-    truth : array of 0/1 bytes, n x q, or None
-        Ground truth that the file holds besides. It is never trained on unless you pass it.
-    label_names : list of str
-        One name per label. Labels that the file does not name are numbered from 0.
-    name : str
-        The catalog name or the file name.
-    notes : list of str
-        What was read and decided.
-    test_rows : array of bool, or None
-        The test part, where the file has its own split.
-    checked : array of float, n x q, or None
-        Verified labels, NaN where nobody checked.
-    encoder : TableEncoder or None
-        What turned `frame` into `X`. None for formats whose columns have no names.
-    frame : DataFrame or None
-        The feature columns before encoding.
-    ids : DataFrame or None
-        The identifier and text columns, as written.
-    label_columns : list of str
-        The columns or variables that `labels` came from.
-    feature_names : list of str, range or None
-        What each column of `X` stands for, where the file says: a name, or libsvm's index.
-    unknown : array of bool, n x q, or None
-        The cells that ``missing_labels="unknown"`` left open. `labels` is 0 there.
-    at_random : array of bool, n, or None
-        Which checked rows were drawn at random. None means all of them.
-    weights : array of float, n, or None
-        The rows' weights, where the file has them.
-    files : list of Path
-        Every file that was read, so that no output replaces one.
-    groups : array of int, n, or None
-        Numbers the groups of rows, such as authors, that validation must not split.
+    labels, label_names : array of 0/1 bytes, n x q, and list of str
+        The labels as annotated. Those that the file does not name are numbered from 0.
     supervision : {"candidate", "complementary"} or None
         What the file or the catalog says that `labels` are. None if it does not say.
     votes : Votes or None
         Each source's own tags, where there are several. `labels` is then their majority.
+    unknown : array of bool, n x q, or None
+        The cells that nobody was asked about. `labels` is 0 there.
+    truth, test_rows : arrays, n x q and n, or None
+        Ground truth, never trained on unless you pass it, and the file's own test part.
+    checked, at_random : arrays, n x q and n, or None
+        Verified labels, NaN where nobody checked, and the rows drawn at random (None for all).
+    corrected, renamed : array of bool, n x q, or None, and dict
+        The tags corrected since a review sheet showed them, and new names ("" if dropped).
+    frame, encoder, feature_names
+        A table's feature columns, what turned them into `X`, and what each column of `X` is.
+    ids, label_columns : DataFrame or None, and list of str
+        The identifier and text columns as written, and where `labels` came from.
+    weights, groups : arrays, n, or None
+        The rows' weights, and numbers for the groups of rows that validation must not split.
+    name, notes, files
+        The set's or file's name, what was read and decided, and every file that was read.
     places, numbers : Index and array, n, or None
         Each row's line, row or record in its file, and its `row_numbers` if some were left out.
     origin, tag_separator : Origin and str, or None
-        The one table that has a row for each example, and the mark between the tags in its cells.
-    renamed : dict
-        The new name of each tag that was renamed, or "" if it was dropped.
-    corrected : array of bool, n x q, or None
-        The tags that were corrected in the file since a review sheet showed them.
+        The one table that has a row for each example, and the mark between tags in its cells.
 
     Examples
     --------

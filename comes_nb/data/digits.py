@@ -11,7 +11,7 @@ import numpy as np
 from .dataset import Dataset
 from ..labels import case_a
 
-# %% ../../nbs/api/data/digits.ipynb #607f294d
+# %% ../../nbs/api/data/digits.ipynb #3890a60f
 _PICTURES, _FLIP_RATE = 2000, 0.4
 
 
@@ -26,14 +26,8 @@ def digit_pictures() -> Dataset:
     pictures = tiles.reshape(-1, 2, 2, 8, 8).transpose(0, 1, 3, 2, 4).reshape(-1, 16, 16)
     present = (digits.target[chosen][:, :, None] == np.arange(10)) & filled[:, :, None]
     truth = present.any(axis=1).astype(np.uint8)
-    return Dataset(
-        X=pictures.round().astype(np.uint8),
-        labels=case_a(truth, _FLIP_RATE, seed=rng),
-        truth=truth,
-        label_names=list("0123456789"),
-        name="digits",
-        supervision="candidate",
-    )
+    X, tags = pictures.round().astype(np.uint8), case_a(truth, _FLIP_RATE, seed=rng)
+    return Dataset(X, tags, truth, name="digits", supervision="candidate")
 
 
 def digit_features() -> Dataset:

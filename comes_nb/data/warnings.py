@@ -35,7 +35,7 @@ def unlearnable(data: Dataset, supervision: str | None = None) -> list[str]:
     }
     return _warnings(data, found)
 
-# %% ../../nbs/api/data/warnings.ipynb #ebe468cf
+# %% ../../nbs/api/data/warnings.ipynb #da80aa82
 _FEW = 10  # two rows for each of five folds
 
 
@@ -62,10 +62,6 @@ def hindrances(data: Dataset, supervision: str | None = None) -> list[str]:
         warnings.append(Caution(f"labels that are the same in every row: {listing(twins)}."))
     are_candidates = (supervision or data.supervision) == "candidate"
     if are_candidates and len(tagged) > 2 and data.labels.sum(axis=1).max() == 1:
-        warnings.append(
-            Caution(
-                "no row has more than one tag. If true labels are missing, rather than false ones "
-                "present, use --supervision single-positive."
-            )
-        )
+        advice = "if true labels are missing, say --supervision single-positive"
+        warnings.append(Caution(f"no row has more than one tag; {advice}."))
     return warnings

@@ -180,7 +180,7 @@ def _pairs(number: int, line: str, width: int) -> tuple[np.ndarray, list[str]]:
             return np.array(indices, int), tokens[1::2]
     raise ValueError(f"line {number} is not a row of {{index value, ...}}, each index once")
 
-# %% ../../../nbs/api/data/formats/arff.ipynb #940c6d95
+# %% ../../../nbs/api/data/formats/arff.ipynb #0fdc34b0
 _TOKENS = 1_000_000  # read at once: about 60 MB of Python strings
 _EXPECTED = {"numeric": "a number", "nominal": "a declared value", "date": "in the declared format"}
 
@@ -244,19 +244,17 @@ class _Rows:
         for j, values in zip(chosen, self.matrix[:, chosen].T.toarray(), strict=True):
             name, kind, declared = attribute = self.attributes[j]
             if attribute.is_number:
-                columns[name] = (
-                    values.astype(np.int8) if np.isin(values, (-1, 0, 1)).all() else values
-                )
+                is_small = np.isin(values, (-1, 0, 1)).all()
+                columns[name] = values.astype(np.int8) if is_small else values
                 continue
-            column = pd.Categorical.from_codes(
-                np.nan_to_num(values, nan=-1).astype(int), [*self.codes[j]]
-            )
+            codes = np.nan_to_num(values, nan=-1).astype(int)
+            column = pd.Categorical.from_codes(codes, list(self.codes[j]))
             keys = set(map(cells.key, declared))
             is_flag = keys <= set(cells.FLAGS) and len(keys) == len(declared) <= 2
             columns[name] = column if kind == "nominal" and not is_flag else column.astype(object)
         return pd.DataFrame(columns, pd.Index(self.lines, name="line"))
 
-# %% ../../../nbs/api/data/formats/arff.ipynb #bc356d4f
+# %% ../../../nbs/api/data/formats/arff.ipynb #09020602
 def _sparse(rows: _Rows, labels: list[str], out: list[str], options: Options) -> Dataset:
     excluded = set(out)
     features = {a.name: (j, a) for j, a in enumerate(rows.attributes) if a.name not in excluded}
@@ -270,11 +268,8 @@ def _sparse(rows: _Rows, labels: list[str], out: list[str], options: Options) ->
             parts.append(sparse.csc_matrix(pd.get_dummies(column, dtype=float)))
             names += [f"{name}={value}" for value in attribute.values]
     data = Dataset(sparse.hstack(parts).tocsr(), np.zeros((len(rows.lines), 0), np.uint8))
-    data.feature_names, data.label_columns, data.ids = (
-        names,
-        labels,
-        rows.frame(ids) if ids else None,
-    )
+    data.feature_names, data.label_columns = names, labels
+    data.ids = rows.frame(ids) if ids else None
     if labels:
         set_labels(data, read_labels(rows.frame(set(labels))[labels], options, data.notes))
     return data

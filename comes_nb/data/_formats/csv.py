@@ -221,7 +221,7 @@ def _regular(
     named = zip(types, columns, strict=True)
     return Block(numbers, [converter.column(name, column, numbers) for name, column in named])
 
-# %% ../../../nbs/api/data/formats/csv.ipynb #0ec7d283
+# %% ../../../nbs/api/data/formats/csv.ipynb #c22f97fa
 def _own_mark(sample: list[list[str]], separator: str, layout: Layout, options: Options) -> Options:
     """The options, with the file's decimal mark if it is plainly not in the model's dialect."""
     stored, usual = getattr(options.encoder, "decimal", None), {",": ".", ";": ","}.get(separator)
@@ -240,14 +240,12 @@ def _own_mark(sample: list[list[str]], separator: str, layout: Layout, options: 
 def _top(path: Path, options: Options) -> tuple[str, list[Record], Options, str]:
     """The separator, the first records, the options that follow from them, and their text."""
     with text_lines(path, options.encoding) as lines:
-        head = list(islice(lines, 4))
-        _check_limit(
-            "columns in a table", max(x.count(mark) for x in head or [""] for mark in "\t;|,")
-        )
+        head = list(islice(lines, 4)) or [""]
+        _check_limit("columns in a table", max(map(max(head, key=len).count, "\t;|,")))
         head += islice(io.StringIO(lines.block(1 << 16).decode()), 100)
-    separator, options = _dialect(path, head or [""], options)
+    separator, options = _dialect(path, head, options)
     with text_lines(path, options.encoding) as lines:
-        if head and head[0].lower().startswith("sep="):
+        if head[0].lower().startswith("sep="):
             next(lines)
         blocks = _blocks(lines, separator, sum(map(len, head)))
         records = (x for span, data in blocks for x in _records(data, separator, span.start))
@@ -259,9 +257,8 @@ def read_csv(path: Path, options: Options) -> Generator[Table, None, None]:
     separator, sample, options, head = _top(path, options)
     layout = find_layout(sample, options)
     shape = f"separated by {_SEPARATORS.get(separator, separator)}"
-    layout.notes.insert(
-        0, f"Text in {options.encoding}, {'one column' if separator in (_NONE, _PLAIN) else shape}."
-    )
+    shape = "one column" if separator in (_NONE, _PLAIN) else shape
+    layout.notes.insert(0, f"Text in {options.encoding}, {shape}.")
     body = [row for line, row in sample if line >= layout.top]
     converter = Converter.from_sample(body, layout, _own_mark(body, separator, layout, options))
     if separator == "," and '"' not in head:  # so no number has a comma

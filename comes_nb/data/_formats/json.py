@@ -96,7 +96,7 @@ def _records(lines: Lines, path: Path, by_line: bool) -> Iterator[tuple[int, Any
     values = [value for _, value in _values(lines.file.read(), 1)]
     return enumerate(_unwrapped(values[0]) if len(values) == 1 else values, 1)
 
-# %% ../../../nbs/api/data/formats/json.ipynb #181010f0
+# %% ../../../nbs/api/data/formats/json.ipynb #97ff0bff
 _SURROGATE = re.compile("[\ud800-\udfff]")  # half an emoji, left by a program that cut a text
 
 
@@ -129,9 +129,7 @@ def _rows(
                     yield from [(number, _flat(record, options))] if record else []
                 case _:
                     where = f"{'line' if by_line else 'record'} {number}"
-                    raise ValueError(
-                        f'{where} is not an object such as {{"text": ..., "tags": ...}}'
-                    )
+                    raise ValueError(f'{where} is not an object such as {{"text": ...}}')
 
 
 def _spellings(rows: Iterator[tuple[int, _Record]]) -> dict[str, list[str]]:
@@ -165,10 +163,9 @@ def _table(
 def read_json(path: Path, options: Options) -> Generator[Table, None, None]:
     """Read JSON or JSON Lines."""
     by_line = _is_by_line(path, options.encoding)
+    unit = "line" if by_line else "record"
     # A key may first occur in the last chunk.
     names = _spellings(_rows(path, by_line, options)) if options.chunk_rows else None
     with closing(_rows(path, by_line, options)) as rows:
         while some := list(islice(rows, options.chunk_rows)):
-            yield _table(
-                some, names or _spellings(iter(some)), options, "line" if by_line else "record"
-            )
+            yield _table(some, names or _spellings(iter(some)), options, unit)

@@ -21,7 +21,7 @@ from .grid import Options, Table
 from .header import Layout, Record, is_blank
 from ..dataset import _check_limit
 
-# %% ../../../nbs/api/data/tables/columns.ipynb #da935775
+# %% ../../../nbs/api/data/tables/columns.ipynb #6d88fa7f
 _BLOCK_CELLS = 1_000_000  # about 60 MB of Python strings
 _CODE = r"^\s*(0\d+|\d{16,})\s*$"  # a float would lose the zeros, or the last digits
 Column: TypeAlias = np.ndarray | pa.Array
@@ -78,18 +78,15 @@ class Converter:
         mark = self.decimal or "."
         if bad.any() and not (other := cells.numbers(text, self.decimal))[1].any():
             mark = "," if mark == "." else "."
-            self._keep_to_the_model(
-                pd.Series(text, pd.Index(lines, name=self.unit), name=name), bad, mark
-            )
+            column = pd.Series(text, pd.Index(lines, name=self.unit), name=name)
+            self._keep_to_the_model(column, bad, mark)
             values, bad = other
         if bad.any() or (np.isnan(values).all() and cells.matches(text, r"\S").any()):
             return text
         if not (values > np.floor(values)).any() and cells.matches(text, _CODE).any():
             return text
         if cells.matches(text[:1000], "[.,]\\d").any():
-            self.marks.add(
-                "," if self.decimal is None and cells.decimal_mark(text) == "," else mark
-            )
+            self.marks.add(mark if self.decimal else cells.decimal_mark(text) or mark)
         return values
 
     def _keep_to_the_model(self, column: pd.Series, bad: np.ndarray, other: str) -> None:
@@ -110,9 +107,8 @@ class Converter:
             column, bad = cells.numbers(rest, self.decimal)
             if bad.any() or not np.isnan(column).all():  # more than numbers and gaps
                 return _as_text(values)
-        return np.array(
-            [v if t else x for v, t, x in zip(values, typed, column, strict=True)], float
-        )
+        numbers = [v if t else x for v, t, x in zip(values, typed, column, strict=True)]
+        return np.array(numbers, float)
 
     def blocks(self, records: Iterable[Record]) -> Iterator[Block]:
         """Convert records, which are not blank, checking that each has a cell for every column."""
@@ -148,7 +144,7 @@ def with_data(records: Iterable[Record], notes: list[str], unit: str) -> Iterato
     elif held:
         yield held
 
-# %% ../../../nbs/api/data/tables/columns.ipynb #ed545bce
+# %% ../../../nbs/api/data/tables/columns.ipynb #ee724430
 def _type_of(parts: Sequence[Column]) -> type[np.generic] | None:
     """The smallest type that holds a column, or None for text."""
     if not all(isinstance(part, np.ndarray) for part in parts):
@@ -237,10 +233,6 @@ def tables(blocks: Iterable[Block], converter: Converter) -> Iterator[Table]:
             unnamed = [name for name in layout.names if name.startswith("Unnamed: ")]
             spare = unnamed if layout.has_header else layout.names[1:][-1:]
             blank = [n for n in spare if not "".join(cells.distinct(frame[n])[1]).strip()]
-        notes = (
-            [*layout.notes, "Numbers have decimal commas."]
-            if "," in converter.marks
-            else layout.notes
-        )
+        notes = ["Numbers have decimal commas."] if "," in converter.marks else []
         frame = frame.drop(columns=blank) if blank else frame
-        yield Table(frame, list(notes), layout.has_header, decimal=converter.mark)
+        yield Table(frame, layout.notes + notes, layout.has_header, decimal=converter.mark)

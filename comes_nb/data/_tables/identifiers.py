@@ -17,7 +17,7 @@ import pandas as pd
 
 from .. import _cells as cells
 
-# %% ../../../nbs/api/data/tables/identifiers.ipynb #46b5a756
+# %% ../../../nbs/api/data/tables/identifiers.ipynb #40b95290
 _ID_NAMES = re.compile(
     r"|index|idx|row|row num(ber)?|number|unnamed \d+|(index )?level \d+|id .+"
     r"|(.+ )?(id|uuid|guid|key|no|nr|name|filenames?|file|path|url|sku)"
@@ -35,9 +35,8 @@ def _mostly_differ(column: pd.Series) -> bool:
     """If half did not, a sample of ten times their root would have some fifty equal pairs."""
     if column.dtype == object:  # whose cells may be lists
         return len(cells.distinct(column)[1]) - 1 > len(column) / 2
-    some = np.random.default_rng(0).choice(
-        len(column), min(len(column), 10 * math.isqrt(len(column))), False
-    )
+    n = len(column)
+    some = np.random.default_rng(0).choice(n, min(n, 10 * math.isqrt(n)), replace=False)
     return column.iloc[some].nunique() == len(some) or column.nunique() > len(column) / 2
 
 

@@ -17,7 +17,7 @@ from .roles import select, truth_columns
 from ..dataset import Dataset
 from ...notes import Caution
 
-# %% ../../../nbs/api/data/tables/joining.ipynb #9858d23e
+# %% ../../../nbs/api/data/tables/joining.ipynb #bf6d2105
 def _own_ids(data: Dataset, options: Options) -> dict[str, pd.Series]:
     columns = [] if data.frame is None else list(data.frame)
     named = [n for n in columns if _named_like_id(n) or cells.key(n) == cells.key(options.merge_by)]
@@ -32,12 +32,8 @@ def _links(
     ours = [(c, id_keys(c)) for c in own.values() if not str(c.name).startswith("Unnamed")]
     others = [n for n in ids if not {"tag", "label", "unnamed"} & set(cells.words(n))]
     theirs = {name: id_keys(frame[name]) for name in others if cells.key(name) not in own}
-    return [
-        (n, c)
-        for n in theirs
-        for c, keys in ours
-        if keys.is_unique and theirs[n].isin(keys).mean() > 0.9
-    ]
+    unique = [(column, keys) for column, keys in ours if keys.is_unique]
+    return [(n, c) for n in theirs for c, keys in unique if theirs[n].isin(keys).mean() > 0.9]
 
 
 def _identifier(
@@ -46,11 +42,8 @@ def _identifier(
     """The second file's identifiers, and the one to match rows by with its counterpart in ours."""
     own = _own_ids(data, options)
     known = {*own, cells.key(options.merge_by)}
-    ids = [
-        n
-        for n in frame
-        if cells.key(n) in known or (_named_like_id(n) and not cells.is_flag(frame[n]))
-    ]
+    named = [name for name in frame if _named_like_id(name) and not cells.is_flag(frame[name])]
+    ids = [name for name in frame if cells.key(name) in known or name in named]
     ids = [name for name in ids if name not in _tag_columns(frame)]
     shared = [(name, own[cells.key(name)]) for name in ids if cells.key(name) in own]
     shared.sort(key=lambda pair: (pair[0].startswith("Unnamed"), not id_keys(pair[1]).is_unique))
@@ -62,15 +55,14 @@ def _identifier(
         return ids, pairs[0]
     if shared and not shared[0][0].startswith("Unnamed"):
         name, ours = shared[0]
-        is_own = (
-            cells.key(name) == "id" and len(frame) != len(ours) and id_keys(frame[name]).is_unique
-        )
+        counts_rows = len(frame) != len(ours) and id_keys(frame[name]).is_unique
+        is_own = counts_rows and cells.key(name) == "id"
         links = shared[:1] + [x for x in links if is_own and not id_keys(frame[x[0]]).is_unique]
     if len(rivals := dict(links)) > 1:
         raise ValueError(f"{cells.listing(rivals)} could each name the examples; give --merge-by")
     return ids, next(iter(links + shared), None)
 
-# %% ../../../nbs/api/data/tables/joining.ipynb #ac9bc68a
+# %% ../../../nbs/api/data/tables/joining.ipynb #e20d3397
 def _tag_columns(frame: pd.DataFrame) -> list[str]:
     named = [n for n in frame if TAG_COLUMN.fullmatch(" ".join(cells.words(n)))]
     slots = [n for n in frame if TAG_COLUMN.fullmatch(" ".join(cells.words(family(n))))]
@@ -84,9 +76,7 @@ def _by_position(table: Table, frame: pd.DataFrame, n: int) -> pd.DataFrame:
         frame = pd.DataFrame(frame.to_numpy().T, pd.RangeIndex(1, n + 1, name="example"))
         frame = frame.add_prefix("label ")
     if len(frame) != n:
-        raise ValueError(
-            f"it has {len(frame)} rows for {n} examples, and no identifier column to match them by"
-        )
+        raise ValueError(f"it has {len(frame)} rows for {n} examples, and no identifier to match")
     return frame
 
 
@@ -104,10 +94,8 @@ def _match_rows(
     is_long = not theirs.is_unique and len(column) == 1 and tags.is_tag_list(rest[column])
     if is_long:
         rest, theirs = rest[theirs != ""], theirs[theirs != ""]
-        rest, theirs = (
-            long.gather(rest, pd.factorize(theirs)[0], column[0], options)[column],
-            theirs.unique(),
-        )
+        groups, theirs = pd.factorize(theirs)
+        rest = long.gather(rest, groups, column[0], options)[column]
     else:
         cells.refuse(frame[key], theirs.duplicated(), "appears twice")
     rows = rows_of(ours, theirs)

@@ -56,7 +56,7 @@ def gather(frame: pd.DataFrame, groups: np.ndarray, column: str, options: Option
     frame = frame.iloc[first := _firsts(groups)]
     return frame.assign(**{column: pd.Series(map(written.get, groups[first]), frame.index, object)})
 
-# %% ../../../nbs/api/data/tables/long.ipynb #99bc8e51
+# %% ../../../nbs/api/data/tables/long.ipynb #fe990d1d
 def _varying(frame: pd.DataFrame, groups: np.ndarray, share: float = 0) -> list[str]:
     """The columns in which more than a share of a group's further rows differ from its first."""
     first, most = _firsts(groups)[groups], share * (len(groups) - groups.max() - 1)
@@ -104,12 +104,8 @@ def one_row_each(table: Table, columns: list[str], ids: list[str], options: Opti
             raise ValueError("--merge-by needs the labels to be one column of tags")
         (key,) = cells.find([options.merge_by], frame.columns)
     elif key is None and _has_single_tags(frame[columns], options):
-        key = _key_column(
-            frame.drop(columns=[n for n in table.spare if n not in columns]),
-            columns[0],
-            ids,
-            table.notes,
-        )
+        own = frame.drop(columns=[name for name in table.spare if name not in columns])
+        key = _key_column(own, columns[0], ids, table.notes)
     if key is None or len(columns) != 1:
         return table
     groups = numbered_values(frame[key])
@@ -120,18 +116,17 @@ def one_row_each(table: Table, columns: list[str], ids: list[str], options: Opti
     table.notes.append(f"The file has a row per tag: {count}, by {key!r}.")
     return table
 
-# %% ../../../nbs/api/data/tables/long.ipynb #38d94972
-_EXAMPLE = re.compile(r"(?i)task|item|example|doc(ument)?|instance|unit|image|sample")
+# %% ../../../nbs/api/data/tables/long.ipynb #71b5d635
+_EXAMPLE = re.compile(r"(?i)task|item|example|doc|instance|image")
 _REMARK = re.compile(r"(?i)reason|rational|expla|justif|comment|note|response|output")
+_SLIPS = 0.2  # of an example's rows may differ in a column that is still the example's own
 _LETTERS = 10  # in an average cell of prose: more than in a name or a category
 
 
 def _text_column(frame: pd.DataFrame) -> list[str]:
     """The column with the example's text, if there is one: the longest but for a rater's remarks."""
     texts = frame.iloc[:100].select_dtypes(exclude="number")
-    letters = {
-        n: np.mean([sum(map(str.isalpha, str(x)[:500])) for x in c]) for n, c in texts.items()
-    }
+    letters = {n: sum(map(str.isalpha, str(c.tolist()))) / len(c) for n, c in texts.items()}
     prose = [name for name in letters if letters[name] >= _LETTERS and not _named_like_id(name)]
     return sorted(prose, key=lambda name: (not _REMARK.search(name), letters[name]))[-1:]
 
@@ -142,13 +137,13 @@ def _examples(frame: pd.DataFrame) -> np.ndarray:
     content = frame[_text_column(frame) or [name for name in frame if name not in ids]]
     repeating = [g for g in (numbered_values(frame[n]) for n in ids) if g.max() + 1 < len(g)]
     for groups in sorted(repeating, key=np.max, reverse=True):
-        if 2 * len(_varying(content, groups, 0.1)) <= content.shape[1]:
+        if 2 * len(_varying(content, groups, _SLIPS)) <= content.shape[1]:
             return groups
     if content.shape[1] > 1:
         return pd.factorize(pd.util.hash_pandas_object(content.astype(str), index=False))[0]
     return numbered_values(content.iloc[:, 0]) if content.shape[1] else np.arange(len(frame))
 
-# %% ../../../nbs/api/data/tables/long.ipynb #cfea94d0
+# %% ../../../nbs/api/data/tables/long.ipynb #9a188178
 _RATER = re.compile(
     r"(\w+ )?(rater|annotator|worker|coder|labell?er|tagger|judge|turker|assessor|llm)s?"
     r"( id| name| email| no)?|(completed|labell?ed|tagged|annotated|rated|coded) by"
@@ -172,14 +167,14 @@ def rater_column(frame: pd.DataFrame, labels: Collection[str] = ()) -> tuple[str
     examples, n = _examples(rest.drop(columns=named)), len(frame)
     repeats = n - examples.max() - 1
     others = rest.select_dtypes(exclude="floating") if repeats >= _MOST_SHARED * n else ()
+    said = [cells.distinct(frame[name])[0] for name in labels if repeats]
     for name in [*named, *others]:
         who = cells.distinct(frame[name])[0]
-        pairs = pd.DataFrame({"example": examples, "who": who})
-        further = len(pairs.drop_duplicates()) - examples.max() - 1  # opinions beyond the first
-        answers = pairs.assign(
-            **{f"{j}": cells.distinct(frame[x])[0] for j, x in enumerate(labels)}
+        further = len(set(examples * n + who)) - examples.max() - 1  # opinions beyond the first
+        is_once = (
+            pd.DataFrame(np.column_stack([examples, who, *said])).duplicated().sum()
+            <= 0.1 * further
         )
-        is_once = answers.duplicated().sum() <= 0.1 * further
         if further and is_once and name in named:
             return name, further >= _SHARED * n
         if further >= _MOST_SHARED * n and is_once and len(set(who)) <= n / 5:
@@ -194,7 +189,7 @@ def about_raters(name: str) -> Caution:
         f"if these are raters or models, say --source {name!r}, or else name the examples with --groups."
     )
 
-# %% ../../../nbs/api/data/tables/long.ipynb #7b6c9f0f
+# %% ../../../nbs/api/data/tables/long.ipynb #de783879
 def add_votes(
     data: Dataset,
     frame: pd.DataFrame,
@@ -218,9 +213,7 @@ def add_votes(
     labels = read_labels(frame[columns], options, data.notes)
     data.label_names = labels.names
     data.set_votes(Votes(names, examples[kept], who[kept], labels.matrix))
-    data.notes.append(
-        f"{len(names)} sources gave {len(kept)} answers on {len(data.labels)} examples."
-    )
+    data.notes.append(f"{len(names)} sources gave {len(kept)} answers on {len(data.labels)} rows.")
 
 
 def add_columns_of_votes(data: Dataset, frame: pd.DataFrame, options: Options) -> None:
@@ -233,12 +226,11 @@ def add_columns_of_votes(data: Dataset, frame: pd.DataFrame, options: Options) -
     name, counts = " or ".join(frame.columns[:3]), list(map(len, given))
     answers = pd.concat([frame.iloc[rows, j].astype(object) for j, rows in enumerate(given)])
     source = pd.Series(np.repeat(frame.columns, counts), answers.index)
-    if options.missing_labels is None and (blanks := frame.size - len(answers)):
-        what = f"{blanks} empty cells count as a source that was not asked"
-        data.notes.append(Caution(f"{what}; if they mean no tag, say --missing-labels 0."))
-    options = (
-        replace(options, missing_labels="unknown") if options.missing_labels is None else options
-    )
+    if options.missing_labels is None:
+        options = replace(options, missing_labels="unknown")
+        if blanks := frame.size - len(answers):
+            what = f"{blanks} empty cells count as a source that was not asked"
+            data.notes.append(Caution(f"{what}; if they mean no tag, say --missing-labels 0."))
     add_votes(data, answers.to_frame(name), [name], np.concatenate(given), source, options)
 
 
@@ -252,10 +244,9 @@ def by_example(
     else:
         examples = _examples(rest)
     merged = replace(table.take(_firsts(examples)), origin=None)
-    merged.spare = [*table.spare, rater, *_varying(rest, examples, 0.1)]
-    merged.ids = [
-        *table.ids,
-        *(n for n in rest if _EXAMPLE.fullmatch(n) and n not in _text_column(rest)),
-    ]
-    merged.notes.append(f"The file has a row for each example and source, named by {rater!r}.")
+    rest = rest.drop(columns=_text_column(rest))
+    merged.spare = [*table.spare, rater, *_varying(rest, examples, _SLIPS)]
+    merged.ids = [*table.ids, *filter(_EXAMPLE.fullmatch, rest)]
+    count = f"{len(examples)} rows are merged into {len(merged.frame)} examples"
+    merged.notes.append(f"The file has a row for each source in {rater!r}: {count}.")
     return merged, examples

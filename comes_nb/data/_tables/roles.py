@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['select', 'named_labels', 'truth_columns', 'keep_labels_out', 'split', 'by_position']
 
-# %% ../../../nbs/api/data/tables/roles.ipynb #c6a1479f
-import fnmatch
+# %% ../../../nbs/api/data/tables/roles.ipynb #01a2d275
 import math
 import re
 from contextlib import suppress
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from functools import cache
 from itertools import count, pairwise, takewhile
 from typing import Any
@@ -26,7 +26,7 @@ from .identifiers import _is_identifier, _named_like_id, own_outputs
 from ..dataset import Dataset
 from ...notes import Caution
 
-# %% ../../../nbs/api/data/tables/roles.ipynb #bb5e4cf7
+# %% ../../../nbs/api/data/tables/roles.ipynb #18ce5886
 def select(wanted: Any, names: list[str]) -> list[str]:
     """Return the columns that an option refers to."""
     if wanted is None or wanted == []:
@@ -47,9 +47,7 @@ def select(wanted: Any, names: list[str]) -> list[str]:
             found += [name, *takewhile(present.__contains__, (f"{name}.{k}" for k in count(1)))]
             continue
         pattern, parts = key.replace("[", "[[]"), (f"{item}[", f"{item}.")
-        many = [
-            n for n in names if fnmatch.fnmatchcase(cells.key(n), pattern) or n.startswith(parts)
-        ]
+        many = [n for n in names if fnmatchcase(cells.key(n), pattern) or n.startswith(parts)]
         many = many or [name for name in names if family(name) == key]
         if not many and key.count(":") == 1:
             first, last = sorted(map(names.index, cells.find(item.split(":"), names)))
@@ -111,7 +109,10 @@ def _guess_labels(frame: pd.DataFrame, notes: list[str]) -> list[str]:
     choice = f"the {'yes/no ' if flags else ''}columns are {cells.listing(flags or frame, 20)}"
     raise ValueError(f"say which columns or file hold the labels with --labels; {choice}")
 
-# %% ../../../nbs/api/data/tables/roles.ipynb #54c45ab6
+# %% ../../../nbs/api/data/tables/roles.ipynb #e2ae4fb5
+_PLAIN_WORDS = {"is", "has", "col", "column"}  # a prefix that features may share with labels
+
+
 def _lists_labels(column: pd.Series, keys: set[str]) -> bool:
     some = column.iloc[:: len(column) // 100 + 1].to_frame()
     found = [tag for row in tags.tag_lists(some, Options()) for tag in row or ()]
@@ -134,9 +135,7 @@ def _leaks(data: Dataset, order: list[str]) -> list[str]:
     among = order[places[0] : places[-1]] if places else []
     among = among if len(among) < 2 * len(places) - 1 else []  # scattered labels say nothing
     first_words = {"".join(cells.words(name)[:1]) for name in data.label_columns}
-    prefix = (
-        first_words - {"is", "has", "col", "column"} if len(first_words) == 1 < len(places) else ()
-    )
+    prefix = first_words - _PLAIN_WORDS if len(first_words) == 1 < len(places) else ()
     copies = cache(lambda: {np.packbits(label).tobytes() for label in data.labels.T})
     leaks = own_outputs(frame.columns.tolist(), data.label_names)
     for name in _suspects(frame):
@@ -174,9 +173,7 @@ def keep_labels_out(data: Dataset, table: Table, options: Options) -> None:
         with suppress(ValueError):  # nobody asked for them, so they need not make sense
             truth = tags.read_checked(data.frame[columns], data.label_names, options)
             if np.isnan(truth).any():
-                data.notes.append(
-                    f"--truth would use the checked rows in {cells.listing(columns)}."
-                )
+                data.notes.append(f"--truth uses the checked rows in {cells.listing(columns)}.")
             else:
                 data.truth = truth.astype(np.uint8)
                 data.notes.append(f"Ground truth, for scoring only: {cells.listing(columns)}.")
@@ -187,15 +184,13 @@ def keep_labels_out(data: Dataset, table: Table, options: Options) -> None:
         data.notes.append(f"Left out, as they look like labels: {cells.listing(leaks)}.")
     labels = set(data.label_columns) if len(data.label_columns) > 1 else ()
     pairs = [*pairwise(order), *pairwise(reversed(order))]
-    beside = [
-        a for a, b in pairs if b in labels and a in data.frame and cells.is_flag(data.frame[a])
-    ]
-    if beside:
+    neighbours = [name for name, other in pairs if other in labels and name in data.frame]
+    if beside := [name for name in neighbours if cells.is_flag(data.frame[name])]:
         what = "yes/no columns beside the labels are used as features; if they are labels"
         names = cells.listing(dict.fromkeys(beside))
         data.notes.append(Caution(f"{what}, add them to --labels or --ignore: {names}."))
 
-# %% ../../../nbs/api/data/tables/roles.ipynb #f8dc7ada
+# %% ../../../nbs/api/data/tables/roles.ipynb #0067011a
 def _weights(column: pd.Series) -> np.ndarray:
     codes, texts = cells.distinct(column)
     values = cells.numbers(pa.array(texts, pa.string()))[0][codes]
@@ -231,9 +226,8 @@ def _labelled(table: Table, options: Options) -> tuple[Table, Dataset]:
     if rater:
         table, examples = long.by_example(table, rater, columns, options)
     elif not options.sources:
-        table = long.one_row_each(
-            table, columns, [*table.ids, *select(options.ids, names)], options
-        )
+        ids = [*table.ids, *select(options.ids, names)]
+        table = long.one_row_each(table, columns, ids, options)
     data = Dataset(None, np.zeros((len(table.frame), 0), np.uint8), notes=table.notes)
     data.label_columns = columns
     if rater:
@@ -288,6 +282,5 @@ def by_position(frame: pd.DataFrame, options: Options) -> pd.DataFrame:
         for names in (encoder._seen, encoder.columns):
             if part.shape[1] == len(names):
                 return part.set_axis(names, axis=1)
-    raise ValueError(
-        f"it has no header and {frame.shape[1]} columns, but the model takes {len(encoder.columns)}"
-    )
+    takes = f"the model takes {len(encoder.columns)}"
+    raise ValueError(f"it has no header and {frame.shape[1]} columns, but {takes}")

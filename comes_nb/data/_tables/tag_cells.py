@@ -125,12 +125,15 @@ def _cut(text: str, marks: str) -> list[str]:
     tag = rf"\s*(?:{_QUOTED})\s*(?=[{marks}]|$)|(?:\([^()]*\)|[^{marks}])+"
     return [_unquoted(part) for part in re.findall(tag, text)]
 
-# %% ../../../nbs/api/data/tables/tag_cells.ipynb #3a8f6ef7
+# %% ../../../nbs/api/data/tables/tag_cells.ipynb #623edbda
 _FENCE = re.compile(r"(?s)```(?:json\w*|python|\w+(?=\n))?(.*?)(?:```|$)")
 _OPENING = re.compile(r"""(?<![\w\])])[\[{]\s*[\[{(]?\s*["']|(?<=:\s)\[\]""")
 _LEAD_IN = re.compile(
-    r"(?:[^:]*\b(?i:tags|labels|categories|topics|themes)\b[^\n:]*|\W*(?:Answer|Output|Label|Tag)\W*)"
-    r":[*\s]+|(.*\b(?:tags?|labels?|categories|topics) (?:are|is|would be) )"
+    r"(?m)^(?:[^\n:]*\b(?i:tags|labels|categories|topics|themes)\b[^\n:]*|\W*(?:Answer|Output|Label|Tag)\W*)"
+    r":[*\s]+|^(.*\b(?:tags?|labels?|categories|topics) (?:are|is|would be) )"
+)
+_REASONS = re.compile(
+    r"(?i)\n\W*(explanation|reason(ing)?|rationale|note)\W*:(?s:(?!\n\W*(tags|labels)).)*"
 )
 _REFUSAL = re.compile(
     r"(?i)i(['’]| a)m sorry|i apologi[sz]e|as an ai\b"
@@ -148,9 +151,10 @@ def _answer(text: str, bullet: str) -> str | None:
         return next((part for part in parts if literal(part) is not None), None)
     if _REFUSAL.match(text):
         return None
+    text = re.sub(r"(?<!\S)`([^`]+)`", r"\1", _REASONS.sub("", text))
     if items := re.findall(rf"(?m)^ *(?:{bullet}) +(.+)", text):
         return "\n".join(re.sub(r"^\*\*(.+?):?\*\*.*", r"\1", item) for item in items)
-    if text[:1] not in "[{" and (lead := _LEAD_IN.match(text)):
+    if text[:1] not in "[{" and (lead := _LEAD_IN.search(text)):
         text = text[lead.end() :].partition("\n\n")[0].replace("**", "").removesuffix(".")
         return re.sub(r",? and " if lead[1] else ", and ", ", ", text)
     return text
@@ -167,7 +171,7 @@ def answers(texts: Sequence[str]) -> list[str | None]:
     firsts = {found[1] for text in texts if (found := re.search(r"(?m)^ *(\d+)[.)] ", text))}
     return [_answer(text, r"[-*•]|\d+[.)]" if firsts == {"1"} else "[-*•]") for text in texts]
 
-# %% ../../../nbs/api/data/tables/tag_cells.ipynb #095c8c1e
+# %% ../../../nbs/api/data/tables/tag_cells.ipynb #5c040f39
 def _at_commas_too(split: list[list[str]], everywhere: bool) -> list[list[str]]:
     """Split at the commas that the other separators left, where their parts are tags."""
     alone = {cells.tag_key(tag) for tags in split for tag in tags}
@@ -182,9 +186,7 @@ def _rejoined(split: list[list[str]]) -> list[list[str]]:
     if not all(tags[0][0].isupper() for tags in split if tags):
         return split
     firsts = {tags[0].lower() for tags in split if tags}
-    tails = {
-        tag for tags in split for tag in tags if tag[0].islower() and tag.lower() not in firsts
-    }
+    tails = {tag for tag in chain(*split) if tag[0].islower() and tag.lower() not in firsts}
     lasts = {a for t in split for a, b in zip(t, [*t[1:], ""], strict=False) if b not in tails}
     joined: list[list[str]] = [[] for _ in split]
     for row, tags in zip(joined, split, strict=True):
@@ -195,16 +197,15 @@ def _rejoined(split: list[list[str]]) -> list[list[str]]:
                 row.append(tag)
     return joined
 
-# %% ../../../nbs/api/data/tables/tag_cells.ipynb #80c2960f
+# %% ../../../nbs/api/data/tables/tag_cells.ipynb #a69a09f6
 _MARK = re.compile(r"(?<=\S)(?:\s+[^\w\s]+\s+|[#/\\+&:~^*>•·、，；،]+|\s+)(?=\S)")
 
 
 def _evidence(phrases: set[str], mark: str, known: set[str]) -> tuple[bool, str]:
     """Whether a mark is taken for a separator, and a cell that leaves it in doubt, if one does."""
     parts = {p: [cells.tag_key(x) for x in p.split(mark)] for p in sorted(phrases)}
-    several = {
-        p: x for p, x in parts.items() if len(x) > 1 and all(x) and cells.tag_key(p) not in known
-    }
+    several = {p: x for p, x in parts.items() if len(x) > 1 and all(x)}
+    several = {p: x for p, x in several.items() if cells.tag_key(p) not in known}
     if not several:
         return False, ""
     alone = known | {cells.tag_key(p) for p in phrases if p not in several}
@@ -222,7 +223,7 @@ def _evidence(phrases: set[str], mark: str, known: set[str]) -> tuple[bool, str]
     is_likely = mark == "#" or (mark == " " and (is_usual or 4 * len(composed) >= len(several)))
     return is_likely, next(iter(composed or several))
 
-# %% ../../../nbs/api/data/tables/tag_cells.ipynb #5b11bbd9
+# %% ../../../nbs/api/data/tables/tag_cells.ipynb #eb76ed7d
 class Split(NamedTuple):
     """The tags of each cell, the separators in use, and a warning if these are in doubt."""
 
@@ -256,10 +257,8 @@ def _plain(texts: list[str], known: set[str], single: bool) -> Split:
     if not used:
         return Split([[text] for text in texts], []) if single else _by_evidence(texts, known)
     others = "".join(used).replace(",", "")
-    is_whole = single and not others
-    split = [
-        [t] if is_whole or cells.tag_key(t) in known else _cut(t, others or ",") for t in texts
-    ]
+    whole = {text for text in texts if cells.tag_key(text) in known or (single and not others)}
+    split = [[text] if text in whole else _cut(text, others or ",") for text in texts]
     if "," in used and (others or single):
         split = _at_commas_too(split, single)
     split = [list(filter(None, map(cells.tidy, tags))) for tags in split]

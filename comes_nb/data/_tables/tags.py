@@ -22,7 +22,7 @@ from .tag_cells import LISTED, Split, Tags, answers, split_tags
 from ..dataset import Dataset, _check_limit, _check_memory
 from ...notes import Caution
 
-# %% ../../../nbs/api/data/tables/tags.ipynb #9e7ecf62
+# %% ../../../nbs/api/data/tables/tags.ipynb #ff07c4e2
 _UNKNOWN = cells.MISSING - {"", "none"}
 _NO_TAG = re.compile(r"[(\[<]?(none|untagged|no (tags?|labels?)( apply)?)[)\]>.]?|\(no\b.*\)")
 
@@ -35,9 +35,7 @@ def _cells_of(frame: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
         own, texts = cells.distinct(column)
         if column.dtype.kind == "f":  # numbered tags, with gaps
             fractions = (column % 1 > 0).to_numpy(bool, na_value=False)
-            cells.refuse(
-                column, fractions, "is neither a tag nor 0/1; for a score, give --min-score"
-            )
+            cells.refuse(column, fractions, "is not a tag or 0/1; for a score, give --min-score")
             texts = [text.removesuffix(".0") for text in texts]
         codes[:, j] = np.array([position.setdefault(text, len(position)) for text in texts])[own]
     return codes, list(position)
@@ -282,7 +280,7 @@ def _flag_matrix(frame: pd.DataFrame, minus_is_missing: bool = False) -> np.ndar
         )
     return np.ascontiguousarray(np.maximum(matrix, -1).T)
 
-# %% ../../../nbs/api/data/tables/tags.ipynb #ef3fac71
+# %% ../../../nbs/api/data/tables/tags.ipynb #ee78006d
 def _about_blanks(column: pd.Series, blank: np.ndarray) -> str:
     """Rows without tags are normal. Most rows, or a run that chance would not give, may be unlabelled."""
     edges = np.flatnonzero(np.diff(blank, prepend=False, append=False))
@@ -333,9 +331,8 @@ def read_labels(frame: pd.DataFrame, options: Options, notes: list[str]) -> Labe
     frame = _spread(frame, options)
     labels = (_from_lists if is_tag_list(frame) else _from_flags)(frame, options, notes)
     if options.missing_labels is not None and (missing := labels.matrix < 0).any():
-        labels.matrix[missing] = (
-            -1 if options.missing_labels == "unknown" else options.missing_labels
-        )
+        if options.missing_labels != "unknown":
+            labels.matrix[missing] = options.missing_labels
         notes.append(f"{missing.sum()} missing label cells count as {options.missing_labels}.")
     return labels
 

@@ -49,17 +49,19 @@ def _items(cell: Any) -> list[Any]:
     value = literal(cell) if isinstance(cell, str) and cell[:1] == "[" else cell
     return list(value) if isinstance(value, list | tuple | np.ndarray) else []
 
-# %% ../../../nbs/api/data/tables/tools.ipynb #742ba252
+# %% ../../../nbs/api/data/tables/tools.ipynb #3d10cafb
 _OF_PRODIGY = r"_.*|answer|options|flagged|score|priority|spans|tokens|sessions|versions|config\..*"
 
 
 def _prodigy(table: Table, options: Options) -> Table | None:
-    if "answer" not in table.frame or not (
-        found := _named(table, "accept") + _named(table, "label")
-    ):
+    found = _named(table, "accept") + _named(table, "label")
+    if not found or "answer" not in table.frame:
         return None
-    answers = table.frame["answer"].fillna("").astype(str).str.strip().str.lower()
-    if not set(answers) <= {"accept", "reject", "ignore", ""} or (answers == "").all():
+    answers = table.frame["answer"].fillna("").map(cells.key)
+    known = answers.isin(["accept", "reject", "ignore", ""])
+    if "_task_hash" in table.frame:
+        cells.refuse(table.frame["answer"], ~known.to_numpy(), "is not accept, reject or ignore")
+    if not known.all() or (answers == "").all():
         return None
     spare = _named(table, rf"{_OF_PRODIGY}|meta\.(score|pattern)|label")
     table = replace(table, declared=found[:1], spare=spare)
@@ -73,13 +75,15 @@ def _prodigy(table: Table, options: Options) -> Table | None:
         table.key = key or None
     return _with_raters(table, key, "_annotator_id" if "_annotator_id" in spare else "_session_id")
 
-# %% ../../../nbs/api/data/tables/tools.ipynb #74a09017
+# %% ../../../nbs/api/data/tables/tools.ipynb #d514ce5b
 _OF_STUDIO = "annotation_id|annotator|created_at|updated_at|lead_time|agreement"
+_TAG_RESULTS = ("choices", "taxonomy", "labels")
+_UNANSWERED = "skipped or unannotated tasks"
 
 
 def _a_row_each(table: Table, column: str, rater: str, answers: list[dict[str, Any]]) -> Table:
     """Repeat each task for each of its answers, which map a rater to their tags."""
-    table = _without(table, [not given for given in answers], "tasks that nobody answered")
+    table = _without(table, [not given for given in answers], _UNANSWERED)
     rows = np.repeat(np.arange(len(table.frame)), [len(given) for given in answers if given])
     table = _with_cells(table.take(rows), column, (x for given in answers for x in given.values()))
     table.frame = table.frame.assign(**{rater: [x for given in answers for x in given]}, _task=rows)
@@ -87,46 +91,39 @@ def _a_row_each(table: Table, column: str, rater: str, answers: list[dict[str, A
     return _with_raters(table, "_task", rater)
 
 
-def _choices(annotation: dict[str, Any]) -> list[Any]:
-    """The tags among an annotation's results, which may also be ratings and comments."""
-    values = [
-        item for result in _items(annotation["result"]) for item in result.get("value", {}).items()
-    ]
-    return [tags for kind, tags in values if kind.endswith(("choices", "taxonomy", "labels"))]
-
-
-def _annotator(annotation: dict[str, Any], position: int) -> str:
-    who = annotation.get("completed_by") or annotation.get("model_version") or position + 1
-    return str(who.get("id") or who.get("email") if isinstance(who, dict) else who)
+def _answers(annotations: list[dict[str, Any]]) -> dict[str, Any]:
+    """Each annotator's tags, from among results that may also be ratings and comments."""
+    answers = {}
+    for k, given in enumerate(annotations, 1):
+        who = given.get("completed_by") or given.get("model_version") or k
+        name = who.get("id") or who.get("email") if isinstance(who, dict) else who
+        results = _items(given.get("result"))
+        values = [item for result in results for item in result.get("value", {}).items()]
+        if not (given.get("was_cancelled") or given.get("skipped")):
+            answers[str(name)] = [x for kind, x in values if kind.endswith(_TAG_RESULTS)]
+    return answers
 
 
 def _label_studio(table: Table, options: Options) -> Table | None:
-    if {"annotation_id", "annotator"} <= set(table.frame) and "lead_time" in table.frame:
-        table = replace(table, spare=_named(table, _OF_STUDIO))
-        unanswered = table.frame["annotation_id"].fillna("") == ""
-        return _with_raters(
-            _without(table, unanswered, "tasks that nobody answered"), "id", "annotator"
-        )
+    if {"id", "annotation_id", "annotator", "lead_time"} <= set(table.frame):
+        table = _without(table, table.frame["annotation_id"].fillna("") == "", _UNANSWERED)
+        return _with_raters(replace(table, spare=_named(table, _OF_STUDIO)), "id", "annotator")
     wanted = "predictions" if "predictions" in options.expected() else "annotations|completions"
     for column in _named(table, wanted):
         tasks = [[x for x in _items(cell) if isinstance(x, dict)] for cell in table.frame[column]]
         if any("result" in x for task in tasks for x in task):
-            done = [
-                [x for x in t if not (x.get("was_cancelled") or x.get("skipped"))] for t in tasks
-            ]
-            answers = [{_annotator(x, k): _choices(x) for k, x in enumerate(t)} for t in done]
+            answers = list(map(_answers, tasks))
             spare = _named(table, r"(?!id$|data\b|meta\.).*") if _named(table, r"data\b.*") else []
             return _a_row_each(replace(table, spare=spare), column, "completed_by", answers)
     return None
 
 
 def _doccano(table: Table, options: Options) -> Table | None:
-    if {"id", "label", "Comments"} <= set(table.frame) and table.frame["Comments"].iloc[:1].map(
-        type
-    ).eq(list).all():
+    frame = table.frame
+    if {"id", "label", "Comments"} <= set(frame) and isinstance(frame["Comments"].iloc[0], list):
         return replace(table, spare=["Comments"])
     answers: list[dict[str, Any]] = []
-    for cell in table.frame.get("annotations", ()):
+    for cell in frame.get("annotations", ()):
         answers.append({})
         for given in _items(cell):
             if not (isinstance(given, dict) and {"label", "user"} <= set(given)):
@@ -152,10 +149,10 @@ def _zero_shot(table: Table, options: Options) -> Table | None:
             return _with_cells(replace(table, spare=spare), column, pairs)
     return None
 
-# %% ../../../nbs/api/data/tables/tools.ipynb #a5f333a5
-_OF_QUALTRICS = (
-    r"(Start|End|Recorded)Date|Status|IPAddress|Progress|Duration \(in seconds\)|Finished"
-    r"|Recipient\w+|External(Data)?Reference|Location\w+|DistributionChannel|UserLanguage|Q_\w+"
+# %% ../../../nbs/api/data/tables/tools.ipynb #8c9eed84
+_OF_QUALTRICS = re.compile(
+    r"(start|end|recorded)date|status|ipaddress|progress|durationinseconds|finished|q(recaptcha|relevantid|ballot)\w*"
+    r"|recipient\w+|external(data)?reference|location(lat|long|acc)\w+|distributionchannel|userlanguage"
 )
 _WORDING = re.compile(r'\{"ImportId":.*|Response ?ID|.* - Selected Choice.*', re.DOTALL)
 
@@ -168,9 +165,10 @@ def _is_heading(row: pd.Series) -> bool:
 
 
 def _qualtrics(table: Table, options: Options) -> Table | None:
-    if not _named(table, "ResponseI[dD]"):
+    names = {"".join(cells.words(name)): name for name in table.frame.columns[:100].tolist()}
+    if "responseid" not in names or not {"startdate", "recordeddate", "finished"} & set(names):
         return None
-    table = replace(table, spare=_named(table, _OF_QUALTRICS))
+    table = replace(table, spare=[names[key] for key in names if _OF_QUALTRICS.fullmatch(key)])
     if "Status" in table.frame:
         table = _without(table, table.frame["Status"].isin(["Survey Preview", "Spam"]), "previews")
     asked = [name for name in table.frame if options.holds_tags(name)]
@@ -180,12 +178,13 @@ def _qualtrics(table: Table, options: Options) -> Table | None:
         table = _without(table, is_blank & has_left, "responses that end before the question")
     return table
 
-# %% ../../../nbs/api/data/tables/tools.ipynb #2256b0eb
+# %% ../../../nbs/api/data/tables/tools.ipynb #4b56b09c
 def recognised(table: Table, options: Options) -> Table:
     """Return a tool's export as a table of examples and their tags, and any other as it is."""
-    texts = table.frame.iloc[:2].select_dtypes(exclude="number")
-    if table.has_header and len(texts) and _is_heading(texts.iloc[0]):
-        extra = 1 + (len(texts) > 1 and '{"ImportId":' in "".join(map(str, texts.iloc[-1])))
+    texts = table.frame.iloc[:3].select_dtypes(exclude="number")
+    headings = [_is_heading(row) for _, row in texts.iterrows()]
+    if table.has_header and headings[0] and not all(headings):
+        extra = headings.index(False)
         table = _without(table, np.arange(len(table.frame)) < extra, "further header rows")
         table.numbers = None
     if options.labels == [] and options.encoder:
