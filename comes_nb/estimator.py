@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['ComesClassifier', 'load_model']
 
-# %% ../nbs/api/estimator.ipynb #a79a4a6e
+# %% ../nbs/api/estimator.ipynb #6f55fb14
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import partial
 from numbers import Integral
 from types import SimpleNamespace
@@ -24,41 +24,40 @@ from sklearn.utils.validation import check_is_fitted
 
 from .classifier.migration import upgrade
 from .classifier.model_file import Model, damaged, read_model, write_model
-from .classifier.targets import Labels, in_order, per_label, per_row, training_set
+from .classifier.targets import Labels, per_label, training_set
 from .data._cells import find
 from .data.dataset import Dataset
-from .estimates import weak_estimates
 from .features.featurizer import Choices, fit_featurizer
 from .features.inputs import Input, as_dataset
 from .learners.perceptron import on_device
 from .notes import Caution, warn_of
 from .rows import Features
+from .scorers import estimated_losses
 
 if TYPE_CHECKING:
     from comes_nb.fitting.task import Method
     from comes_nb.learners.choice import Choice
     from comes_nb.priors.estimation import PriorEstimator
 
-# %% ../nbs/api/estimator.ipynb #c673a8f6
+# %% ../nbs/api/estimator.ipynb #5df6f482
 _PerLabel = ArrayLike | Mapping[str, float]
 
 
-def _above(probabilities: np.ndarray, threshold: ArrayLike) -> np.ndarray:
+def _chosen(probabilities: np.ndarray, threshold: ArrayLike, top_k: int | None) -> np.ndarray:
     levels, q = np.asarray(threshold), probabilities.shape[1]
     fits = levels.dtype.kind in "iuf" and levels.shape in ((), (q,))
     if not (fits and ((levels >= 0) & (levels <= 1)).all()):
         raise ValueError(f"threshold must be one probability, or one per label; got {threshold!r}")
-    return probabilities >= levels
-
-
-def _best(scores: np.ndarray, top_k: int) -> np.ndarray:
-    if not isinstance(top_k, Integral) or top_k < 1:
-        raise ValueError(f"top_k must be an integer, 1 or more; got {top_k!r}")
-    chosen = np.zeros(scores.shape, bool)
-    np.put_along_axis(chosen, np.argsort(-scores, kind="stable")[:, :top_k], True, axis=1)
+    chosen = (probabilities >= levels).astype(np.uint8)
+    if top_k is not None:
+        if not isinstance(top_k, Integral) or top_k < 1:
+            raise ValueError(f"top_k must be an integer, 1 or more; got {top_k!r}")
+        order = np.argsort(np.where(chosen, -probabilities, 1), kind="stable")
+        np.put_along_axis(chosen, order[:, top_k:], 0, axis=1)
     return chosen
 
-# %% ../nbs/api/estimator.ipynb #a4beb278
+# %% ../nbs/api/estimator.ipynb #0c540782
+@dataclass(eq=False, repr=False)
 class ComesClassifier(ClassifierMixin, BaseEstimator):
     """A multi-label classifier that learns from inexact labels.
 
@@ -154,76 +153,40 @@ standardize, label_power : optional
     [['billing']]
     """
 
-    def __init__(
-        self,
-        method: "str | Method" = "auto",
-        *,
-        supervision: str | None = None,
-        learner: "Choice" = None,
-        decision: str | None = None,
-        cv: Any = None,
-        embed: str | os.PathLike[str] | None = None,
-        priors: "_PerLabel | str | PriorEstimator | None" = None,
-        false_tag_rate: _PerLabel | None = None,
-        mean_labels: float | None = None,
-        epochs: int | None = None,
-        batch_size: int | None = None,
-        hidden: int | Sequence[int] | None = None,
-        dropout: float | None = None,
-        optimizer: str | None = None,
-        lr: float | None = None,
-        weight_decay: float | None = None,
-        momentum: float | None = None,
-        schedule: str | None = None,
-        standardize: bool | None = None,
-        scaling: str | None = None,
-        label_power: int | None = None,
-        beta: float | None = None,
-        options: Mapping[str, Any] | None = None,
-        backbone: str | None = None,
-        finetune: bool = False,
-        image_size: int | None = None,
-        weights: str | os.PathLike[str] | None = None,
-        augment: bool = True,
-        workers: int | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
-        device: str = "auto",
-        random_state: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.method = method
-        self.supervision = supervision
-        self.learner = learner
-        self.decision = decision
-        self.cv = cv
-        self.embed = embed
-        self.priors = priors
-        self.false_tag_rate = false_tag_rate
-        self.mean_labels = mean_labels
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.hidden = hidden
-        self.dropout = dropout
-        self.optimizer = optimizer
-        self.lr = lr
-        self.weight_decay = weight_decay
-        self.momentum = momentum
-        self.schedule = schedule
-        self.standardize = standardize
-        self.scaling = scaling
-        self.label_power = label_power
-        self.beta = beta
-        self.options = options
-        self.backbone = backbone
-        self.finetune = finetune
-        self.image_size = image_size
-        self.weights = weights
-        self.augment = augment
-        self.workers = workers
-        self.checkpoint = checkpoint
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
+    method: "str | Method" = "auto"
+    _: KW_ONLY
+    supervision: str | None = None
+    learner: "Choice" = None
+    decision: str | None = None
+    cv: Any = None
+    embed: str | os.PathLike[str] | None = None
+    priors: "_PerLabel | str | PriorEstimator | None" = None
+    false_tag_rate: _PerLabel | None = None
+    mean_labels: float | None = None
+    epochs: int | None = None
+    batch_size: int | None = None
+    hidden: int | Sequence[int] | None = None
+    dropout: float | None = None
+    optimizer: str | None = None
+    lr: float | None = None
+    weight_decay: float | None = None
+    momentum: float | None = None
+    schedule: str | None = None
+    standardize: bool | None = None
+    scaling: str | None = None
+    label_power: int | None = None
+    beta: float | None = None
+    options: Mapping[str, Any] | None = None
+    backbone: str | None = None
+    finetune: bool = False
+    image_size: int | None = None
+    weights: str | os.PathLike[str] | None = None
+    augment: bool = True
+    workers: int | None = None
+    checkpoint: str | os.PathLike[str] | None = None
+    device: str = "auto"
+    random_state: int | None = None
+    verbose: bool = False
 
     def fit(
         self,
@@ -256,14 +219,14 @@ standardize, label_power : optional
         data = training_set(X, y, truth, sample_weight, groups, pictures=pictures, general=general)
         supervision = training.supervision_of(p, method, data)
         featurizer, rows = fit_featurizer(data, self._choices())
-        train = training.trainer(p, method, supervision, data, rows)
+        train = training.trainer(p, method, data, rows)
         fitted = train()
         if self.finetune:
             featurizer.backbone = training.tuned_stem(fitted)
 
         read = len(X.notes) if isinstance(X, Dataset) else 0  # of these, only warnings are repeated
         notes: list[str] = [note for note in data.notes[:read] if isinstance(note, Caution)]
-        notes += data.notes[read:] + training.remarks(fitted, method, supervision, data)
+        notes += data.notes[read:] + training.remarks(p, method, data, fitted)
         data.notes = list(dict.fromkeys(data.notes))
         fitted.report |= {"notes": list(dict.fromkeys(notes)), "supervision": supervision}
         warn_of(fitted.report["notes"])
@@ -329,12 +292,8 @@ standardize, label_power : optional
     ) -> np.ndarray:
         if threshold is None and top_k is None:
             return self._fitted.decide(scores)
-        chosen, chances = np.ones(scores.shape, bool), self._fitted.probabilities(scores)
-        if threshold is not None:
-            chosen = _above(chances, per_label(threshold, self.label_names_, "threshold"))
-        if top_k is not None:
-            chosen &= _best(np.where(chosen, chances, -1), top_k)
-        return chosen.astype(np.uint8)
+        levels = per_label(0 if threshold is None else threshold, self.label_names_, "threshold")
+        return _chosen(self._fitted.probabilities(scores), levels, top_k)
 
     def predict(
         self, X: Input, *, threshold: _PerLabel | None = None, top_k: int | None = None
@@ -361,27 +320,11 @@ standardize, label_power : optional
             for labels, chances in zip(chosen, self._fitted.probabilities(scores), strict=True)
         ]
 
-    def _estimates(
-        self, X: Input, y: Labels | None, sample_weight: ArrayLike | None
-    ) -> dict[str, float]:
-        if y is None and not isinstance(X, Dataset):
-            raise ValueError("y is needed, unless X is a Dataset that brings its labels")
-        scores = self.decision_function(X)
-        return weak_estimates(
-            in_order(X if y is None else y, self.label_names_),
-            scores,
-            self._decide(scores),
-            self.priors_,
-            self.supervision_,
-            noise=self._fitted.noise,
-            sample_weight=per_row(sample_weight, len(scores), "sample_weight"),
-        )
-
     def estimate(
         self, X: Input, y: Labels | None = None, sample_weight: ArrayLike | None = None
     ) -> dict[str, float]:
         """Estimate the true `hamming_loss` and `ranking_loss` from held-out weak labels."""
-        estimates = self._estimates(X, y, sample_weight)
+        estimates = estimated_losses(self, X, y, sample_weight)
         return {name: float(np.clip(value, 0, 1)) for name, value in estimates.items()}
 
     def score(
@@ -392,7 +335,7 @@ standardize, label_power : optional
         With one label, which makes no pairs, it is the estimated accuracy. It is not clipped,
         so that good models do not tie, and on few rows it can exceed 1.
         """
-        estimates = self._estimates(X, y, sample_weight)
+        estimates = estimated_losses(self, X, y, sample_weight)
         return 1 - estimates["ranking_loss" if len(self.classes_) > 1 else "hamming_loss"]
 
     def _measured(self) -> dict[str, Any]:
@@ -490,7 +433,7 @@ standardize, label_power : optional
         return super().__getstate__()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(vars(ComesClassifier()) | state)  # an old pickle lacks some parameters
+        super().__setstate__(state)
         if "_fitted" in state and "supervision_" not in state:
             upgrade(self.__dict__)
             self._adopt(Model(self._fitted, self.featurizer_, self.label_names_, self.metadata_))

@@ -18,7 +18,7 @@ from ._tag_lists import tag_lists, tag_matrix, tag_names
 from .labels import as_binary
 from .notes import Caution, warn_of
 
-# %% ../nbs/api/metrics.ipynb #5898474b
+# %% ../nbs/api/metrics.ipynb #4252e962
 _Labels: TypeAlias = ArrayLike | sparse.spmatrix | Sequence[Collection[str | int]]
 _Names = Sequence[str] | None
 
@@ -47,7 +47,8 @@ def _matrix(labels: _Labels, name: str, names: _Names, q: int | None) -> np.ndar
     matrix, others = tag_matrix(rows, names)
     if others and not named:
         raise ValueError(f"{name} has the index {others[0]}, but there are {len(names)} labels")
-    warn_of([Caution(f"not scored, as no column has their name: {others[:8]}.")] * bool(others))
+    if others:
+        warn_of([Caution(f"not scored, as no column has their name: {others[:8]}.")])
     return as_binary(matrix, name)
 
 # %% ../nbs/api/metrics.ipynb #71b2f2d1

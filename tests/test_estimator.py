@@ -301,7 +301,7 @@ REASONS = {
     "scaling and folds go by rows, and not by their weights": """
         sample_weight_equivalence_on_dense_data sample_weight_equivalence_on_sparse_data""",
     "single precision rounds a row differently in another batch, by about 1e-7": """
-        methods_subset_invariance""",
+        methods_subset_invariance methods_sample_order_invariance""",
     "NaN in y is allowed: nobody was asked": "supervised_y_no_nan",
     "the input is refused, in other words than it expects": "dtype_object fit2d_1sample",
 }

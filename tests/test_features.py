@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 import comes_nb as cn
-from comes_nb.classifier import memory
+from comes_nb.classifier import training
 from comes_nb.features.scaling import RobustScaler
 from comes_nb.features.table import TableEncoder
 from comes_nb.notes import ComesWarning
@@ -79,7 +79,7 @@ def restored(table):
 
 
 @pytest.mark.parametrize(
-    "training, cell, value, contradiction, message",
+    "column, cell, value, contradiction, message",
     [
         (["2.500", "1,5"], "2.500", 2500, "2.5", "decimal mark"),
         (["2.500", "1.5"], "2.500", 2.5, "2,5", "decimal mark"),
@@ -89,8 +89,8 @@ def restored(table):
         (["1970-01-31", "1970-02-01"], "13/01/1970", 12, "03/01/1970", "day or month"),
     ],
 )
-def test_cells_are_read_as_in_training(training, cell, value, contradiction, message):
-    encoder = restored(pd.DataFrame({"a": training}))
+def test_cells_are_read_as_in_training(column, cell, value, contradiction, message):
+    encoder = restored(pd.DataFrame({"a": column}))
     assert encoder.transform(pd.DataFrame({"a": [cell]})).tolist() == [[value]]
     with pytest.raises(ValueError, match=f"row 0, column 'a'.*{message}"):
         encoder.transform(pd.DataFrame({"a": [contradiction]}))
@@ -235,6 +235,6 @@ def test_unused_columns_get_no_weights(tmp_path, method):
 
 
 def test_a_fit_that_cannot_fit_in_memory_says_so_first(monkeypatch):
-    monkeypatch.setattr(memory, "_room", lambda: 1e9)
+    monkeypatch.setattr(training, "_room", lambda: 1e9)
     with pytest.raises(ValueError, match=r"needs about 2\.1 GB .* 262,145 features"):
         model(standardize=False, hidden=500).fit(hashed(), Y[:30])

@@ -33,7 +33,7 @@ def world():
 
 
 def fit(X, tags, **arguments):
-    return fit_method("auto", X, tags, **{"learner": "kernel", **arguments})
+    return fit_method("auto", X, tags, **{"learner": "kernel", "decision": "hamming", **arguments})
 
 
 def predict(fitted, X):
@@ -126,8 +126,9 @@ def test_groups_keep_near_copies_from_hiding_the_noise(world):
     rng, groups = np.random.default_rng(1), np.arange(N) % 300
     X = np.c_[world[0][:300], rng.normal(size=(300, 8))][groups] + 0.01 * rng.normal(size=(N, 12))
     tags = case_a(world[1][:300], 0.4, seed=1)[groups]
-    assert fit(X, tags).noise.false_tag_rate.mean() < 0.15
-    assert fit(X, tags, groups=groups).noise.false_tag_rate.mean() == pytest.approx(0.4, abs=0.1)
+    assert fit(X, tags, find_copies=False).noise.false_tag_rate.mean() < 0.15
+    for fitted in fit(X, tags), fit(X, tags, groups=groups, find_copies=False):
+        assert fitted.noise.false_tag_rate.mean() == pytest.approx(0.4, abs=0.1)
 
 
 def test_checked_rows_are_always_held_out(world):
@@ -205,9 +206,9 @@ def test_what_cannot_be_honoured_is_refused(world, method, arguments, message):
 
 def test_impossible_priors_are_warned_of(world):
     with pytest.warns(cn.ComesWarning, match="rule out the given priors of 1 of 4"):
-        cn.ComesClassifier(priors=[0.9, 0.3, 0.3, 0.3], learner="kernel").fit(
-            world[0][:300], world[1][:300]
-        )
+        cn.ComesClassifier(
+            priors=[0.9, 0.3, 0.3, 0.3], learner="kernel", supervision="candidate"
+        ).fit(world[0][:300], world[1][:300])
 
 
 def test_thousands_of_labels_share_one_rate():

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Kernel', 'read_format_1', 'mark_cautions', 'upgrade']
 
-# %% ../../nbs/api/classifier/migration.ipynb #b62ff8a8
+# %% ../../nbs/api/classifier/migration.ipynb #6e6a99fe
 import sys
 from dataclasses import dataclass
 from functools import partial
@@ -14,16 +14,10 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from sklearn.utils.extmath import row_norms
+from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from .. import features
-from comes_nb.features.featurizer import (
-    Featurizer,
-    MatrixFeaturizer,
-    PictureFeaturizer,
-    TableFeaturizer,
-)
+from ..features import featurizer as kinds
 from ..features.scaling import Scaler
 from ..features.table import TableEncoder
 from ..fitting.fitted import Fitted
@@ -35,7 +29,7 @@ from ..learners.saving import Arrays, read_mlp, under
 from ..notes import Caution
 from ..rows import Matrix
 
-# %% ../../nbs/api/classifier/migration.ipynb #2f6d6aac
+# %% ../../nbs/api/classifier/migration.ipynb #7fd6b94c
 @dataclass(eq=False)
 class Kernel(Regressor):
     """Training rows, with a coefficient for each row and label."""
@@ -46,35 +40,30 @@ class Kernel(Regressor):
     means: np.ndarray
 
     def __call__(self, X: Matrix) -> np.ndarray:
-        if isinstance(self.rows, np.ndarray):
-            inner = X @ self.rows.T
-        else:  # the common columns are quicker to multiply dense
-            X, common = sparse.csr_matrix(X), self.rows.getnnz(axis=0) > 0.03 * self.rows.shape[0]
-            inner = X[:, common].toarray() @ self.rows[:, common].toarray().T
-            inner += (X[:, ~common] @ self.rows[:, ~common].T).toarray()
+        inner = safe_sparse_dot(X, self.rows.T, dense_output=True)
         distances = row_norms(X, squared=True)[:, None] - 2 * inner
         distances += row_norms(self.rows, squared=True)
         similarity = np.exp(-self.gamma * distances.clip(min=0))
         return (similarity.astype(float) @ self.alpha + self.means).astype(np.float32)
 
-# %% ../../nbs/api/classifier/migration.ipynb #220a31bd
+# %% ../../nbs/api/classifier/migration.ipynb #96ef8765
 def _featurizer(
     width: int, encoder: TableEncoder | None, backbone: Any, network: Any, metadata: dict[str, Any]
-) -> Featurizer:
+) -> kinds.Featurizer:
     if backbone is not None:
         tuned = any(backbone in module.modules() for module in torch_modules(network))
-        return PictureFeaturizer(width, backbone, tuned)
+        return kinds.PictureFeaturizer(width, backbone, tuned)
     if encoder is not None:
-        return TableFeaturizer(width, encoder)
+        return kinds.TableFeaturizer(width, encoder)
     names = metadata.get("feature_names")
     if isinstance(names, dict):
-        return MatrixFeaturizer(width, None, names["start"], True)
-    return MatrixFeaturizer(width, names, None, "feature_names" in metadata)
+        return kinds.MatrixFeaturizer(width, None, names["start"], True)
+    return kinds.MatrixFeaturizer(width, names, None, "feature_names" in metadata)
 
 
 def read_format_1(
     entries: dict[str, Any], arrays: Arrays, backbone: Any, stem: Any
-) -> tuple[Fitted, Featurizer]:
+) -> tuple[Fitted, kinds.Featurizer]:
     """Return the model in a file's JSON entries and arrays."""
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError("it holds a value that is not finite")
@@ -85,10 +74,12 @@ def read_format_1(
     featurizer = _featurizer(saved["width"], encoder, backbone, network, saved["metadata"])
     return Fitted(network, scaler=scaler, priors=arrays["priors"], **own), featurizer
 
-# %% ../../nbs/api/classifier/migration.ipynb #9e53409b
+# %% ../../nbs/api/classifier/migration.ipynb #693e6a95
 _MOVED = {
     "backbones": {"Backbone": "pictures.backbones"},
     "data.encoder": {"TableEncoder": "features.table", "_Column": "features._columns"},
+    "features.zscore": {"SparseZScore": "features.scaling"},
+    "learners.foreign": {"Foreign": "learners.choice"},
     "methods.base": {"Fitted": "fitting.fitted", "Method": "fitting.task"},
     "models": {"MLP": "learners.mlp", "Layer": "learners.mlp"},
     "tasks.base": {

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMAT_VERSION', 'Model', 'write_model', 'damaged', 'read_model']
 
-# %% ../../nbs/api/classifier/model_file.ipynb #b53d8be8
+# %% ../../nbs/api/classifier/model_file.ipynb #a001a9b6
 import hashlib
 import json
 import os
@@ -24,8 +24,7 @@ from .._files import atomic_path
 from .migration import mark_cautions, read_format_1
 from ..data.dataset import LIMITS, _check_limit
 from ..features.featurizer import KINDS, Featurizer
-from ..features.scaling import RobustScaler, Scaler
-from ..features.zscore import SparseZScore
+from ..features.scaling import RobustScaler, Scaler, SparseZScore
 from ..fitting.fitted import Fitted
 from ..learners.perceptron import torch_modules
 from ..learners.saving import Arrays, load_weights, pack, under, unpack, weights_of
@@ -104,15 +103,7 @@ def _pack_scaler(scaler: Any) -> tuple[dict[str, Any] | None, Arrays]:
         "scaler", arrays
     )
 
-# %% ../../nbs/api/classifier/model_file.ipynb #1f140cb8
-def _pack_network(fitted: Fitted) -> tuple[dict[str, Any], Arrays]:
-    try:
-        return pack(fitted.network)
-    except ValueError as error:
-        advice = fitted.report.get("unsaveable", "Pickle the classifier instead.")
-        raise ValueError(f"{error} {advice}") from None
-
-
+# %% ../../nbs/api/classifier/model_file.ipynb #5661b376
 def write_model(path: _Path, model: Model, parameters: dict[str, Any]) -> None:
     """Write a model and its classifier's parameters, atomically."""
     fitted, featurizer, backbone = model.fitted, model.featurizer, model.featurizer.backbone
@@ -121,7 +112,11 @@ def write_model(path: _Path, model: Model, parameters: dict[str, Any]) -> None:
         raise ValueError(
             "this model cannot be saved: its stem is not a Backbone. Pickle the classifier instead."
         )
-    network, arrays = _pack_network(fitted)
+    try:
+        network, arrays = pack(fitted.network)
+    except ValueError as error:
+        advice = fitted.report.get("unsaveable", "Pickle the classifier instead.")
+        raise ValueError(f"{error} {advice}") from None
     scaler, scaler_arrays = _pack_scaler(fitted.scaler)
     arrays |= scaler_arrays
     if backbone is not None and backbone not in stems:
@@ -170,7 +165,7 @@ def _read_parts(entries: dict[str, Any], arrays: Arrays, version: int) -> tuple[
     featurizer = KINDS[reading.pop("kind")].from_facts(reading, backbone)
     return Fitted.from_facts(network, entries["fitted"], scaler), featurizer
 
-# %% ../../nbs/api/classifier/model_file.ipynb #b7ac7d9c
+# %% ../../nbs/api/classifier/model_file.ipynb #1f7d45c1
 @contextmanager
 def damaged(path: _Path) -> Iterator[None]:
     """Turn any error into one line which says that `path` is damaged."""
@@ -185,21 +180,15 @@ def damaged(path: _Path) -> Iterator[None]:
 
 def _try_out(model: Model) -> None:
     fitted, featurizer, names, metadata = model
-    if not (
-        isinstance(names, list) and isinstance(metadata, dict) and isinstance(fitted.report, dict)
-    ):
+    if (type(names), type(metadata), type(fitted.report)) != (list, dict, dict):
         raise ValueError("its label names, report or metadata are of the wrong type")
     sizes = {len(names), len(np.asarray(fitted.priors, float))}
     if featurizer.backbone is None:
         _check_limit("features", featurizer.width)
         scores = fitted.scores(np.zeros((1, featurizer.width), np.float32))
         sizes.add(fitted.decide(scores).shape[1])
-    extra = (
-        featurizer.encoder
-        and not featurizer.embedder
-        and featurizer.encoder.width - featurizer.width
-    )
-    if len(sizes) > 1 or extra:
+    encoder = None if featurizer.embedder else featurizer.encoder
+    if len(sizes) > 1 or (encoder and encoder.width != featurizer.width):
         raise ValueError("its parts disagree on the number of labels or features")
 
 # %% ../../nbs/api/classifier/model_file.ipynb #e934686e

@@ -5,17 +5,21 @@
 # %% auto #0
 __all__ = ['supervision_of', 'trainer', 'tuned_stem', 'remarks', 'about_file']
 
-# %% ../../nbs/api/classifier/training.ipynb #2e4a1601
+# %% ../../nbs/api/classifier/training.ipynb #47faf2cb
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import fields
+from itertools import pairwise
 from numbers import Integral
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import psutil
+from scipy import sparse
 from sklearn import config_context
 
-from .memory import check_memory
 from .targets import per_label, with_gaps
 from ..data._cells import listing
 from ..data.dataset import Dataset
@@ -64,10 +68,35 @@ def _seed(p: SimpleNamespace) -> int:
         raise ValueError(f"random_state must be an integer, 0 or more; got {p.random_state!r}")
     return int.from_bytes((p.random_state or np.random.default_rng()).bytes(4))
 
-# %% ../../nbs/api/classifier/training.ipynb #bec05152
-def trainer(
-    p: SimpleNamespace, method: Method, supervision: str, data: Dataset, X: Features
-) -> Callable[..., Fitted]:
+# %% ../../nbs/api/classifier/training.ipynb #8df1cfcc
+def _room() -> float:
+    limits, process = [psutil.virtual_memory().total + psutil.swap_memory().total], psutil.Process()
+    with suppress(OSError, ValueError):  # no container, or one without a limit
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        limits.append(cap - process.memory_info().vms)
+    return min(limits)
+
+
+def _check_memory(X: Features, q: int, settings: Settings, has_network: bool = True) -> None:
+    (n, d), is_sparse = X.shape, isinstance(X, sparse.csr_matrix)
+    if is_sparse and d > n and settings.standardize and settings.scaling == "robust":
+        d = len(np.unique(sparse.csr_matrix(X).indices))  # unused columns get no weights
+    widths = [d, *np.atleast_1d(settings.hidden).astype(int).tolist(), q]
+    parts = {f"{n:,} rows of {q:,} labels": 4 * 2 * n * q}
+    if has_network:
+        weights = sum(inputs * outputs for inputs, outputs in pairwise(widths))
+        parts[f"a network from {d:,} features to {q:,} labels"] = 4 * 4 * weights
+    if settings.standardize:
+        parts[f"the features of {n:,} rows"] = 4 * getattr(X, "size", 0)
+    if (needed := sum(parts.values())) > (room := _room()):
+        raise ValueError(
+            f"too large: this fit needs about {needed / 1e9:,.1f} GB of memory, most of it for "
+            f"{max(parts, key=parts.__getitem__)}, and there is room for {room / 1e9:,.1f} GB"
+        )
+
+# %% ../../nbs/api/classifier/training.ipynb #6614bc05
+def trainer(p: SimpleNamespace, method: Method, data: Dataset, X: Features) -> Callable:
     """Return a function that fits the method to the rows that it is given; by default to all."""
     labels, settings, options = with_gaps(data), _settings(p, method), dict(p.options or {})
     if p.beta is not None:
@@ -75,7 +104,7 @@ def trainer(
     priors = per_label(p.priors, data.label_names, "priors")
     rate = per_label(p.false_tag_rate, data.label_names, "false_tag_rate")
     shared: dict[str, Any] = {
-        "supervision": supervision,
+        "supervision": supervision_of(p, method, data),
         "priors": known_priors(priors, rate, p.mean_labels),
         "learner": p.learner,
         "decision": p.decision,
@@ -92,7 +121,7 @@ def trainer(
     by_row["at_random"] = data.at_random
     whole = {"cv": p.cv, "votes": data.votes, "progress": p.verbose, "checkpoint": p.checkpoint}
     has_network = p.learner in (None, "mlp")
-    check_memory(X, labels.shape[1], method.configure(settings, options)[0], has_network)
+    _check_memory(X, labels.shape[1], method.configure(settings, options)[0], has_network)
 
     def train(rows: np.ndarray | None = None) -> Fitted:
         with config_context(transform_output="default"):  # methods count on arrays
@@ -130,7 +159,7 @@ def _label_notes(data: Dataset, supervision: str) -> list[str]:
     names = listing([data.label_names[j] for j in never], 10)
     return [Caution(f"nothing can be learned about labels that are never {state}: {names}.")]
 
-# %% ../../nbs/api/classifier/training.ipynb #0fd41298
+# %% ../../nbs/api/classifier/training.ipynb #90374f2e
 _SURPRISING = 0.05  # the customary level of a test
 
 
@@ -150,9 +179,9 @@ def _checked_notes(test: dict[str, Any], names: list[str]) -> list[str]:
     return [finding, contradictions] if test["impossible"] else [finding]
 
 
-def remarks(fitted: Fitted, method: Method, supervision: str, data: Dataset) -> list[str]:
+def remarks(p: SimpleNamespace, method: Method, data: Dataset, fitted: Fitted) -> list[str]:
     """Return what the user should hear of a fit. One without priors gets the tags' shares."""
-    report, names = fitted.report, data.label_names
+    report, names, supervision = fitted.report, data.label_names, supervision_of(p, method, data)
     notes = report.get("notes", []) + _label_notes(data, supervision)
     for j, first, last in report.get("late_tags", []):
         notes.append(
@@ -169,6 +198,9 @@ def remarks(fitted: Fitted, method: Method, supervision: str, data: Dataset) -> 
         )
     if not method.general and data.votes is not None:
         notes.append("Only 'auto' weighs the sources; this method learned from their majority.")
+    tunes_text = p.finetune and p.embed is not None
+    if not method.general and tunes_text and data.encoder.columns != data.encoder.text_columns:
+        notes.append("This method reads only the columns of text; 'auto' also reads the others.")
     if fitted.priors is None:
         fitted.priors = class_priors(as_candidates(data.labels, supervision))
         notes.append("This method uses no priors; estimates of its risk take the tags as exact.")

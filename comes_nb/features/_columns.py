@@ -121,17 +121,13 @@ def _values(column: pd.Series, plan: _Column) -> np.ndarray:
     cells.refuse(column, np.abs(values) > _LARGEST, "is infinite or too large for a feature")
     return values
 
-# %% ../../nbs/api/features/columns.ipynb #8e5ec1c7
+# %% ../../nbs/api/features/columns.ipynb #c9a89ba1
 _MAX_CATEGORIES = 1000  # rarer values have too few rows to learn from
 
 
 def _category(text: str, exact: bool) -> str:
     key = text if exact else cells.key(text)
     return "" if not exact and key in cells.MISSING and key != "none" else key
-
-
-def _categories(column: pd.Series, exact: bool = False) -> _Column:
-    return _Column(str(column.name), "category", exact=exact)
 
 
 def _shared_values(column: pd.Series, exact: bool) -> list[str]:
@@ -193,7 +189,7 @@ def _as_number(name: str, texts: list[str], shares: np.ndarray) -> _Column | Non
         decimal = decimal or "."
     return _Column(name, "number", unit=unit, decimal=decimal)
 
-# %% ../../nbs/api/features/columns.ipynb #d0a3fe61
+# %% ../../nbs/api/features/columns.ipynb #75f7e9d7
 _SAMPLE = 5000  # different values that a decision looks at
 
 
@@ -209,28 +205,31 @@ def _plan_text(column: pd.Series) -> _Column | _LeftOut:
     if shares @ [cells.is_date(text) for text in sample] > 0.5:
         telling = list(filter(_DAY_AND_MONTH.match, map(cells.tidy, filled)))
         first = cells.day_first(telling) if telling else None
-        unclear = telling and first is None
-        return _LeftOut.UNCLEAR_DATE if unclear else _Column(name, "date", day_first=first)
+        if telling and first is None:
+            return _LeftOut.UNCLEAR_DATE
+        return _Column(name, "date", day_first=first)
     if number := _as_number(name, sample, shares):
         return number
     if len(filled) == 1 and rows == len(column) > 1:
         return _LeftOut.EMPTY
     if _is_prose(name, sample, len(filled), rows):
         return _Column(name, "text")
-    return _LeftOut.IDENTIFIER if rows >= 10 and len(filled) > 0.8 * rows else _categories(column)
+    if rows >= 10 and len(filled) > 0.8 * rows:
+        return _LeftOut.IDENTIFIER
+    return _Column(name, "category")
 
-# %% ../../nbs/api/features/columns.ipynb #aa111ed5
+# %% ../../nbs/api/features/columns.ipynb #d8c10f76
 def _plan(column: pd.Series) -> _Column | _LeftOut:
     """How to encode a column, or why to leave it out."""
     name = str(column.name)
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: column {name!r} holds complex numbers")
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return _categories(column)
+        return _Column(name, "category")
     if column.dtype.kind not in "biufm" and cells.is_flag(column):
         return _Column(name, "flag")
     if cells.words(name)[-1:] == ["id"] and len(cells.distinct(column)[1]) > 3:
-        return _categories(column)
+        return _Column(name, "category")
     if column.dtype.kind in "biufm":
         return _LeftOut.EMPTY if column.isna().all() else _Column(name, "number")
     return _plan_text(column)

@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['KINDS', 'Choices', 'Featurizer', 'MatrixFeaturizer', 'TableFeaturizer', 'PictureFeaturizer', 'fit_featurizer']
 
-# %% ../../nbs/api/features/featurizer.ipynb #b8cefc98
+# %% ../../nbs/api/features/featurizer.ipynb #261e2574
 import os
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -20,14 +21,11 @@ from ..data._tables.identifiers import _with_text_names
 from ..data.dataset import Dataset
 from ._columns import _texts
 from ._outliers import magnitudes, outlier_notes, unlike_training
+from .embedding import Embedder
 from .table import TableEncoder
 from ..notes import Caution
 from ..pictures.files import Pictures
 from ..rows import Features, Matrix, as_features
-
-if TYPE_CHECKING:  # these need PyTorch, so are imported where they are used
-    from comes_nb.features.embedding import Embedder
-    from comes_nb.pictures.backbones import Backbone
 
 # %% ../../nbs/api/features/featurizer.ipynb #39792b0a
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class Choices:
     device: str = "auto"
     verbose: bool = False
 
-# %% ../../nbs/api/features/featurizer.ipynb #40fbe681
+# %% ../../nbs/api/features/featurizer.ipynb #3fcfb661
 class Featurizer:
     """Turns one kind of input into rows. Make one with `fit_featurizer`.
 
@@ -61,8 +59,8 @@ class Featurizer:
     kind: ClassVar[str]
     width: int
     encoder: TableEncoder | None = None
-    embedder: "Embedder | None" = None
-    backbone: "Backbone | None" = None
+    embedder: Embedder | None = None
+    backbone: Any = None
     usual: list[list[int]] | None = None
 
     @staticmethod
@@ -80,13 +78,22 @@ class Featurizer:
         raise NotImplementedError
 
     def facts(self) -> dict[str, Any]:
-        """Return what a model file must hold, as plain JSON values."""
-        return dict(vars(self))
+        """Return its fields as plain JSON values, without a backbone, which is stored apart."""
+        facts = {name: value for name, value in vars(self).items() if name != "backbone"}
+        if self.encoder:
+            facts["encoder"] = self.encoder.to_dict()
+        if self.embedder:
+            facts["embedder"] = asdict(self.embedder)
+        return facts
 
     @classmethod
-    def from_facts(cls, facts: dict[str, Any], backbone: "Backbone | None") -> Self:
+    def from_facts(cls, facts: dict[str, Any], backbone: Any) -> Self:
         """Rebuild a featurizer from its `facts`, and the file's backbone if it has one."""
-        return cls(**facts)
+        if facts.get("encoder"):
+            facts["encoder"] = TableEncoder.from_dict(facts["encoder"])
+        if facts.get("embedder"):
+            facts["embedder"] = Embedder(**facts["embedder"])
+        return cls(**facts) if backbone is None else cls(**facts | {"backbone": backbone})
 
     @property
     def columns(self) -> list[str] | None:
@@ -106,17 +113,16 @@ class Featurizer:
             data.notes.append(Caution(note))
         return X
 
-# %% ../../nbs/api/features/featurizer.ipynb #a6206c86
-def _by_index(X: Matrix, start: int, width: int) -> tuple[sparse.csr_matrix, list[str]]:
+# %% ../../nbs/api/features/featurizer.ipynb #c6136154
+def _by_index(X: Matrix, start: int, width: int, notes: list[str]) -> sparse.csr_matrix:
     """`X` with its first column moved to `start`, cut or padded to `width`."""
     entries = sparse.coo_matrix(X)
     column = entries.col + start
     known = (column >= 0) & (column < width)
-    moved = entries.data[known], (entries.row[known], column[known])
-    notes: list[str] = []
     if unknown := (~known).sum():
         notes.append(Caution(f"{unknown} values of features unknown to the model are ignored."))
-    return sparse.csr_matrix(moved, (X.shape[0], width)), notes
+    moved = entries.data[known], (entries.row[known], column[known])
+    return sparse.csr_matrix(moved, (X.shape[0], width))
 
 
 def _of_width(X: ArrayLike | Features, width: int, from_file: bool = False) -> Features:
@@ -129,11 +135,7 @@ def _of_width(X: ArrayLike | Features, width: int, from_file: bool = False) -> F
         )
     return X
 
-
-def _is_named(frame: pd.DataFrame) -> bool:
-    return list(map(str, frame.columns)) != [str(j) for j in range(frame.shape[1])]
-
-# %% ../../nbs/api/features/featurizer.ipynb #6e189f41
+# %% ../../nbs/api/features/featurizer.ipynb #1c391cc8
 @dataclass
 class MatrixFeaturizer(Featurizer):
     """For numbers: `names` are their columns' names, or `start` their first libsvm index."""
@@ -167,7 +169,7 @@ class MatrixFeaturizer(Featurizer):
         """The input's numbers, and their names."""
         if data.X is None:
             frame = _with_text_names(data.frame)
-            if self.names is None or not _is_named(data.frame):
+            if self.names is None or list(frame) == [str(j) for j in range(frame.shape[1])]:
                 return frame.to_numpy(), None
             return frame[cells.find(self.names, frame.columns)].to_numpy(), None
         if data.encoder and data.frame is not None:
@@ -185,8 +187,7 @@ class MatrixFeaturizer(Featurizer):
             raise ValueError("these are pictures, but the model was trained on a table of features")
         X, names = self._plain(data)
         if self.start is not None and isinstance(names, range):
-            X, notes = _by_index(X, names.start - self.start, self.width)
-            data.notes += notes
+            X = _by_index(X, names.start - self.start, self.width, data.notes)
         elif self.names is not None and isinstance(names, list) and names != self.names:
             X = X[:, pd.Index(names).get_indexer(cells.find(self.names, names))]
         return self._compare(_of_width(X, self.width, bool(data.files)), data)
@@ -216,7 +217,7 @@ def _table_for(encoder: TableEncoder, data: Dataset) -> pd.DataFrame | None:
         return pd.concat([frame, data.ids[others].set_axis(frame.index)], axis=1)
     return frame
 
-# %% ../../nbs/api/features/featurizer.ipynb #c572e147
+# %% ../../nbs/api/features/featurizer.ipynb #5dc83702
 @dataclass
 class TableFeaturizer(Featurizer):
     """For columns of numbers, categories, dates and prose."""
@@ -224,7 +225,7 @@ class TableFeaturizer(Featurizer):
     kind = "table"
     width: int
     encoder: TableEncoder = None  # type: ignore[assignment]
-    embedder: "Embedder | None" = None
+    embedder: Embedder | None = None
     usual: list[list[int]] | None = None
     backbone: Any = None  # a TextEncoder, if it is fine-tuned
 
@@ -239,10 +240,8 @@ class TableFeaturizer(Featurizer):
         if data.X is None:
             text = list(data.frame) if data.frame.attrs.get("bare_text") else []
             data.encoder = data.encoder or TableEncoder.fit(data.frame, text=text)
-            data.X, data.feature_names = (
-                data.encoder.transform(data.frame),
-                data.encoder.feature_names,
-            )
+            data.X = data.encoder.transform(data.frame)
+            data.feature_names = data.encoder.feature_names
         data.notes += data.encoder.notes + outlier_notes(data.X, data)
         featurizer = cls(0, data.encoder, usual=magnitudes(data.X, data.encoder.is_number))
         if choices.embed is not None and data.encoder.text_columns and choices.finetune:
@@ -251,8 +250,6 @@ class TableFeaturizer(Featurizer):
             featurizer.backbone = TextEncoder.load(choices.embed)
             data.notes.append(f"Text is read by {featurizer.backbone.name}, which is fine-tuned.")
         elif choices.embed is not None and data.encoder.text_columns:
-            from comes_nb.features.embedding import Embedder
-
             featurizer.embedder = Embedder.load(choices.embed, choices.device)
             data.notes.append(f"Text is also read by {featurizer.embedder.name}.")
         X = as_features(featurizer._with_embeddings(data.X, data.frame, choices))
@@ -261,9 +258,8 @@ class TableFeaturizer(Featurizer):
 
     def _texts(self, frame: pd.DataFrame) -> list[list[str]]:
         frame = _with_text_names(frame)
-        return [
-            _texts(frame[name]) for name in cells.find(self.encoder.text_columns, frame.columns)
-        ]
+        names = cells.find(self.encoder.text_columns, frame.columns)
+        return [_texts(frame[name]) for name in names]
 
     def _with_texts(self, X: Any, frame: pd.DataFrame) -> Features:
         if self.backbone is None:
@@ -276,11 +272,8 @@ class TableFeaturizer(Featurizer):
     def _with_embeddings(self, X: Matrix, frame: pd.DataFrame, choices: Choices) -> Matrix:
         if self.embedder is None:
             return X
-        blocks = [X]
-        for texts in self._texts(frame):
-            blocks += [
-                self.embedder.transform(texts, device=choices.device, progress=choices.verbose)
-            ]
+        read = partial(self.embedder.transform, device=choices.device, progress=choices.verbose)
+        blocks = [X, *map(read, self._texts(frame))]
         return sparse.hstack([sparse.csr_matrix(b, dtype=np.float32) for b in blocks], format="csr")
 
     def transform(self, data: Dataset, choices: Choices) -> Features:
@@ -298,37 +291,19 @@ class TableFeaturizer(Featurizer):
             raise ValueError(f"the model reads the columns {needed} by name; pass a table or dicts")
         return self._compare(_of_width(data.X, self.width), data)
 
-    def facts(self) -> dict[str, Any]:
-        """Return the encoder's plans and the embedder's name."""
-        embedder = self.embedder and asdict(self.embedder)
-        own = {"encoder": self.encoder.to_dict(), "embedder": embedder, "backbone": None}
-        return vars(self) | own
-
-    @classmethod
-    def from_facts(cls, facts: dict[str, Any], backbone: "Backbone | None") -> Self:
-        """Rebuild both; the embedder loads its weights when it first meets a new text."""
-        embedder = None
-        if facts["embedder"]:
-            from comes_nb.features.embedding import Embedder
-
-            embedder = Embedder(**facts["embedder"])
-        encoder = TableEncoder.from_dict(facts["encoder"])
-        rebuilt: dict[str, Any] = {"encoder": encoder, "embedder": embedder, "backbone": backbone}
-        return cls(**facts | rebuilt)
-
     @property
     def columns(self) -> list[str]:
         """The columns that the encoder reads."""
         return self.encoder.columns
 
-# %% ../../nbs/api/features/featurizer.ipynb #28e2f13b
+# %% ../../nbs/api/features/featurizer.ipynb #b4a26195
 @dataclass
 class PictureFeaturizer(Featurizer):
     """For pictures; `in_network` says that the backbone is fine-tuned."""
 
     kind = "pictures"
     width: int
-    backbone: "Backbone" = None  # type: ignore[assignment]
+    backbone: Any = None
     in_network: bool = False
 
     @staticmethod
@@ -355,41 +330,17 @@ class PictureFeaturizer(Featurizer):
         if self.in_network:
             pictures.check()
             return PictureRows(pictures, self.backbone, choices.augment, workers)
-        return frozen_features(
-            pictures,
-            self.backbone,
-            device=choices.device,
-            workers=workers,
-            progress=choices.verbose,
-        )
+        how: dict[str, Any] = {"device": choices.device, "progress": choices.verbose}
+        return frozen_features(pictures, self.backbone, workers=workers, **how)
 
-    def facts(self) -> dict[str, Any]:
-        """Return all but the backbone, which the file stores as tensors."""
-        return {"width": self.width, "in_network": self.in_network}
-
-    @classmethod
-    def from_facts(cls, facts: dict[str, Any], backbone: "Backbone | None") -> Self:
-        """Take the file's backbone."""
-        if backbone is None:
-            raise ValueError("it has no backbone")
-        return cls(backbone=backbone, **facts)
-
-# %% ../../nbs/api/features/featurizer.ipynb #048ae5cf
+# %% ../../nbs/api/features/featurizer.ipynb #1256c92d
 KINDS: dict[str, type[Featurizer]] = {
     kind.kind: kind for kind in (PictureFeaturizer, TableFeaturizer, MatrixFeaturizer)
 }
 
 
 def fit_featurizer(data: Dataset, choices: Choices) -> tuple[Featurizer, Features]:
-    """Return the featurizer for a training input, and its rows. `data` gains its notes.
-
-    Examples
-    --------
-    >>> from comes_nb.features.inputs import as_dataset
-    >>> featurizer, X = fit_featurizer(as_dataset({"age": [30, 50], "size": [1, 2]}), Choices())
-    >>> featurizer.transform(as_dataset({"size": 3, "age": 40}), Choices()).tolist()
-    [[40.0, 3.0]]
-    """
+    """Return the featurizer for a training input, and its rows. `data` gains its notes."""
     if choices.backbone is not None:
         data.X = Pictures(data.X)
     kind = next(kind for kind in KINDS.values() if kind.takes(data))

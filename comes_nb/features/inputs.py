@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Input', 'as_pandas', 'as_dataset']
 
-# %% ../../nbs/api/features/inputs.ipynb #aaa7e9e4
+# %% ../../nbs/api/features/inputs.ipynb #8bb3b7fc
 import os
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from narwhals.stable.v1.typing import IntoFrame
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.utils import check_array
 
 from ..data._formats.parquet import spread_vectors
@@ -46,9 +47,9 @@ def as_pandas(values: object) -> object:
         wrapped = wrapped.collect()
     return wrapped.to_pandas() if isinstance(wrapped, nw.DataFrame | nw.Series) else values
 
-# %% ../../nbs/api/features/inputs.ipynb #c5a5efbd
+# %% ../../nbs/api/features/inputs.ipynb #99e77095
 def _as_table(X: object) -> pd.DataFrame | None:
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not sparse.issparse(X):  # one sparse format is a dict
         X = pd.DataFrame(X if X and all(map(pd.api.types.is_list_like, X.values())) else [X])
     elif isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
         X = pd.DataFrame(list(X))
@@ -59,7 +60,7 @@ def _as_table(X: object) -> pd.DataFrame | None:
         frame.attrs = dict(X.attrs)
     return frame
 
-# %% ../../nbs/api/features/inputs.ipynb #8268cb19
+# %% ../../nbs/api/features/inputs.ipynb #f6fef7a0
 def _as_texts(X: object) -> pd.DataFrame | None:
     if not (isinstance(X, list | tuple | str) or getattr(X, "ndim", 0) == 1):
         return None
@@ -69,9 +70,8 @@ def _as_texts(X: object) -> pd.DataFrame | None:
     given = column.dropna().tolist()
     if not any(isinstance(text, str | os.PathLike) for text in given):
         return None
-    if not all(isinstance(text, str | float | int) for text in given) or _name_pictures(
-        list(map(str, given))
-    ):
+    are_paths = not all(isinstance(text, str | float | int) for text in given)
+    if are_paths or _name_pictures(list(map(str, given))):
         raise ValueError("X names files; for pictures, pass Pictures(X) or name a backbone")
     frame = column.to_frame(column.name if isinstance(column.name, str) else "text")
     frame.attrs["bare_text"] = True

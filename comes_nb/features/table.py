@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TableEncoder']
 
-# %% ../../nbs/api/features/table.ipynb #592224c9
+# %% ../../nbs/api/features/table.ipynb #8011ee21
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
@@ -20,7 +20,6 @@ from ..data._tables.identifiers import _named_like_id, _with_text_names, identif
 from ..data.dataset import _check_limit
 from comes_nb.features._columns import (
     _LARGEST,
-    _categories,
     _category,
     _Column,
     _LeftOut,
@@ -33,7 +32,7 @@ from comes_nb.features._columns import (
 from .scaling import middle
 from .text import MAX_NGRAMS, NGrams
 from ..notes import Caution
-from ..rows import originals
+from ..rows import originals, row_codes
 
 # %% ../../nbs/api/features/table.ipynb #3c06cd6d
 def _plain(frame: pd.DataFrame) -> set[str]:
@@ -41,7 +40,7 @@ def _plain(frame: pd.DataFrame) -> set[str]:
     dtypes = frame.dtypes.items()
     return {name for name, dtype in dtypes if isinstance(dtype, np.dtype) and dtype.kind in "biuf"}
 
-# %% ../../nbs/api/features/table.ipynb #d925c8a6
+# %% ../../nbs/api/features/table.ipynb #2c1d8d42
 def _decide(
     frame: pd.DataFrame, categorical: Collection[str], keep: Collection[str], text: Collection[str]
 ) -> dict[str, _Column | _LeftOut]:
@@ -56,9 +55,9 @@ def _decide(
         if name in text:
             decided[name] = _Column(name, "text")
         elif name in frame.attrs.get("exact", ()) and not cells.is_flag(column):
-            decided[name] = _categories(column, exact=True)
+            decided[name] = _Column(name, "category", exact=True)
         elif name in categorical:
-            decided[name] = _categories(column)
+            decided[name] = _Column(name, "category")
         elif name in ids:
             plan = _plan(column) if cells.words(name)[-1:] == ["name"] else None
             is_prose = isinstance(plan, _Column) and plan.kind == "text"
@@ -66,7 +65,7 @@ def _decide(
         else:
             plan = _plan(column)
             overruled = plan is _LeftOut.IDENTIFIER and name in keep
-            decided[name] = _categories(column) if overruled else plan
+            decided[name] = _Column(name, "category") if overruled else plan
     some = frame.iloc[:100]  # nearly always enough to show that a column is not empty
     doubtful = [name for name in some.columns[some.isna().to_numpy().all(axis=0)] if name in plain]
     return decided | {name: _LeftOut.EMPTY for name in doubtful if frame[name].isna().all()}
@@ -76,7 +75,7 @@ def _short_texts(frame: pd.DataFrame, ids: list[str]) -> list[str]:
     texts = {name: _texts(frame[name]) for name in ids if not _named_like_id(name)}
     return [n for n, t in texts.items() if any(" " in x for x in t) and not _name_pictures(t)]
 
-# %% ../../nbs/api/features/table.ipynb #0f1c2916
+# %% ../../nbs/api/features/table.ipynb #2868728d
 _MEDIAN_ROWS = 20_000  # of a column without gaps: its median then errs by 1% of a deviation
 _COMPARED = 32  # columns; enough to tell rows apart
 _FEW_GAPS = 0.05  # of a column's cells, for it to count as nearly full
@@ -84,9 +83,11 @@ _FEW_GAPS = 0.05  # of a column's cells, for it to count as nearly full
 
 def _originals(frame: pd.DataFrame, plans: list[_Column]) -> np.ndarray:
     """For each row, the first that has the same features."""
-    columns = []
-    for plan in plans[:: len(plans) // _COMPARED + 1]:
-        column = frame[plan.name]
+    compared, columns = [frame[plan.name] for plan in plans[:: len(plans) // _COMPARED + 1]], []
+    measured = [column for column in compared if column.dtype == float][:3]
+    if measured and row_codes(np.nan_to_num(np.column_stack(measured))).max() + 1 == len(frame):
+        return np.arange(len(frame))  # a few measurements nearly always tell the rows apart
+    for column in compared:
         is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
         columns.append(column.to_numpy() if is_plain else cells.distinct(column)[0] + 1)
     return originals(np.nan_to_num(np.column_stack(columns)))
@@ -185,7 +186,7 @@ def _block(column: pd.Series, plan: _Column) -> tuple[np.ndarray | sparse.csr_ma
 def _is_empty(column: pd.Series, plan: _Column, blind: np.ndarray) -> bool:
     return _blank_share(column) == 1 if plan.kind in ("text", "category") else bool(blind.all())
 
-# %% ../../nbs/api/features/table.ipynb #913af23f
+# %% ../../nbs/api/features/table.ipynb #2cabc361
 _CELLS = 2**20  # copied at once, so that the work stays in cache
 
 
@@ -193,11 +194,8 @@ def _copy_plain(frame: pd.DataFrame, places: dict[str, int], X: np.ndarray) -> s
     """Copy columns of plain numbers to their places in `X`; return those that need no more."""
     if not places:
         return set()
-    numbers, to, fine = (
-        frame[list(places)],
-        np.array([*places.values()]),
-        np.ones(len(places), bool),
-    )
+    numbers, to = frame[list(places)], np.array([*places.values()])
+    fine = np.ones(len(places), bool)
     where = slice(to[0], to[-1] + 1) if to[-1] - to[0] < len(to) else to
     step = max(_CELLS // len(places), 1000)
     for start in range(0, len(frame), step):

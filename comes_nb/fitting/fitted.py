@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['min_max', 'HeldOut', 'Fitted']
 
-# %% ../../nbs/api/fitting/fitted.ipynb #7e137940
+# %% ../../nbs/api/fitting/fitted.ipynb #9e10c9e2
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
@@ -13,8 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.special import expit
 
-from ..features.scaling import RobustScaler, Scaler
-from ..features.zscore import SparseZScore
+from ..features.scaling import RobustScaler, Scaler, SparseZScore
 from ..learners.perceptron import logits_of
 from ..noise.independent import TwoSided
 from ..rows import as_features, scaled

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['fit_method']
 
-# %% ../../nbs/api/methods/fitting.ipynb #d17ff96e
+# %% ../../nbs/api/methods/fitting.ipynb #13bfb096
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -18,8 +18,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ..estimates import best_cut
-from ..features.scaling import RobustScaler, Scaler
-from ..features.zscore import SparseZScore
+from ..features.scaling import RobustScaler, Scaler, SparseZScore
 from ..fitting.decisions import MOST_DECIDED, check_decision, promised_cut
 from ..fitting.fitted import Fitted, HeldOut
 from ..fitting.folds import deal
