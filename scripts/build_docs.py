@@ -31,6 +31,10 @@ from comes_nb.theory.controls import HINT
 
 THEME = CLONE / "nbs/site"
 ARTICLE = "nbs/site/article.md"
+TITLES = {
+    "README.md": "Install and run",
+    "nbs/index.ipynb": "A five-minute tour",
+}  # both "comes_nb"
 TEMPLATES = jinja2.Environment(loader=jinja2.FileSystemLoader(THEME), autoescape=True)
 # On a line of its own, ![caption](notebook.ipynb#function) shows that function's figure, with its
 # controls, and ![](table.md) shows that table.
@@ -167,7 +171,7 @@ class Site:
         """Return the figure or table that a line of Markdown names."""
         caption, source = found[1], beside(page, found[2])
         if source.endswith(".md"):
-            return self.sources[source]
+            return f'<div class="note">\n\n{self.sources[source]}\n\n</div>'
         cells = nbformat.reads(self.sources[source], 4).cells
         (cell,) = [cell for cell in cells if panel_name(cell) == found[3]]
         return " ".join(self.figure(source, cell, MARKDOWN.renderInline(caption)).split())
@@ -224,6 +228,7 @@ class Site:
         bodies = {name: self.body(name) for name in self.sources}
         sections = {name: Outline(body).sections for name, body in bodies.items()}
         titles = {name: own[0].title if own else Path(name).stem for name, own in sections.items()}
+        titles |= TITLES
 
         addresses = {name: address(name) for name in self.sources}
         roots = {name: "../" * own.count("/") for name, own in addresses.items()}

@@ -13,26 +13,14 @@ from numpy.typing import ArrayLike
 
 from ..labels import check_priors
 
-# %% ../../nbs/api/theory/bounds.ipynb #42a1274a
+# %% ../../nbs/api/theory/bounds.ipynb #9278f65a
 class Bounds(NamedTuple):
-    """Upper bounds for one estimator.
+    """Upper bounds for one estimator. The last two hold with probability 1 - delta."""
 
-    Attributes
-    ----------
-    crossing : ndarray
-        Probability that the correction acts: one per label for COMES-HL, a single one for COMES-RL.
-    bias : float
-        Expected amount that the correction adds.
-    deviation : float
-        Error of the corrected estimate for a fixed model, with probability 1 - delta.
-    excess : float
-        Risk of the estimate's minimiser above the best in the class, with probability 1 - delta.
-    """
-
-    crossing: np.ndarray
-    bias: float
-    deviation: float
-    excess: float
+    crossing: np.ndarray  # the chance that the correction acts; for COMES-HL, one for each label
+    bias: float  # what the correction adds on average
+    deviation: float  # the error of the estimate for a fixed model
+    excess: float  # the risk of the estimate's minimiser, above the best in the class
 
 # %% ../../nbs/api/theory/bounds.ipynb #257037cc
 def _check(

@@ -52,7 +52,7 @@ class Estimate:
     def __repr__(self) -> str:
         return f"{self.mean:.4f} ± {self.se:.4f}"
 
-# %% ../../nbs/api/theory/checks.ipynb #e4eb0b2d
+# %% ../../nbs/api/theory/checks.ipynb #d1541ce6
 Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
@@ -68,19 +68,9 @@ def loss_value(loss: Loss, scores: ArrayLike, candidates: ArrayLike) -> float:
 def minimise(
     loss: Loss, x: ArrayLike, candidates: ArrayLike, points: int, bound: float
 ) -> np.ndarray:
-    """Minimise a loss over all tables of scores between -bound and bound, starting from zero.
+    """Return a table of scores, points x labels and within ±bound, that locally minimises a loss.
 
-    Parameters
-    ----------
-    loss : callable
-        A torch loss of (logits, candidates).
-    x, candidates : array-like
-        The sample: each row's point, from 0 to `points` - 1, and its candidates.
-
-    Returns
-    -------
-    ndarray
-        A local minimiser, points x labels.
+    `x` holds each row's point, from 0 to `points` - 1. The search starts from zero.
     """
     rows, labels = torch.as_tensor(np.asarray(x, dtype=np.int64)), _tensor(candidates)
     shape = (points, labels.shape[1])

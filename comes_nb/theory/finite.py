@@ -28,7 +28,7 @@ def binary_losses(scores: ArrayLike, surrogate: str | Margin) -> tuple[np.ndarra
     z = torch.from_numpy(np.array(scores, dtype=float))
     return phi(z).numpy(), phi(-z).numpy()
 
-# %% ../../nbs/api/theory/finite.ipynb #86c67e55
+# %% ../../nbs/api/theory/finite.ipynb #052369bb
 _LARGEST_CENSUS = 10_000_000  # entries
 
 
@@ -43,12 +43,7 @@ class Sample(NamedTuple):
 class Urn:
     """A joint distribution of points and label vectors, given as equally likely balls.
 
-    Parameters
-    ----------
-    x : array-like
-        Each ball's point. The points are numbered from 0, with none skipped.
-    truth : array-like
-        Each ball's labels, balls x q.
+    `x` holds each ball's point, numbered from 0 with none skipped, and `truth` its labels.
 
     Attributes
     ----------
@@ -124,12 +119,8 @@ class Urn:
         the labels' denominators.
         """
         table = self._rates(rates)
-        sides = np.array(
-            [
-                math.lcm(*(Fraction(rate).limit_denominator(100).denominator for rate in column))
-                for column in table.T
-            ]
-        )
+        denominator = np.vectorize(lambda rate: Fraction(rate).limit_denominator(100).denominator)
+        sides = np.lcm.reduce(denominator(table))
         limits = np.round(table * sides)
         if not np.allclose(limits, table * sides, rtol=0, atol=1e-9):
             raise ValueError("a census needs rates that are fractions with denominators up to 100")
@@ -142,9 +133,7 @@ class Urn:
     def _scores(self, scores: ArrayLike) -> np.ndarray:
         table = np.asarray(scores, dtype=float)
         if table.shape != (self.points, self.q) or not np.isfinite(table).all():
-            raise ValueError(
-                f"scores must be a finite table of {self.points} points x {self.q} labels"
-            )
+            raise ValueError(f"expected finite scores for {self.points} points x {self.q} labels")
         return table[self.x]
 
     def _rates(self, rates: ArrayLike) -> np.ndarray:
