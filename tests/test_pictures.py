@@ -129,7 +129,7 @@ def test_bad_files_are_left_out_only_on_request(album):
     )
     assert list(data.ids.file) == [path.name for path in data.X.paths] == ["001.jpg", "003.jpg"]
     assert data.labels.tolist() == [[1, 0], [1, 1]] and data.checked[1].tolist() == [0, 1]
-    assert "009.jpg, 002.jpg" in " ".join(data.notes)
+    assert "'009.jpg', '002.jpg'" in " ".join(data.notes)
 
 
 def voc_lists(root, split, codes):

@@ -164,9 +164,10 @@ def test_the_cache_follows_contents_weights_and_size(album):
     assert not np.allclose(frozen_features(pictures, backbone), second)
 
 
-def test_a_damaged_cache_costs_only_a_warning(album, cache):
+def test_a_cache_that_cannot_be_written_costs_only_a_warning(album, cache):
     first = frozen_features(Pictures(album), Backbone("tiny"))
-    next(cache.rglob("*.sqlite")).write_text("not a database, and long enough to be looked at")
+    (file := next(cache.rglob("*.sqlite"))).unlink()
+    file.mkdir()
     with pytest.warns(UserWarning, match="not cached"):
         assert (frozen_features(Pictures(album), Backbone("tiny")) == first).all()
 
@@ -231,7 +232,7 @@ def test_scikit_learn_and_pickle(album):
         ({"backbone": "vgg"}, "choose from resnet50"),
         ({"image_size": 2}, "image_size must be"),
         ({"workers": -1}, "workers must be"),
-        ({"backbone": None, "finetune": True}, "is for pictures"),
+        ({"backbone": None, "finetune": True}, "are for pictures"),
         ({"checkpoint": "state", "random_state": None}, "integer random_state"),
     ],
 )

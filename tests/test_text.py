@@ -179,10 +179,11 @@ def test_embeddings_are_added_cached_and_checked(encoder, tmp_path):
     plain, fitted = (model(embed=name).fit(texts(), TAGS) for name in (None, "encoder"))
     assert fitted.featurizer_.width == plain.featurizer_.width + 8
     fitted.save("m")
-    scores, new = fitted.decision_function(texts()), ["a text that nobody has seen"]
+    scores, new = fitted.decision_function(texts()[::-1]), ["a text that nobody has seen"]
+    np.testing.assert_allclose(scores[::-1], fitted.decision_function(texts()), atol=1e-4)
     moved = encoder.rename(tmp_path / "moved")
     with patch.object(embedding, "_encode", side_effect=AssertionError):
-        assert (cn.load_model("m").decision_function(texts()[::-1]) == scores[::-1]).all()
+        assert (cn.load_model("m").decision_function(texts()[::-1]) == scores).all()
     with pytest.raises(FileNotFoundError, match="cannot be loaded"):
         cn.load_model("m").predict(new)
     with pytest.raises(ValueError, match="not the encoder that the model was trained with"):
@@ -274,7 +275,7 @@ def test_one_encoder_is_fine_tuned_and_the_file_holds_all_of_it(method, encoder,
     before = TextEncoder.load(encoder).state_dict()
     with patch.object(TextRows, "stem", autospec=True, side_effect=TextRows.stem) as copies:
         fitted = tuned(method, verbose=True).fit(table, TAGS)
-        assert copies.call_count == 1 and fitted.quality_["f1"] is not None
+        assert copies.call_count == 1 and fitted.quality_["micro_f1"] is not None
     assert "will take about" in capsys.readouterr().err
     after = fitted.featurizer_.backbone.state_dict()
     same = [name for name in before if before[name].equal(after[name]) and "pooler" not in name]
@@ -326,6 +327,6 @@ def test_the_command_line_fine_tunes(encoder):
     pd.DataFrame({"said": texts(), "tags": map(";".join, TAGS)}).to_csv("t.csv", index=False)
     options = ["--embed", "encoder", "--finetune", "--epochs", "1"]
     assert main(["fit", "t.csv", "-o", "m", *options]) == 0
-    assert main(["predict", "m", "t.csv", "-o", "out.csv"]) == main(["info", "m"]) == 0
+    assert main(["predict", "m", "t.csv", "-o", "out.csv"]) == main(["inspect", "m"]) == 0
     out = pd.read_csv("out.csv", keep_default_na=False)
     assert np.mean(out.predicted_tags == list(map(";".join, TAGS))) > 0.9
