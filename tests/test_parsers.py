@@ -201,6 +201,12 @@ def test_a_code_page_is_named_with_a_line_as_it_was_read(encoding, text):
         read(content, encoding="utf-8")
 
 
+def test_a_code_page_is_told_far_down_a_file(tmp_path):
+    text = "1,the order was late\n" * 4000 + "2,Заказ пришёл слишком поздно\n" * 100
+    (path := tmp_path / "file.csv").write_bytes(text.encode("cp1251"))
+    assert path.read_bytes().decode(encoding_of(path)) == text
+
+
 def test_one_bad_byte_costs_one_character():
     data = load(Path(__file__).parent / "fixtures" / "reading" / "one_bad_byte.csv")
     assert data.label_names == ["größe", "verspätet"]

@@ -18,8 +18,10 @@ import numpy as np
 from .dataset import LIMITS
 from ..notes import Caution
 
-# %% ../../nbs/api/data/text.ipynb #e8a517d6
+# %% ../../nbs/api/data/text.ipynb #fb5fad1f
 _STRETCH = 1 << 16  # bytes: far more than the library needs
+_CONTEXT = 2000  # bytes of plain text, whose language tells similar code pages apart
+_ASCII = bytes(range(128))
 
 
 def _stretches(path: Path) -> Iterator[bytes]:
@@ -37,6 +39,8 @@ def encoding_of(path: Path, top_only: bool = False) -> str:
         return "UTF-8"
     import chardet  # slow to import, and seldom needed
 
+    if b"\0" not in stretch:  # it weighs only the start, so that must be near the first accent
+        stretch = stretch[max(len(stretch) - len(stretch.lstrip(_ASCII)) - _CONTEXT, 0) :]
     era = chardet.EncodingEra.MODERN_WEB  # no code pages of DOS or mainframes
     if not (found := chardet.detect(stretch, encoding_era=era, prefer_superset=True)["encoding"]):
         raise ValueError("this is not text, nor any other format that can be read")
