@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['REAL_SETS', 'OPTIONAL_SETS', 'PAPER_METHODS', 'PAPER_SETTINGS', 'QUICK_SETTINGS', 'STAND_INS', 'CLEAN_LABELS', 'Row',
            'INFERRED_SETTINGS', 'LABEL_POWERS', 'FLOODING', 'STALLED', 'UNTRAINED', 'SETUP_NOTE', 'RECORDED_FOLDS',
-           'FEW_FOLDS', 'FAIR_FOLDS', 'FAIR_RATES', 'FAIR_EPOCHS', 'stand_in_notes', 'grid', 'both_rules',
-           'inferred_grid', 'by_inferred_rule', 'equal_treatment_grid', 'with_flat_lines']
+           'FEW_FOLDS', 'ON_FEW_FOLDS', 'FAIR_FOLDS', 'FAIR_RATES', 'FAIR_EPOCHS', 'stand_in_notes', 'grid',
+           'both_rules', 'inferred_grid', 'by_inferred_rule', 'equal_treatment_grid', 'with_flat_lines']
 
 # %% ../../nbs/api/experiments/protocols.ipynb #b59cfb9d
 from collections.abc import Iterable, Mapping
@@ -155,8 +155,9 @@ SETUP_NOTE = (
     "predict where a row's stretched probability exceeds a half; COMES-RL uses its own threshold."
 )
 
-# %% ../../nbs/api/experiments/protocols.ipynb #8037a54d
+# %% ../../nbs/api/experiments/protocols.ipynb #54ec7efc
 RECORDED_FOLDS, FEW_FOLDS = 10, 3
+ON_FEW_FOLDS = ("gdf", "ctl", "mlcl")
 FAIR_FOLDS, FAIR_RATES, FAIR_EPOCHS = 5, (0.004, 0.04, 0.4, 4.0), 25
 
 
