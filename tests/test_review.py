@@ -284,7 +284,7 @@ def test_an_edited_row_is_reported_and_no_twin_gets_its_answer(kind):
 
 
 def test_other_columns_and_formats_do_not_lose_the_rows(tmp_path):
-    frame = machines(0).assign(site="a b c".split() * 66 + ["a", "b"])
+    frame = machines(0).assign(site=["a", "b", "c"] * 66 + ["a", "b"])
     sheet, rows = confirmed(frame)
     write_sheet(sheet, tmp_path / "sheet.csv", cn.load(frame))
     pd.read_csv(tmp_path / "sheet.csv").to_csv(tmp_path / "sheet.csv", sep=";", decimal=",")

@@ -113,7 +113,7 @@ def _counts_rows(ids: pd.DataFrame | None, name: object) -> bool:
         return False
     return bool((pd.to_numeric(ids[name], errors="coerce").diff().iloc[1:] == 1).all())
 
-# %% ../../nbs/api/review/row_keys.ipynb #51c58945
+# %% ../../nbs/api/review/row_keys.ipynb #4c6be943
 _NEARLY_ALL = 0.8
 _ANOTHER_FILE = (
     "its rows are not in the data; was it made from another file? If a column has been "
@@ -160,7 +160,7 @@ def _signs(
     fitting = []
     for ours, theirs in [*pairs, (data.row_numbers, lines["number"])]:
         same = [ours[rows] == value for rows, value in zip(equal, theirs, strict=True)]
-        if sum(map(np.any, same)) >= max(1, _NEARLY_ALL * found.sum()):
+        if sum(map(np.any, same)) >= max(len(equal) / 4, _NEARLY_ALL * found.sum()):
             fitting.append(same)
     if fitting:
         return [np.sum(same, axis=0) for same in zip(*fitting, strict=True)]

@@ -16,31 +16,28 @@ from scipy.special import expit
 
 from ..noise.sources import Votes
 
-# %% ../../nbs/api/review/suspects.ipynb #87b5cfbd
+# %% ../../nbs/api/review/suspects.ipynb #ab216357
 LEAST_CHECKED = 50  # rows; with fewer, a curve rests on a handful of wrong tags
-_SPREADS = 1.0, 5.0, 0.5  # of the priors on a, b and each offset
-
-
-def _log_odds(doubt: np.ndarray) -> np.ndarray:
-    return np.asarray(
-        np.log(doubt.clip(1e-3) / (1.05 - doubt))
-    )  # no model's 0 is taken at its word
+_SPREADS = 1.0, 0.3, 5.0, 0.5  # of the priors on a, e, b and each offset
 
 
 def _calibrated(doubt: np.ndarray, wrong: np.ndarray) -> np.ndarray:
     """Each cell's chance, learned from the cells where `wrong` is not NaN."""
     cells = row, label = np.nonzero(~np.isnan(wrong))
-    x, y, q = _log_odds(doubt[cells]).astype(float), wrong[cells], doubt.shape[1]
-    prior, spread = np.r_[1.0, np.zeros(q + 1)], np.repeat(_SPREADS, [1, 1, q])
+    level = np.log(doubt.clip(1e-3) / (1.05 - doubt))  # no model's 0 is taken at its word
+    extreme = np.log((1.05 - doubt) / (1.0001 - doubt))
+    x, y, q = np.c_[level[cells], extreme[cells], np.ones(len(row))], wrong[cells], doubt.shape[1]
+    prior, spread = np.r_[1.0, np.zeros(q + 2)], np.repeat(_SPREADS, [1, 1, 1, q])
 
     def loss(w: np.ndarray) -> tuple[float, np.ndarray]:
-        z, strain = w[0] * x + w[1] + w[2:][label], (w - prior) / spread
+        z, strain = x @ w[:3] + w[3:][label], (w - prior) / spread
         error = expit(z) - y
-        slope = np.r_[error @ x, error.sum(), np.bincount(label, error, q)] + strain / spread
+        slope = np.r_[error @ x, np.bincount(label, error, q)] + strain / spread
         return (np.logaddexp(0, z) - y * z).sum() + strain @ strain / 2, slope
 
-    w = minimize(loss, prior, jac=True, method="L-BFGS-B").x.astype(np.float32)
-    return np.asarray(expit(w[0] * _log_odds(doubt) + w[1] + w[2:]))
+    rising = [(0, None)] * 2 + [(None, None)] * (q + 1)
+    w = minimize(loss, prior, jac=True, bounds=rising).x.astype(np.float32)
+    return np.asarray(expit(w[0] * level + w[1] * extreme + w[2] + w[3:]))
 
 # %% ../../nbs/api/review/suspects.ipynb #6cc291a7
 def _highest(scores: np.ndarray, top: int | None) -> tuple[np.ndarray, ...]:
