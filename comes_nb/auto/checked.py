@@ -140,8 +140,8 @@ def fit_correction(
     folded = None if context.basis is None else halved(context.basis @ by_features)
     return Correction(slope, context.mix, by_labels, folded, bias - np.dot(context.mean, weights))
 
-# %% ../../nbs/api/auto/checked.ipynb #105f35dd
-_SHUFFLES = 199  # p-values then come in steps of 0.005
+# %% ../../nbs/api/auto/checked.ipynb #2465e25f
+_SHUFFLES = 399  # a doubled p-value then comes in steps of 0.005
 
 
 def dependence(

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['CASES', 'Case', 'some_votes', 'case_tags', 'load_case', 'case_source', 'measure_ridge', 'measure_default']
 
-# %% ../../nbs/api/experiments/real_tags.ipynb #fa682fe6
+# %% ../../nbs/api/experiments/real_tags.ipynb #255684f8
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,14 +78,15 @@ def case_source(name: str, encode: bool = True) -> Source:
     """Return a case as the runner takes it."""
     return Source(name, partial(load_case, name, encode))
 
-# %% ../../nbs/api/experiments/real_tags.ipynb #7bc6ae39
+# %% ../../nbs/api/experiments/real_tags.ipynb #d22aa690
+@cache
+def _all_texts(name: str) -> list[str]:
+    return load(name, encode=False).frame["text"].tolist()
+
+
 def _texts(trial: Trial) -> tuple[list[str], list[str]]:
-    name = str(getattr(trial.run.data, "name", trial.run.data))
-    texts = (
-        load(CASES[name].data, encode=False).frame["text"].tolist()
-        if name in CASES
-        else _words(trial)
-    )
+    name = str(trial.run.data)
+    texts = _all_texts(CASES[name].data) if name in CASES else _words(trial)
     return [texts[row] for row in trial.train], [texts[row] for row in trial.test]
 
 
