@@ -54,6 +54,22 @@ def test_each_control_cell_leaves_a_picture_and_says_how_to_move_it(name):
             assert "image/png" in picture.data and hint.data["text/markdown"] == HINT
 
 
+def test_the_explorer_offers_only_choices_that_have_runs():
+    with plt.rc_context():
+        panel = panels_of(ROOT / "nbs/guides/recorded_runs.ipynb")["recorded_runs"]
+    asked, picture = [], panel.picture
+    panel.render = lambda values, caption: asked.append(values) or picture
+    for data in panel.controls["data"].options:
+        panel.controls["data"].value = data
+        for name in ("tags", "method", "metric"):
+            panel.controls[name].value = panel.controls[name].options[-1]
+
+    assert len(asked) > len(panel.controls["data"].options)
+    for values in asked:
+        rows = panel.draw.__globals__["chosen"](values["data"], values["tags"], values["method"])
+        assert rows[values["metric"]].notna().any(), values
+
+
 def test_no_widget_state_is_committed():
     assert not [name for name, notebook in NOTEBOOKS.items() if strip(notebook)], "run make export"
 
