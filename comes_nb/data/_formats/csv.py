@@ -62,7 +62,7 @@ def _parse(
     )
     return table, others
 
-# %% ../../../nbs/api/data/formats/csv.ipynb #05915a03
+# %% ../../../nbs/api/data/formats/csv.ipynb #f4f42c02
 _QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
 
 
@@ -75,10 +75,18 @@ def _sound(data: bytes, separator: str, start: int = 0) -> int:
     return found.end() if found and separator != _PLAIN else len(data)
 
 
+def _is_orderly(data: bytes, separator: str) -> bool:
+    """Whether all quotes pair up at the edges of cells, which is far quicker to see."""
+    text = np.frombuffer(data, np.uint8)
+    quotes = np.flatnonzero(text == ord('"'))
+    outside = text.take(np.r_[quotes[::2] - 1, quotes[1::2] + 1], mode="clip")
+    return len(quotes) % 2 == 0 and not outside.tobytes().strip(f'"\n{separator}'.encode())
+
+
 def _blocks(lines: Lines, separator: str, size: int) -> Iterator[tuple[range, bytes]]:
     """Whole records, about `size` characters at a time, with the numbers of their lines."""
     while (first := lines.number + 1) and (data := lines.block(size)):
-        end = 0 if b'"' in data else len(data)
+        end = len(data) if b'"' not in data or _is_orderly(data, separator) else 0
         while (end := _sound(data, separator, end)) < len(data):
             is_open = not re.compile(_QUOTED.encode()).match(data, end)
             may_close = is_open and len(data) - end < LIMITS["characters in a line"]

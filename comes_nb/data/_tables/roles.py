@@ -109,13 +109,16 @@ def _guess_labels(frame: pd.DataFrame, notes: list[str]) -> list[str]:
     choice = f"the {'yes/no ' if flags else ''}columns are {cells.listing(flags or frame, 20)}"
     raise ValueError(f"say which columns or file hold the labels with --labels; {choice}")
 
-# %% ../../../nbs/api/data/tables/roles.ipynb #e2ae4fb5
+# %% ../../../nbs/api/data/tables/roles.ipynb #050ffa3c
 _PLAIN_WORDS = {"is", "has", "col", "column"}  # a prefix that features may share with labels
 
 
 def _lists_labels(column: pd.Series, keys: set[str]) -> bool:
-    some = column.iloc[:: len(column) // 100 + 1].to_frame()
-    found = [tag for row in tags.tag_lists(some, Options()) for tag in row or ()]
+    some = column.iloc[:: len(column) // 100 + 1]
+    text = cells.folded(" ".join(cells.distinct(some)[1]))
+    if not any(key.partition(" ")[0] in text for key in keys):  # which spares splitting the cells
+        return False
+    found = [tag for row in tags.tag_lists(some.to_frame(), Options()) for tag in row or ()]
     stems = {tag: tags.stem(tag) for tag in found}
     return 2 * sum(stems[tag] in keys for tag in found) > len(found)
 
