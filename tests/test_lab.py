@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -38,9 +39,7 @@ def lab(tmp_path):
     """The address and token of a server, started as `make lab` does, on a copy of the notebooks."""
     shutil.copytree(ROOT / "nbs", tmp_path / "nbs")
     plan = subprocess.check_output(["make", "--dry-run", "lab"], cwd=ROOT, text=True)
-    (flags,) = (
-        line.partition("jupyter lab")[2] for line in plan.splitlines() if "jupyter lab" in line
-    )
+    (flags,) = re.findall(r"jupyter lab(.*)", plan.replace("\\\n", " "))
     homes = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
     with (tmp_path / "log").open("w") as log:
         server = subprocess.Popen(
