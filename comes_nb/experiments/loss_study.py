@@ -87,7 +87,7 @@ def by_each_criterion(trial: Trial, two_sided: bool = False) -> dict[str, Any]:
 
 by_each_criterion.revision = 1  # type: ignore[attr-defined]  # raise it when the protocol changes
 
-# %% ../../nbs/api/experiments/loss_study.ipynb #9ba99bca
+# %% ../../nbs/api/experiments/loss_study.ipynb #ee0128db
 CANDIDATES = ("mirflickr-5000", "YeastCC", "BRIGHTER ptbr, union")
 TWO_SIDED = ("BRIGHTER ptbr, one rater", "app reviews, GPT-4o", "MFRC, GPT")
 LOSSES: dict[str, dict[str, Any]] = {
@@ -113,6 +113,6 @@ def study_runs(quick: bool = False) -> list[Run]:
         settings = settings | {"label_power": SCALES[scale], "epochs": 1 if quick else 20}
         tags = {"method": loss, "learner": learner, "scale": scale}
         rows.append(LOSSES[loss] | {"settings": settings, "search": search, "tags": tags})
-    sets = [benchmark_source("digits")] if quick else [*CANDIDATES, *TWO_SIDED]
+    sets: list[Any] = [benchmark_source("digits")] if quick else [*CANDIDATES, *TWO_SIDED]
     shared: dict[str, Any] = {"folds": FOLDS, "validation": HELD_OUT, "measure": by_each_criterion}
     return on_frozen_folds(grid(sets, rows, 2 if quick else FOLDS, **shared))
