@@ -194,16 +194,12 @@ def _describe_labels(data: Dataset) -> str:
     commonest_first = [rows[j] for j in np.argsort(-counts, kind="stable")]
     return "\n".join([*lines, table(list(columns), commonest_first)])
 
-# %% ../../nbs/api/cli/inputs.ipynb #be6e9bd5
+# %% ../../nbs/api/cli/inputs.ipynb #723934c0
 def inspect(args: Namespace, notes: Notes) -> None:
     """Print what a file holds."""
-    if is_model(args.file):
-        from comes_nb.cli._models import describe
-
-        return describe(args.file, notes)
     data = read(args)
     introduce(data, notes, unlearnable(data, args.supervision) + hindrances(data, args.supervision))
-    return notes.say(_describe_labels(data))
+    notes.say(_describe_labels(data))
 
 # %% ../../nbs/api/cli/inputs.ipynb #86363e7c
 def review(args: Namespace, notes: Notes) -> None:

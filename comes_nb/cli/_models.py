@@ -64,7 +64,7 @@ def _reads(model: ComesClassifier) -> Iterator[str]:
     if (embedder := featurizer.embedder) is not None:
         yield f"Needs the sentence encoder {embedder.name}, and the package sentence-transformers."
 
-# %% ../../nbs/api/cli/models.ipynb #e8c8e546
+# %% ../../nbs/api/cli/models.ipynb #72f17c38
 def _settings(model: ComesClassifier) -> str:
     usual = ComesClassifier().get_params(deep=False) | {"method": None}
     return ", ".join(
@@ -74,8 +74,9 @@ def _settings(model: ComesClassifier) -> str:
     )
 
 
-def describe(path: str, notes: Notes) -> None:
+def describe(args: Namespace, notes: Notes) -> None:
     """Print what a model file holds."""
+    path = args.file
     model, megabytes = load_model(path), Path(path).stat().st_size / 1e6
     notes.say(printable(f"{path}: a model of {len(model.label_names_)} labels, {megabytes:.2f} MB"))
     notes.tell([*_reads(model), f"Trained with {_settings(model)}."], indent="  ")

@@ -218,9 +218,11 @@ def _notebooks(args: Namespace, notes: Notes) -> None:
     command = ["jupyter", "lab", f"--ServerApp.root_dir={index.parents[1]}", str(index)]
     notes.say(f"  {shlex.join(command)}")
 
-# %% ../../nbs/api/cli/arguments.ipynb #5f3c7618
+# %% ../../nbs/api/cli/arguments.ipynb #66df99a9
 def _run(args: Namespace) -> None:
     module, function = _COMMANDS[args.command][0].split(".")
+    if args.command == "inspect" and import_module("comes_nb.cli._inputs").is_model(args.file):
+        module, function = "_models", "describe"
     run = getattr(import_module(f"comes_nb.cli.{module}"), function)
     aside = args.command == "predict" or getattr(args, "json", False)  # the output may be piped
     notes = Notes(quiet=getattr(args, "quiet", False), aside=aside)
