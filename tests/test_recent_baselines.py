@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.preprocessing import MinMaxScaler, minmax_scale
 
-from comes_nb import ComesClassifier, Method, metrics, register
+from comes_nb import ComesClassifier, metrics
 from comes_nb.fitting.fitted import min_max
 from comes_nb.fitting.task import Task
 from comes_nb.labels import case_a

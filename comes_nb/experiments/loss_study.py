@@ -87,7 +87,7 @@ def by_each_criterion(trial: Trial, two_sided: bool = False) -> dict[str, Any]:
 
 by_each_criterion.revision = 1  # type: ignore[attr-defined]  # raise it when the protocol changes
 
-# %% ../../nbs/api/experiments/loss_study.ipynb #ee0128db
+# %% ../../nbs/api/experiments/loss_study.ipynb #f07dc55e
 CANDIDATES = ("mirflickr-5000", "YeastCC", "BRIGHTER ptbr, union")
 TWO_SIDED = ("BRIGHTER ptbr, one rater", "app reviews, GPT-4o", "MFRC, GPT")
 LOSSES: dict[str, dict[str, Any]] = {
@@ -97,7 +97,7 @@ LOSSES: dict[str, dict[str, Any]] = {
     "Two-sided": {"method": "bce", "measure": partial(by_each_criterion, two_sided=True)},
 }
 _SGD_RATES = [{"lr": 5e-3}, {"lr": 5e-2}]
-LEARNERS = {
+LEARNERS: dict[str, tuple[dict[str, Any], list[dict[str, float]]]] = {
     "Linear, SGD": ({"hidden": ()}, _SGD_RATES),
     "MLP, SGD": ({}, _SGD_RATES),
     "MLP, Adam": ({"optimizer": "adam"}, LEARNING_RATES),
