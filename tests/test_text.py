@@ -283,7 +283,7 @@ def test_one_encoder_is_fine_tuned_and_the_file_holds_all_of_it(method, encoder,
 
     fitted.save("m")
     shutil.rmtree(encoder)
-    new = pd.DataFrame({"said": [*texts()[:5], "", None, "late " * 10**4, "\ud83d"], "size": 1})
+    new = pd.DataFrame({"said": [*texts()[:5], "", None, "late " * 10**4], "size": 1})
     assert (cn.load_model("m").predict_proba(new) == fitted.predict_proba(new)).all()
     assert (
         pickle.loads(pickle.dumps(fitted)).predict_proba(new) == fitted.predict_proba(new)
@@ -307,7 +307,7 @@ def test_texts_pass_through_the_encoder_in_groups_of_like_length(encoder):
     stem.body.register_forward_hook(lambda *call: shapes.append(call[2][0].shape[:2]))
     batch = ["a", "a " * 50, "b", "b " * 48]
     together = stem(stem.tokens(batch))
-    assert shapes == [(2, 52), (2, 3)]
+    assert shapes == [(2, 52), (2, 3)] and stem.tokens(["half an emoji \ud83d"]).numel()
     torch.testing.assert_close(together, torch.cat([stem(stem.tokens([t])) for t in batch]))
 
 
