@@ -155,3 +155,10 @@ def test_own_methods_still_train_and_save(own, number):
     model = cn.ComesClassifier(run.method, priors=[0.4] * 3, random_state=0, **run.settings)
     model.fit(data).save("model")
     assert (cn.load_model("model").predict(data.X) == model.predict(data.X)).all()
+
+
+def test_a_users_class_does_not_replace_a_part_that_files_name():
+    from comes_nb.learners import linear
+
+    type("Linear", (linear.Regressor,), {})
+    assert linear.Regressor.kinds["Linear"] is linear.Linear

@@ -104,14 +104,16 @@ def deviations(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
         targets *= problem.known / problem.known.mean(axis=0).clip(min=1e-9)
     return targets, means
 
-# %% ../../nbs/api/learners/base.ipynb #48321c69
+# %% ../../nbs/api/learners/base.ipynb #055029f7
 class Part:
     """A piece of a model that a model file can hold. Subclasses are dataclasses."""
 
     kinds: ClassVar[dict[str, type["Part"]]] = {}
 
     def __init_subclass__(cls) -> None:
-        Part.kinds[cls.__name__] = cls
+        before = Part.kinds.get(cls.__name__)
+        if before is None or not before.__module__.startswith("comes_nb."):  # files name these
+            Part.kinds[cls.__name__] = cls
 
 
 class Regressor(Part):
