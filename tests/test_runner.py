@@ -380,7 +380,7 @@ def test_reproduce_from_the_command_line_until_sigterm(own_module, tmp_path):
     foreign.mkdir(parents=True)
     spec = {"argv": ["no-such-python"], "display_name": "Another", "language": "python"}
     (foreign / "kernel.json").write_text(json.dumps(spec))
-    program = "import sys; from comes_nb.cli import main; sys.exit(main())"
+    program = "import sys; from comes_nb.cli.arguments import main; sys.exit(main())"
     command = [sys.executable, "-c", program, "reproduce", "table2", "--out", "out", "--jobs", "2"]
     command += ["--device", "cpu:0", "-p", "methods", "own_module:METHOD,bce"]
     environment = os.environ | {"JUPYTER_PATH": str(tmp_path / "jupyter")}
