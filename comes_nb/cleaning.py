@@ -101,7 +101,7 @@ def suspect_tags(
     suspects.attrs = {"notes": [*model.report_["notes"], basis], "label_names": model.label_names_}
     return suspects
 
-# %% ../nbs/api/cleaning.ipynb #334a13f7
+# %% ../nbs/api/cleaning.ipynb #94d20f7c
 def _check_read_back(
     contents: bytes, name: str, data: Dataset, wanted: Wanted, **options: Any
 ) -> None:
@@ -132,6 +132,15 @@ def apply_answers(
 
     `truth` and `options` are those of `load`. `output` must be a new file. The result lists the
     changes: the `row`, counted from 1, its identifiers, the `tag`, and "added" or "removed".
+
+    Examples
+    --------
+    >>> rows = "id,text,tags\\nA,card lost today,card\\nB,my parcel is late,{}\\nC,no parcel yet,parcel"
+    >>> _ = Path("tickets.csv").write_text(rows.format("card"))
+    >>> _ = Path("truth.csv").write_text("id,tags\\nB,parcel")
+    >>> changes = apply_answers("tickets.csv", "corrected.csv", "truth.csv", labels="tags")
+    >>> Path("corrected.csv").read_text().strip() == rows.format("parcel")
+    True
     """
     path, output = Path(path).expanduser(), Path(output).expanduser()
     if output.suffix.lower() != path.suffix.lower():

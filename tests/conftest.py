@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -26,3 +27,11 @@ def data_folder():
 def oracle():
     """Values and gradients given by the original authors' functions on one fixed input."""
     return json.loads((ROOT / "tests" / "fixtures" / "oracle_losses.json").read_text())
+
+
+@pytest.fixture(autouse=True)
+def no_figures_left_open():
+    """A figure that one test leaves open would show up in the outputs of the next notebook."""
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

@@ -27,7 +27,7 @@ from ..review.sheets import measuring_rows
 from ..review.suspects import rank_tags
 from ..rows import Features, Rows
 
-# %% ../../nbs/api/classifier/assessed.ipynb #507320d5
+# %% ../../nbs/api/classifier/assessed.ipynb #f9d10234
 _SUSPECTS = 10  # enough to show what kinds of mistakes there are
 _FEW_TO_LEARN = 100  # rows; with fewer, a label on a tenth of them has under ten examples
 
@@ -36,12 +36,18 @@ def _suspects(fitted: Fitted, data: Dataset, supervision: str) -> list[dict[str,
     if fitted.soft_labels is None or fitted.tags is None:
         return []
     probabilities, kind = fitted.soft_labels, ASSUMPTIONS[supervision]
+    rows = np.arange(len(probabilities))
     if (held := fitted.held_out) and data.votes is None:  # as in `suspect_tags`
-        probabilities = np.full_like(probabilities, np.nan)
-        probabilities[held.rows] = held.probabilities
-    actions = [name for name, can in (("remove", kind.adds), ("add", kind.drops)) if can]
-    options: dict[str, Any] = {"random_rows": measuring_rows(data), "actions": actions}
-    found = rank_tags(fitted.tags, probabilities, data.checked, top=_SUSPECTS, **options)
+        rows, probabilities = held.rows, held.probabilities
+    found = rank_tags(
+        fitted.tags[rows],
+        probabilities,
+        None if data.checked is None else data.checked[rows],
+        random_rows=np.flatnonzero(np.isin(rows, measuring_rows(data))),
+        actions=[name for name, can in (("remove", kind.adds), ("add", kind.drops)) if can],
+        top=_SUSPECTS,
+    )
+    found["row"] = rows[found.row]
     found["number"] = data.row_numbers[found.row]
     found["label"] = [data.label_names[j] for j in found.label]
     if supervision == "complementary":
