@@ -1,6 +1,7 @@
 PYTHON ?= python3
 JOBS ?= 2
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses $(JOBS) --dist worksteal
 # In a container the only user is often root, and Jupyter then asks for this flag.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),--allow-root)
 .DEFAULT_GOAL := figures
@@ -23,12 +24,14 @@ paper: .venv/.runtime
 	$(BIN)/python scripts/fill_figures.py
 	$(BIN)/python scripts/index_figures.py
 
+# Library notebooks define the library's classes anew as they run, so they get processes of their own.
 test: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check --quiet .
 	$(BIN)/mypy
 	bash scripts/check_sync.sh
-	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses $(JOBS) --dist worksteal
+	$(PYTEST) --ignore tests/test_notebooks.py
+	$(PYTEST) tests/test_notebooks.py
 
 # After editing a notebook: format and clean it, and write comes_nb/ anew.
 export: .venv/.dev

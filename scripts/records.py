@@ -80,7 +80,7 @@ def main() -> None:
         used = {
             name: records_of(path, scratch)
             for name, path in notebook.experiment_notebooks().items()
-            if "jobs" in notebook._declared(path)  # the others train nothing
+            if ".run(" in path.read_text("utf-8")  # the others read no records
         }
     every = {key: record for records in used.values() for key, record in records.items()}
     rows = [cost(name, records) for name, records in (used | {"all": every}).items()]

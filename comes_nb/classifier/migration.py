@@ -74,7 +74,7 @@ def read_format_1(
     featurizer = _featurizer(saved["width"], encoder, backbone, network, saved["metadata"])
     return Fitted(network, scaler=scaler, priors=arrays["priors"], **own), featurizer
 
-# %% ../../nbs/api/classifier/migration.ipynb #693e6a95
+# %% ../../nbs/api/classifier/migration.ipynb #a9f8e7ad
 _MOVED = {
     "backbones": {"Backbone": "pictures.backbones"},
     "data.encoder": {"TableEncoder": "features.table", "_Column": "features._columns"},
@@ -99,7 +99,7 @@ def _moved_class(homes: dict[str, str], name: str) -> type:
 for _old, _homes in _MOVED.items():
     sys.modules[f"comes_nb.{_old}"] = _module = ModuleType(f"comes_nb.{_old}")
     vars(_module)["__getattr__"] = partial(_moved_class, _homes)
-vars(features)["Scaler"], vars(kernel)["Kernel"] = Scaler, Kernel
+vars(features)["Scaler"], vars(kernel)["Kernel"] = Scaler, Regressor.kinds["Kernel"]
 
 # %% ../../nbs/api/classifier/migration.ipynb #758ee37d
 def mark_cautions(report: dict[str, Any]) -> None:
