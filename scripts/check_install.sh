@@ -49,7 +49,7 @@ for cell in answers[1:]:
 book.save("sheet.xlsx")
 PYTHON
   environment/bin/comes-nb fit tickets.csv --truth sheet.xlsx --report report.html -o model.safetensors
-  grep -q "60 checked rows" report.html
+  grep -q "true labels of 60 rows" report.html
   environment/bin/comes-nb inspect model.safetensors | grep "text (text)"
   environment/bin/comes-nb predict model.safetensors tickets.csv -o predictions.csv
   grep -q '^"T000",.*,"billing",' predictions.csv
