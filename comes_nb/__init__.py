@@ -27,29 +27,25 @@ __version__ = "0.2.0"
 __all__ = ["ComesClassifier", "Dataset", "Sources", "load", "load_model", "Method", "register"]
 __all__ += ["review_sheet", "write_sheet", "with_answers", "suspect_tags", "evaluate_model"]
 __all__ += ["apply_answers", "rank_tags", "ComesWarning"]
-
 _HOMES = {
-    "ComesClassifier": "estimator",
-    "ComesWarning": "notes",
-    "evaluate_model": "quality.evaluation",
-    "review_sheet": "review.sheets",
-    "suspect_tags": "cleaning",
-    "with_answers": "review.sheets",
-    "write_sheet": "review.sheets",
-    "apply_answers": "cleaning",
-    "rank_tags": "review.suspects",
-    "Dataset": "data.dataset",
-    "Method": "fitting.task",
-    "Sources": "noise.sources",
-    "load": "loading",
-    "load_model": "estimator",
-    "register": "methods.registry",
+    "cleaning": ["apply_answers", "suspect_tags"],
+    "data.dataset": ["Dataset"],
+    "estimator": ["ComesClassifier", "load_model"],
+    "fitting.task": ["Method"],
+    "loading": ["load"],
+    "methods.registry": ["register"],
+    "noise.sources": ["Sources"],
+    "notes": ["ComesWarning"],
+    "quality.evaluation": ["evaluate_model"],
+    "review.sheets": ["review_sheet", "with_answers", "write_sheet"],
+    "review.suspects": ["rank_tags"],
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"comes_nb.{_HOMES[name]}"), name)
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"comes_nb.{module}"), name)
     if name in ("labels", "losses", "metrics", "scorers"):
         return import_module(f"comes_nb.{name}")
     raise AttributeError(f"module 'comes_nb' has no attribute {name!r}")

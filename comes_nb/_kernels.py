@@ -7,6 +7,7 @@ __all__ = ['Compressed', 'take_rows', 'transpose', 'step_and_multiply', 'hamming
 
 # %% ../nbs/api/kernels.ipynb #01a57f0d
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
@@ -15,15 +16,12 @@ import numpy as np
 # %% ../nbs/api/kernels.ipynb #1e154014
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
-    options: dict[str, Any] = {
-        "fastmath": {"reassoc", "contract", "nsz"},
-        "error_model": "numpy",
-        "nogil": True,
-    }
+    fastmath = {"reassoc", "contract", "nsz"}
+    jit = partial(numba.njit, fastmath=fastmath, error_model="numpy", nogil=True)
     try:
-        return numba.njit(cache=True, **options)(function)
+        return jit(cache=True)(function)
     except RuntimeError:  # nowhere to keep the cache: compile in each process
-        return numba.njit(**options)(function)
+        return jit()(function)
 
 # %% ../nbs/api/kernels.ipynb #7225b920
 Compressed = tuple[np.ndarray, np.ndarray, np.ndarray]

@@ -6,7 +6,6 @@
 __all__ = ['suspect_tags', 'apply_answers']
 
 # %% ../nbs/api/cleaning.ipynb #58803c3e
-import os
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +15,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ._files import PACKERS, atomic_path
+from ._files import PACKERS, StrPath, atomic_path
+from .classifier.findings import ranked_tags
 from .classifier.targets import training_set
 from .data._cells import tag_key
 from .data.dataset import Dataset
@@ -27,29 +27,18 @@ from .notes import warn_of
 from .review.corrections import Wanted, corrected_file, has_label_columns
 from .review.row_keys import KEY, row_keys
 from .review.sheets import measuring_rows, row_columns
-from .review.suspects import LEAST_CHECKED, rank_disputes, rank_tags
+from .review.suspects import LEAST_CHECKED, rank_disputes
 
 # %% ../nbs/api/cleaning.ipynb #6274b655
-_ACTIONS = {"candidate": ["remove"], "complementary": ["remove"], "single-positive": ["add"]}
-
-
 def _ranked(model: ComesClassifier, data: Dataset, top: int | None) -> tuple[pd.DataFrame, str]:
-    fitted, sample = model._fitted, measuring_rows(data)
     if data.votes is not None:
         basis = "These are the rows on which another opinion is worth most."
         return rank_disputes(model.consensus_, data.votes, data.checked, top), basis
-    assert fitted.held_out is not None
-    probabilities = np.full(data.labels.shape, np.nan, np.float32)
-    probabilities[fitted.held_out.rows] = fitted.held_out.probabilities
-    actions = _ACTIONS.get(model.supervision_, ["remove", "add"])
-    tags = np.asarray(fitted.tags)
-    suspects = rank_tags(
-        tags, probabilities, data.checked, random_rows=sample, actions=actions, top=top
-    )
+    suspects = ranked_tags(model._fitted, data, model.supervision_, top)
     if model.supervision_ == "complementary":  # one candidate fewer is one more tag
         suspects["action"] = "add"
     if suspects["probability_wrong"].notna().any():
-        return suspects, f"The chances are calibrated on {len(sample)} checked rows."
+        return suspects, f"The chances are calibrated on {len(measuring_rows(data))} checked rows."
     return suspects, f"This is a ranking; {LEAST_CHECKED} random checked rows would add chances."
 
 
@@ -92,9 +81,8 @@ def suspect_tags(
     every_fold = {} if parameters.get("finetune") else {"members": FOLDS}
     parameters["options"] = every_fold | (parameters.get("options") or {})
     data = training_set(X, labels, truth, pictures=parameters.get("backbone") is not None)
-    model = ComesClassifier("auto", **parameters).fit(
-        data, sample_weight=sample_weight, groups=groups
-    )
+    model = ComesClassifier("auto", **parameters)
+    model.fit(data, sample_weight=sample_weight, groups=groups)
     suspects, basis = _ranked(model, data, top)
     suspects["tag"] = np.array(data.label_names, object)[suspects["label"]]
     suspects[KEY] = row_keys(data, suspects["row"].to_numpy())
@@ -121,8 +109,8 @@ def _check_read_back(
 
 
 def apply_answers(
-    path: str | os.PathLike[str],
-    output: str | os.PathLike[str],
+    path: StrPath,
+    output: StrPath,
     truth: Any,
     *,
     supervision: str | None = None,

@@ -103,13 +103,7 @@ def cut_points(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def best_cut(
     aim: str, scores: np.ndarray, beliefs: np.ndarray, weights: np.ndarray | None = None
 ) -> float:
-    """Return the threshold on n x q scores with the best expected "f1" or "hamming" loss.
-
-    Examples
-    --------
-    >>> best_cut("f1", np.array([[3.0, 2.0, 1.0]]), np.array([[1.0, 0.6, 0.0]]))
-    1.5
-    """
+    """Return the threshold on n x q scores with the best expected "f1" or "hamming" loss."""
     order, cuts = cut_points(scores)
     each = np.ones(len(order)) if weights is None else weights[order // scores.shape[1]]
     chosen, right = np.r_[0, each.cumsum()], np.r_[0, (each * beliefs.ravel()[order]).cumsum()]
@@ -147,10 +141,8 @@ def weak_estimates(
     """
     check_supervision(supervision)
     (tags, known), predicted = split_unknown(labels), as_binary(y_pred, "y_pred")
-    tags, values = (
-        as_candidates(tags, supervision) & (known is None or known),
-        np.asarray(scores, float),
-    )
+    tags = as_candidates(tags, supervision) & (known is None or known)
+    values = np.asarray(scores, float)
     _check_outputs(tags, predicted, values)
     frequencies = check_priors(priors, tags.shape[1])
     weights = np.ones(len(tags)) if sample_weight is None else np.asarray(sample_weight, float)

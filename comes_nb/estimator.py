@@ -6,7 +6,6 @@
 __all__ = ['estimated_losses', 'ComesClassifier', 'load_model']
 
 # %% ../nbs/api/estimator.ipynb #8fee43e6
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import partial
@@ -23,9 +22,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from ._files import StrPath
 from .classifier.migration import upgrade
 from .classifier.model_file import Model, damaged, read_model, write_model
-from .classifier.targets import Labels, in_order, per_label, per_row, training_set
+from .classifier.targets import Labels, in_order, per_label, training_set
 from .data._cells import find
 from .data.dataset import Dataset
 from .estimates import weak_estimates
@@ -33,7 +33,7 @@ from .features.featurizer import Choices, fit_featurizer
 from .features.inputs import Input, as_dataset
 from .learners.perceptron import on_device
 from .notes import Caution, warn_of
-from .rows import Features
+from .rows import Features, per_row
 
 if TYPE_CHECKING:
     from comes_nb.fitting.task import Method
@@ -189,7 +189,7 @@ standardize, label_power : optional
     learner: "Choice" = None
     decision: str | None = None
     cv: Any = None
-    embed: str | os.PathLike[str] | None = None
+    embed: StrPath | None = None
     priors: "_PerLabel | str | PriorEstimator | None" = None
     false_tag_rate: _PerLabel | None = None
     mean_labels: float | None = None
@@ -210,10 +210,10 @@ standardize, label_power : optional
     backbone: str | None = None
     finetune: bool = False
     image_size: int | None = None
-    weights: str | os.PathLike[str] | None = None
+    weights: StrPath | None = None
     augment: bool = True
     workers: int | None = None
-    checkpoint: str | os.PathLike[str] | None = None
+    checkpoint: StrPath | None = None
     device: str = "auto"
     random_state: int | None = None
     verbose: bool = False
@@ -241,7 +241,7 @@ standardize, label_power : optional
         groups : array of shape (n,), optional
             Rows with the same value, such as one customer's, are held out together.
         """
-        from comes_nb.classifier import assessed, training
+        from comes_nb.classifier import findings, training
         from comes_nb.methods.registry import get_method
 
         p, method = SimpleNamespace(**self.get_params(deep=False)), get_method(self.method)
@@ -256,20 +256,18 @@ standardize, label_power : optional
 
         read = len(X.notes) if isinstance(X, Dataset) else 0  # of these, only warnings are repeated
         notes: list[str] = [note for note in data.notes[:read] if isinstance(note, Caution)]
-        notes += data.notes[read:] + training.remarks(p, method, data, fitted)
+        notes += data.notes[read:] + training.fit_notes(p, method, data, fitted)
         data.notes = list(dict.fromkeys(data.notes))
         fitted.report |= {"notes": list(dict.fromkeys(notes)), "supervision": supervision}
         warn_of(fitted.report["notes"])
-        assessed.describe_fit(fitted, data, rows, method.name, supervision)
+        findings.describe_fit(fitted, data, rows, method.name, supervision)
         metadata = training.about_file(data) if isinstance(X, Dataset) else {}
         self._adopt(Model(fitted, featurizer, data.label_names, metadata))
 
         numbers = p.false_tag_rate is not None or p.mean_labels is not None
         given = numbers or not (isinstance(p.priors, str | None) or callable(p.priors))
-        known = {"stated": p.supervision is not None, "given": given}
-        self._measure = partial(
-            assessed.measure_fit, fitted, data, rows, train, supervision, **known
-        )
+        measure = partial(findings.measure_fit, stated=p.supervision is not None, given=given)
+        self._measure = partial(measure, fitted, data, rows, train, supervision)
         if fitted.held_out is not None:  # else it takes a second fit, which can wait
             self._measured()
         return self
@@ -305,11 +303,8 @@ standardize, label_power : optional
     def decision_function(self, X: Input) -> np.ndarray:
         """Return n x q scores; the higher, the likelier the label."""
         check_is_fitted(self)
-        rows = self._features(X)
-        with (
-            on_device(self._fitted.network, self.device),
-            config_context(transform_output="default"),
-        ):
+        rows, network = self._features(X), self._fitted.network
+        with on_device(network, self.device), config_context(transform_output="default"):
             return self._fitted.scores(rows)
 
     def predict_proba(self, X: Input) -> np.ndarray:
@@ -426,20 +421,18 @@ standardize, label_power : optional
         seen = trained_on(self, data)
         return shares(self.predict_proba(data), summary, self.label_names_, by, seen=seen)
 
-    def report(
-        self, path: str | os.PathLike[str] = "report.html", *, show: Input | None = None
-    ) -> None:
+    def report(self, path: StrPath = "report.html", *, show: Input | None = None) -> None:
         """Write the model's quality as one HTML page.
 
         Suspect rows are given by number. To have them quoted, pass the training rows as `show`.
         """
         from comes_nb.report.page import write_report
 
-        findings = self._measured()
+        measured = self._measured()
         rows = None if show is None else as_dataset(show, pictures=self.backbone_ is not None)
-        write_report(findings, path, rows)
+        write_report(measured, path, rows)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: StrPath) -> None:
         """Write the model to one safetensors file, atomically."""
         self._measured()
         names, embedder = self.label_names_, self.featurizer_.embedder
@@ -489,9 +482,7 @@ standardize, label_power : optional
         return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
 # %% ../nbs/api/estimator.ipynb #816f087a
-def load_model(
-    path: str | os.PathLike[str], *, embed: str | os.PathLike[str] | None = None
-) -> ComesClassifier:
+def load_model(path: StrPath, *, embed: StrPath | None = None) -> ComesClassifier:
     """Read a classifier that `ComesClassifier.save` wrote. No code from the file is run.
 
     Parameters

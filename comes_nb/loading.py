@@ -20,6 +20,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
+from ._files import StrPath
 from .data import _cells as cells
 from .data import _corpora, _reading
 from .data._formats.arrays import checked_variable, from_arrays
@@ -114,7 +115,8 @@ def _has_gaps(X: Any) -> bool:
     values = X.data if sparse.issparse(X) else X.reshape(-1)
     if -_LARGEST <= float(values.min(initial=0)) <= float(values.max(initial=0)) <= _LARGEST:
         return False
-    for k in np.flatnonzero(np.abs(values) > np.float64(_LARGEST))[:1]:
+    if (too_large := np.abs(values) > np.float64(_LARGEST)).any():
+        k = too_large.argmax()
         row, column = divmod(k, X.shape[1])
         if sparse.issparse(X):
             row, column = X.indptr.searchsorted(k, "right") - 1, X.indices[k]
@@ -266,7 +268,8 @@ def _from_catalog(entry: Entry, options: Options) -> Dataset:
     else:
         test = next((path for path in paths[1:] if path.stem.endswith("-test")), None)
         data = _load(paths[0], entry.name, options, test)
-    data.notes += [f"Credit: {entry.credit}."] if entry.credit else []
+    if entry.credit:
+        data.notes.append(f"Credit: {entry.credit}.")
     data.notes.append(f"Terms of use: {entry.terms}.")
     data.name, data.files, data.origin = entry.name, paths, None
     return data
@@ -322,10 +325,10 @@ def _from_source(source: Any, options: Options) -> Dataset:
 
 # %% ../nbs/api/loading.ipynb #7c66d957
 def load(
-    data: str | os.PathLike[str] | pd.DataFrame | None = None,
+    data: StrPath | pd.DataFrame,
     labels: str | Sequence[str] | int | os.PathLike[str] | None = None,
     *,
-    truth: str | Sequence[str | os.PathLike[str]] | os.PathLike[str] | None = None,
+    truth: str | Sequence[StrPath] | os.PathLike[str] | None = None,
     features: str | Sequence[str] | None = None,
     ids: str | Sequence[str] | None = None,
     ignore: str | Sequence[str] | None = None,
@@ -340,14 +343,14 @@ def load(
     sheet: str | None = None,
     examples: str | None = None,
     encoder: TableEncoder | None = None,
-    pictures: str | os.PathLike[str] | None = None,
+    pictures: StrPath | None = None,
     skip_unreadable: bool = False,
     no_tag: str | None = None,
     literal_tags: bool = False,
     merge_by: str | None = None,
     sample_weight: str | None = None,
     groups: str | None = None,
-    source: Any = None,
+    source: str | None = None,
     sources: str | Sequence[str] | None = None,
     min_score: float | None = None,
     rename: Mapping[str, str | None] | None = None,
@@ -428,18 +431,14 @@ def load(
     >>> data.label_names, data.labels.tolist()
     (['lake', 'steep'], [[1, 1], [1, 0]])
     """
-    given = dict(locals())
-    if given.pop("data") is None:  # `source` alone names the file
-        data, given["source"] = source, None
-    loaded = _from_source(data, _options(given))
+    options = {name: value for name, value in locals().items() if name != "data"}
+    loaded = _from_source(data, _options(options))
     tags.rename_labels(loaded, None if loaded.renamed else rename)
     pa.default_memory_pool().release_unused()  # or Arrow keeps the raw table's memory
     return loaded
 
 # %% ../nbs/api/loading.ipynb #9424d547
-def load_chunks(
-    source: str | os.PathLike[str] | pd.DataFrame, /, rows: int, **options: Any
-) -> Iterator[Dataset]:
+def load_chunks(source: StrPath | pd.DataFrame, /, rows: int, **options: Any) -> Iterator[Dataset]:
     """Yield the features of a file in order, at most `rows` rows at a time.
 
     It takes the options of `load`. CSV, Parquet, JSON Lines and fastText files are read in memory

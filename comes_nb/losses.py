@@ -71,8 +71,11 @@ def negative_weights(candidates: Tensor, priors: Tensor) -> Tensor:
     return ruled_out * ((1 - priors) / ruled_out.sum(0).clamp(min=1))
 
 
+_Priors = ArrayLike | Tensor
+
+
 class _Comes(nn.Module):
-    def __init__(self, priors: ArrayLike | Tensor, surrogate: str | Margin) -> None:
+    def __init__(self, priors: _Priors, surrogate: str | Margin) -> None:
         super().__init__()
         values = check_priors(priors.tolist() if isinstance(priors, Tensor) else priors)
         # Not a buffer: `to` would try to move it to Apple's MPS, which has no double precision.
@@ -111,10 +114,7 @@ class ComesHL(_Comes):
     """
 
     def __init__(
-        self,
-        priors: ArrayLike | Tensor,
-        correction: str = "abs",
-        surrogate: str | Margin = "logistic",
+        self, priors: _Priors, correction: str = "abs", surrogate: str | Margin = "logistic"
     ) -> None:
         super().__init__(priors, surrogate)
         if correction not in ("abs", "relu", "none"):
@@ -238,7 +238,7 @@ class ComesRL(_Comes):
     """
 
     def __init__(
-        self, priors: ArrayLike | Tensor, beta: float = 0.0, surrogate: str | Margin = "sigmoid"
+        self, priors: _Priors, beta: float = 0.0, surrogate: str | Margin = "sigmoid"
     ) -> None:
         super().__init__(priors, surrogate)
         if not 0 <= beta < math.inf:

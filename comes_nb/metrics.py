@@ -14,8 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ._tag_lists import tag_lists, tag_matrix, tag_names
-from .labels import as_binary
+from .labels import as_binary, tag_lists, tag_matrix, tag_names
 from .notes import Caution, warn_of
 
 # %% ../nbs/api/metrics.ipynb #4252e962
@@ -41,9 +40,7 @@ def _matrix(labels: _Labels, name: str, names: _Names, q: int | None) -> np.ndar
         if q not in (None, len(names)):
             raise ValueError(f"{name} names {len(names)} of {q} labels; give label_names=")
         if named and q:
-            warn_of(
-                [Caution("the columns are taken for the tags in sorted order; give label_names=.")]
-            )
+            warn_of([Caution("the columns are taken for the sorted tags; give label_names=.")])
     matrix, others = tag_matrix(rows, names)
     if others and not named:
         raise ValueError(f"{name} has the index {others[0]}, but there are {len(names)} labels")
@@ -80,7 +77,7 @@ class _Rows(NamedTuple):
 
 
 def _summarise_block(y: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    n, q = y.shape
+    (n, q), scores = y.shape, np.ascontiguousarray(scores)
     ascending, true = np.sort(scores, axis=1).ravel(), np.flatnonzero(y != 0)
     row, wanted = true // q, scores.ravel()[true]
     start, width = q * row, q
@@ -99,13 +96,8 @@ def _summarise_block(y: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 def _summarise(y: np.ndarray, scores: np.ndarray) -> _Rows:
     step = max(16, _BLOCK // y.shape[1])
-    blocks = [
-        _summarise_block(
-            np.ascontiguousarray(y[i : i + step]), np.ascontiguousarray(scores[i : i + step])
-        )
-        for i in range(0, len(y), step)
-    ]
-    return _Rows(*np.hstack(blocks))
+    blocks = [slice(start, start + step) for start in range(0, len(y), step)]
+    return _Rows(*np.hstack([_summarise_block(y[rows], scores[rows]) for rows in blocks]))
 
 
 def _mean_ratio(numerator: np.ndarray, denominator: np.ndarray) -> float:

@@ -6,38 +6,21 @@
 __all__ = ['hamming_scorer', 'ranking_scorer']
 
 # %% ../nbs/api/scorers.ipynb #a8e594a7
-from collections.abc import Mapping
-
-from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from typing import Any
 
 from .classifier.targets import Labels
 from .estimator import estimated_losses
 from .features.inputs import Input
 
 # %% ../nbs/api/scorers.ipynb #7de682a2
-_Priors = ArrayLike | Mapping[str, float] | None
+def hamming_scorer(estimator: Any, X: Input, y: Labels | None = None, **stated: Any) -> float:
+    """Estimate, from the weak labels `y`, the share of true labels that are decided rightly.
+
+    `priors=` and `supervision=` state those for an estimator that has none of its own.
+    """
+    return 1 - estimated_losses(estimator, X, y, **stated)["hamming_loss"]
 
 
-def hamming_scorer(
-    estimator: BaseEstimator,
-    X: Input,
-    y: Labels | None = None,
-    *,
-    priors: _Priors = None,
-    supervision: str | None = None,
-) -> float:
-    """Estimate, from the weak labels `y`, the share of true labels that are decided rightly."""
-    return 1 - estimated_losses(estimator, X, y, None, priors, supervision)["hamming_loss"]
-
-
-def ranking_scorer(
-    estimator: BaseEstimator,
-    X: Input,
-    y: Labels | None = None,
-    *,
-    priors: _Priors = None,
-    supervision: str | None = None,
-) -> float:
-    """Estimate, from the weak labels `y`, the share of true-false label pairs in the right order."""
-    return 1 - estimated_losses(estimator, X, y, None, priors, supervision)["ranking_loss"]
+def ranking_scorer(estimator: Any, X: Input, y: Labels | None = None, **stated: Any) -> float:
+    """Estimate likewise the share of true-false label pairs in the right order."""
+    return 1 - estimated_losses(estimator, X, y, **stated)["ranking_loss"]

@@ -13,8 +13,7 @@ from comes_nb.experiments.trials import Trial
 from comes_nb.fitting.fitted import Fitted
 from comes_nb.learners.mlp import MLP
 from comes_nb.methods.ccmn import CCMN, PairwiseCCMN
-from comes_nb.methods.gdf_ctl import ctl_loss, gdf_loss
-from comes_nb.methods.mlcl import MLCLLoss
+from comes_nb.methods.complementary import MLCLLoss, ctl_loss, gdf_loss
 from comes_nb.priors.mixture import bbe, km
 
 LOSSES = {

@@ -10,10 +10,10 @@ from scipy.special import expit
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit
 
 import comes_nb as cn
-from comes_nb.experiments.peers import micro_f1
 from comes_nb.fitting import task as task_module
 from comes_nb.fitting.folds import deal, row_groups
 from comes_nb.fitting.task import Task
+from comes_nb.metrics import micro_f1
 from comes_nb.noise.independent import TwoSided
 from comes_nb.priors import estimation
 
@@ -176,7 +176,7 @@ def test_a_late_tag_does_as_well_as_when_marked_by_hand(world, early):
     late, marked = truth.copy(), truth.astype(float)
     late[early, 0], marked[early, 0] = 0, np.nan
     found, by_hand = fit(X, late), fit(X, marked)
-    scores = [micro_f1(new_truth[:, 0], model.predict(new)[:, 0]) for model in (found, by_hand)]
+    scores = [micro_f1(new_truth[:, :1], model.predict(new)[:, :1]) for model in (found, by_hand)]
     assert scores[0] > scores[1] - 0.05 > 0.6
     assert any("not asked" in note for note in found.report_["notes"])
 
@@ -190,6 +190,14 @@ def test_careless_sources_rank_last_and_do_not_sway_the_consensus(world):
     assert np.allclose(model.sources_.recall[["a", "b", "c"]], 0.8, atol=0.06)
     majority = sum(said.values()) >= 3
     assert micro_f1(truth, model.consensus_ > 0.5) > micro_f1(truth, majority) + 0.04
+
+
+@pytest.mark.parametrize("stated", [{"false_tag_rate": 0.1}, {"mean_labels": 2}, {"priors": "bbe"}])
+def test_what_several_sources_cannot_use_is_refused(world, stated):
+    X, truth, *_ = world
+    said = {name: noisy(truth, 0.1, 0, seed) for seed, name in enumerate("abc")}
+    with pytest.raises(ValueError, match="several sources gets rates of its own"):
+        cn.ComesClassifier(**stated).fit(X, cn.Sources(said))
 
 
 def test_sources_may_cover_different_rows_and_labels(world):

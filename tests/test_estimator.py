@@ -144,9 +144,9 @@ def test_bad_input(call, message):
 
 
 def test_a_label_never_ruled_out_is_reported_and_raised():
-    with pytest.warns(ComesWarning, match="never ruled out: 1"):
+    with pytest.warns(ComesWarning, match="never ruled out.*: 1"):
         notes = model().fit(X, TAGS | np.uint8([0, 1, 0])).report_["notes"]
-    assert any("never ruled out: 1" in note for note in notes)
+    assert any("never ruled out" in note and note.endswith(": 1.") for note in notes)
 
 
 def test_threshold_and_top_k():

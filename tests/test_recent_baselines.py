@@ -15,14 +15,13 @@ from comes_nb import ComesClassifier, metrics
 from comes_nb.fitting.fitted import min_max
 from comes_nb.fitting.task import Task
 from comes_nb.labels import case_a
-from comes_nb.methods import _linear, registry
-from comes_nb.methods._linear import with_constant
+from comes_nb.methods import _solvers, registry
+from comes_nb.methods._solvers import with_constant
+from comes_nb.methods.denoising import clean_weights, cut_weights, remove_noise
 from comes_nb.methods.fitting import fit_method
-from comes_nb.methods.nlr import remove_noise
 from comes_nb.methods.plain import label_graph, propagate, row_graph
-from comes_nb.methods.pml_ni import clean_weights, cut_weights
 from comes_nb.methods.registry import get_method
-from comes_nb.methods.unknown_labels import entropy_loss, large_loss
+from comes_nb.methods.single_positive import entropy_loss, large_loss
 
 ORACLE = json.loads((Path(__file__).parent / "fixtures/oracle_recent.json").read_text())
 GIVEN = {name: np.array(values) for name, values in ORACLE["inputs"].items()}
@@ -199,7 +198,7 @@ def test_a_bad_option_is_named(name, option, value):
 
 @pytest.mark.parametrize("name", ["pml-ni", "nlr"])
 def test_too_many_features_are_refused(monkeypatch, name):
-    monkeypatch.setattr(_linear, "_MOST_FEATURES", 4)
+    monkeypatch.setattr(_solvers, "_MOST_FEATURES", 4)
     with pytest.raises(ValueError, match="at most 4 of them, not 5"):
         fit_method(name, GIVEN["features"], S)
 

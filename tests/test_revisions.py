@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from comes_nb import losses
-from comes_nb.experiments import revisions
+from comes_nb.experiments import store
 from comes_nb.experiments.fingerprint import fingerprint
 from comes_nb.experiments.store import describe
 from comes_nb.experiments.trials import Run
@@ -26,9 +26,9 @@ REVISED += [("priors", name) for name in PRIOR_ESTIMATORS]
 def table(pytestconfig, monkeypatch):
     """The revision table, in a copy that the library reads and a test may edit."""
     copy = tomllib.loads((pytestconfig.rootpath / "nbs/experiments/revisions.toml").read_text())
-    read = revisions._table
+    read = store.packaged
     monkeypatch.setattr(
-        revisions, "_table", lambda name: copy if name == "revisions.toml" else read(name)
+        store, "packaged", lambda name: copy if name == "revisions.toml" else read(name)
     )
     return copy
 
@@ -62,7 +62,7 @@ def test_a_raised_revision_retires_its_own_runs_only(table, kind, name):
 def test_a_new_option_counts_once_it_is_set(table, monkeypatch):
     grown = replace(get_method("bce"), options={"smoothing": 0.0})
     before = describe(Run("digits", "bce"))
-    monkeypatch.setattr(revisions, "BUILT_IN", [grown])
+    monkeypatch.setattr(store, "BUILT_IN", [grown])
     assert describe(Run("digits", grown)) == before
     assert describe(Run("digits", grown, options={"smoothing": 0.1})) != before
 

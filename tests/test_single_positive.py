@@ -12,13 +12,13 @@ from scipy.spatial.distance import cdist
 from comes_nb import ComesClassifier, load_model, metrics
 from comes_nb.fitting.task import Task
 from comes_nb.labels import single_positive
-from comes_nb.methods import _graph
-from comes_nb.methods._label_enhancement import LabelEnhancer
-from comes_nb.methods._linear import with_constant
-from comes_nb.methods.glocal import _Glocal
+from comes_nb.methods import _solvers
+from comes_nb.methods._solvers import with_constant
+from comes_nb.methods.low_rank import _Glocal
 from comes_nb.methods.registry import get_method
-from comes_nb.methods.role import RoleLoss
+from comes_nb.methods.single_positive import RoleLoss
 from comes_nb.methods.smile import _SmileLoss
+from comes_nb.methods.smile_terms import LabelEnhancer
 
 NAMES = ["smile", "smile-si", "an", "an-ls", "wan", "role", "glocal", "mlml", "d2ml"]
 NAMES += ["em", "ll-r", "ll-ct", "gr"]
@@ -165,15 +165,15 @@ def test_the_risk_trains_only_the_classifier_and_the_bound_only_the_enhancer():
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
 def test_neighbours_do_not_depend_on_the_blocks(monkeypatch, form):
     X = problem(50)[0]
-    monkeypatch.setattr(_graph, "_BLOCK", 7 * 50)
+    monkeypatch.setattr(_solvers, "_BLOCK", 7 * 50)
     expected = np.argsort(cdist(X, X), axis=1)[:, 1:4]
-    assert (_graph.nearest(form(X), 3)[1] == expected).all()
+    assert (_solvers.nearest(form(X), 3)[1] == expected).all()
 
 
 @pytest.mark.parametrize("name", ["smile", "mlml"])
 def test_no_array_is_as_large_as_all_pairs_of_rows(monkeypatch, name):
     X, _, positives = problem(4000)
-    monkeypatch.setattr(_graph, "_BLOCK", 2**16)
+    monkeypatch.setattr(_solvers, "_BLOCK", 2**16)
     learn(name, X[:20], positives[:20], {"epochs": 2})  # lazy imports would count as memory
     tracemalloc.start()
     try:

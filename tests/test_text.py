@@ -138,7 +138,7 @@ def test_tag_lists_in_the_metrics():
     assert cn.metrics.hamming_loss(TAGS, predicted) == expected["hamming_loss"]
     frames = pd.DataFrame(Y, columns=NAMES).iloc[:, [1, 2, 0]], pd.DataFrame(scores, columns=NAMES)
     assert cn.metrics.ranking_loss(*frames) == expected["ranking_loss"]
-    with pytest.warns(ComesWarning, match="sorted order"):
+    with pytest.warns(ComesWarning, match="taken for the sorted tags"):
         assert cn.metrics.ranking_loss(TAGS, scores) == expected["ranking_loss"]
     with pytest.raises(ValueError, match="label_names"):
         cn.metrics.ranking_loss([["login"]], scores[:1])

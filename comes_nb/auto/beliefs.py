@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 from scipy.special import expit
 
-from .checked import Context, Doubts, fit_correction
+from .checked import Context, TagErrors, fit_correction
 from ..estimates import best_cut
 from ..fitting.decisions import MOST_DECIDED, check_decision, promised_cut
 from ..fitting.fitted import HeldOut
@@ -37,9 +37,8 @@ def tag_evidence(task: Task, noise: TwoSided) -> Evidence:
         truth = task.truth if task.known is None else np.where(task.known, task.truth, np.nan)
         adds |= bool((truth < task.labels).any())
         drops |= bool((truth > task.labels).any())
-    false_tag_rate = np.maximum(
-        noise.false_tag_rate, _FALSE_TRACE * task.tagged.mean() if adds else 0
-    )
+    least = _FALSE_TRACE * task.tagged.mean() if adds else 0
+    false_tag_rate = np.maximum(noise.false_tag_rate, least)
     miss_rate = np.maximum(noise.miss_rate, _MISSED_TRACE if drops else 0)
     doubtful = TwoSided(false_tag_rate.astype(np.float32), miss_rate.astype(np.float32))
 
@@ -56,7 +55,7 @@ class DecisionRule:
 
     task: Task
     evidence: Evidence
-    doubts: Doubts | None = None
+    tag_errors: TagErrors | None = None
     correction: Correction | None = None
     threshold: float = 0.0
 
@@ -65,12 +64,12 @@ class DecisionRule:
         task, checked = self.task, self.task.sampled[rows]
         if context is not None and checked.any():
             own = rows[checked]
-            self.doubts = Doubts.fit(task, own, logits[checked], self.evidence(own), context)
+            self.tag_errors = TagErrors.fit(task, own, logits[checked], self.evidence(own), context)
         some = np.random.default_rng(task.seed).permutation(len(rows))
         some = some[: 1 + MOST_DECIDED // logits.shape[1]]
         rows, logits = rows[some], logits[some]
         beliefs = self.beliefs(rows, logits)
-        if context is not None and self.doubts is not None:
+        if context is not None and self.tag_errors is not None:
             self.correction = fit_correction(task, rows, logits, beliefs, context)
         if task.decision in (None, "f1"):  # calibrated logits have the least Hamming loss at 0
             weights = None if task.weights is None else task.weights[rows]
@@ -85,10 +84,10 @@ class DecisionRule:
 
     def beliefs(self, rows: np.ndarray, logits: np.ndarray) -> np.ndarray:
         """Return the probability of each true label of some rows, given uncorrected logits."""
-        if self.doubts is None:
+        if self.tag_errors is None:
             beliefs = expit(logits + self.evidence(rows))
         else:
-            beliefs = self.doubts.beliefs(self.task, rows, logits, self.evidence(rows))
+            beliefs = self.tag_errors.beliefs(self.task, rows, logits, self.evidence(rows))
         if self.task.truth is None:
             return beliefs
         return np.where(np.isnan(self.task.truth[rows]), beliefs, self.task.truth[rows])

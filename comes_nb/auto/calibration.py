@@ -68,9 +68,8 @@ def fit_link(
     rows, terms = rows[some], torch.from_numpy(link.terms([own[some] for own in chances]))
     tags = torch.from_numpy(task.labels[rows]).float()
     known = None if task.known is None else torch.from_numpy(task.known[rows]).float()
-    weights = (
-        torch.ones(len(rows)) if task.weights is None else torch.tensor(task.weights[rows]).float()
-    )
+    weights = torch.ones(len(rows)) if task.weights is None else torch.tensor(task.weights[rows])
+    weights = weights.float()
     spreads = torch.tensor(np.repeat([*_SPREADS, _NONE_SPREAD], [m, q, q, 1]), dtype=torch.float32)
     pace = torch.cat([torch.full((m,), q**-0.5), torch.ones(2 * q + 1)])  # w has q times the data
     pivots = torch.tensor(logit(link.priors), dtype=torch.float32)
@@ -88,13 +87,12 @@ def fit_link(
 
     shared, own = numbers(_minimise(loss, len(spreads), range(m - len(chances), m)))
     bent = link.combine(terms, shared, own)
-    slope, shift = _minimise(
-        lambda at: (
-            (weights @ tag_loss(at[0].exp() * bent + at[1], tags, rates, known) + at @ at)
-            / len(rows)
-        ),
-        2,
-    )
+
+    def likelihood(at: Tensor) -> Tensor:
+        losses = tag_loss(at[0].exp() * bent + at[1], tags, rates, known)
+        return (weights @ losses + at @ at) / len(rows)
+
+    slope, shift = _minimise(likelihood, 2)
     shared, own[1] = slope.exp() * shared, slope.exp() * own[1] + shift
     return replace(link, shared=shared.numpy(), own=own.numpy())
 

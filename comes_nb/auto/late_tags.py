@@ -18,7 +18,7 @@ from ..rows import Rows
 # %% ../../nbs/api/auto/late_tags.ipynb #efaa99eb
 _BY_CHANCE = 1e-5  # so that a file of a hundred tags is doubted once in 500
 _SHORTEST = 0.1  # of the rows; a shorter stretch does little harm
-_STRAYS = 0.02  # of a label's tags, which someone may have added to old rows since
+_ADDED_SINCE = 0.02  # of a label's tags, which someone may have added to old rows since
 
 
 def _stretch(tags: np.ndarray) -> np.ndarray | None:
@@ -26,9 +26,9 @@ def _stretch(tags: np.ndarray) -> np.ndarray | None:
     n, places = len(tags), np.flatnonzero(tags)
     if not len(places):
         return None
-    strays = int(_STRAYS * len(places))
-    bare = max(np.arange(places[strays]), np.arange(places[-1 - strays] + 1, n), key=len)
-    if len(bare) < _SHORTEST * n or (1 - len(bare) / n) ** (len(places) - 5 * strays) > _BY_CHANCE:
+    spared = int(_ADDED_SINCE * len(places))
+    bare = max(np.arange(places[spared]), np.arange(places[-1 - spared] + 1, n), key=len)
+    if len(bare) < _SHORTEST * n or (1 - len(bare) / n) ** (len(places) - 5 * spared) > _BY_CHANCE:
         return None
     return bare
 

@@ -113,10 +113,15 @@ def _fit_distinct(task: Task) -> Fitted:
     n, q = task.labels.shape
     consensus = None
     if task.votes is not None and len(task.votes.names) > 1:
+        if task.given_priors is None and not is_pooled(task):
+            raise ValueError(
+                "each of several sources gets rates of its own, so no false_tag_rate, mean_labels "
+                "or prior estimator applies; give priors, checked rows, or one set of tags"
+            )
         consensus = Consensus.from_votes(task.votes, n)
-
+    sampled_truth = _sampled_truth(task)
     problem = _problem(_best_tags(task, consensus, task.truth))
-    fair = _best_tags(task, consensus, _sampled_truth(task))
+    fair = _best_tags(task, consensus, sampled_truth)
     learned, (noise, priors) = _learn(fair, problem)
     link = _link(fair, problem, list(learned.values()), (noise, priors))
     model = Blend([one.regressor for one in learned.values()], link)
@@ -126,7 +131,7 @@ def _fit_distinct(task: Task) -> Fitted:
     if consensus is None:
         evidence = tag_evidence(task, noise)
     else:
-        consensus.refine(every, _sampled_truth(task))
+        consensus.refine(every, sampled_truth)
         evidence = (logit(consensus.beliefs.clip(_SUREST, 1 - _SUREST)) - every).__getitem__
     rule, held_out = conclude(task, held, logits, evidence, noise)
     model.correction, beliefs = rule.correction, every  # the beliefs take the logits' memory

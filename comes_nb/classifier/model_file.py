@@ -20,7 +20,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
-from .._files import atomic_path
+from .._files import StrPath, atomic_path
 from .migration import mark_cautions, read_format_1
 from ..data.dataset import LIMITS, _check_limit
 from ..features.featurizer import KINDS, Featurizer
@@ -31,7 +31,6 @@ from ..learners.saving import Arrays, load_weights, pack, under, unpack, weights
 
 # %% ../../nbs/api/classifier/model_file.ipynb #62f345e2
 FORMAT_VERSION = 3
-_Path = str | os.PathLike[str]
 _ENTRIES = ("network", "scaler", "backbone", "featurizer", "fitted", "classifier")
 
 
@@ -99,24 +98,23 @@ def _pack_scaler(scaler: Any) -> tuple[dict[str, Any] | None, Arrays]:
     values = {field.name: getattr(scaler, field.name) for field in fields(scaler)}
     arrays = {name: x for name, x in values.items() if isinstance(x, np.ndarray)}
     (kind,) = (name for name, known in _SCALERS.items() if type(scaler) is known)
-    return {"kind": kind} | {name: x for name, x in values.items() if name not in arrays}, _named(
-        "scaler", arrays
-    )
+    facts = {name: x for name, x in values.items() if name not in arrays}
+    return {"kind": kind} | facts, _named("scaler", arrays)
 
 # %% ../../nbs/api/classifier/model_file.ipynb #5661b376
-def write_model(path: _Path, model: Model, parameters: dict[str, Any]) -> None:
+_PICKLE_IT = "Pickle the classifier instead."
+
+
+def write_model(path: StrPath, model: Model, parameters: dict[str, Any]) -> None:
     """Write a model and its classifier's parameters, atomically."""
-    fitted, featurizer, backbone = model.fitted, model.featurizer, model.featurizer.backbone
+    (fitted, featurizer, names, _), backbone = model, model.featurizer.backbone
     stems = [getattr(module, "stem", None) for module in torch_modules(fitted.network)]
     if any(stem not in (None, backbone) for stem in stems):
-        raise ValueError(
-            "this model cannot be saved: its stem is not a Backbone. Pickle the classifier instead."
-        )
+        raise ValueError(f"this model cannot be saved: its stem is not a Backbone. {_PICKLE_IT}")
     try:
         network, arrays = pack(fitted.network)
     except ValueError as error:
-        advice = fitted.report.get("unsaveable", "Pickle the classifier instead.")
-        raise ValueError(f"{error} {advice}") from None
+        raise ValueError(f"{error} {fitted.report.get('unsaveable', _PICKLE_IT)}") from None
     scaler, scaler_arrays = _pack_scaler(fitted.scaler)
     arrays |= scaler_arrays
     if backbone is not None and backbone not in stems:
@@ -127,11 +125,7 @@ def write_model(path: _Path, model: Model, parameters: dict[str, Any]) -> None:
         "backbone": backbone and backbone.facts(),
         "featurizer": {"kind": featurizer.kind, **featurizer.facts()},
         "fitted": fitted.facts(),
-        "classifier": {
-            "parameters": parameters,
-            "label_names": model.label_names,
-            "metadata": model.metadata,
-        },
+        "classifier": {"parameters": parameters, "label_names": names, "metadata": model.metadata},
     }
     metadata = {"format": "comes_nb", "format_version": str(FORMAT_VERSION)}
     metadata |= {name: _json(entry) for name, entry in entries.items()}
@@ -167,7 +161,7 @@ def _read_parts(entries: dict[str, Any], arrays: Arrays, version: int) -> tuple[
 
 # %% ../../nbs/api/classifier/model_file.ipynb #1f7d45c1
 @contextmanager
-def damaged(path: _Path) -> Iterator[None]:
+def damaged(path: StrPath) -> Iterator[None]:
     """Turn any error into one line which says that `path` is damaged."""
     try:
         yield
@@ -192,7 +186,7 @@ def _try_out(model: Model) -> None:
         raise ValueError("its parts disagree on the number of labels or features")
 
 # %% ../../nbs/api/classifier/model_file.ipynb #e934686e
-def _open(path: _Path) -> tuple[dict[str, str], Arrays, int]:
+def _open(path: StrPath) -> tuple[dict[str, str], Arrays, int]:
     if not Path(path).is_file():
         raise FileNotFoundError(f"{path}: no such model file")
     try:
@@ -213,7 +207,7 @@ def _open(path: _Path) -> tuple[dict[str, str], Arrays, int]:
     return metadata, arrays, int(version)
 
 
-def read_model(path: _Path) -> tuple[Model, dict[str, Any]]:
+def read_model(path: StrPath) -> tuple[Model, dict[str, Any]]:
     """Return the model and the parameters that `write_model` wrote, in this release or before."""
     metadata, arrays, version = _open(path)
     with damaged(path):

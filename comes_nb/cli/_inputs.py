@@ -25,7 +25,7 @@ from .._files import check_writable
 from ._terminal import Notes, printable, table
 from ..data._tables.grid import Options
 from ..data.dataset import Dataset
-from ..data.warnings import hindrances, unlearnable
+from ..data.warnings import label_warnings, unlearnable
 from ..loading import load, load_chunks
 from ..pictures.files import Pictures
 from ..review.sheets import check_unanswered, review_sheet, write_sheet
@@ -117,9 +117,7 @@ def read(args: Namespace, **changes: Any) -> Dataset:
 def options_for(model: "ComesClassifier", args: Namespace) -> dict[str, Any]:
     """Return the arguments for `load` that read a file as the model's own was read."""
     if model.backbone_ is not None and not args.pictures and not Path(args.file).is_dir():
-        raise ValueError(
-            "the model reads pictures; name a folder of them, or a table and --pictures"
-        )
+        raise ValueError("the model reads pictures; name their folder, or a table and --pictures")
     ignore = model.metadata_.get("label_columns") if model.encoder_ else None
     return reading_options(args) | {"encoder": model.encoder_, "ignore": ignore}
 
@@ -170,15 +168,10 @@ def as_truth(args: Namespace) -> str:
 # %% ../../nbs/api/cli/inputs.ipynb #4fc6edd2
 def _describe_labels(data: Dataset) -> str:
     per_row, counts = data.labels.sum(axis=1), data.labels.sum(axis=0, dtype=int)
-    columns = {
-        "label": data.label_names,
-        "rows": list(counts),
-        "share": [f"{c / len(per_row):.1%}" for c in counts],
-    }
-    lines = [
-        f"\nLabels per row: mean {per_row.mean():.3f}, least {per_row.min()}, most {per_row.max()}; "
-        f"{(per_row == 0).sum()} rows have none.",
-    ]
+    shares = [f"{count / len(per_row):.1%}" for count in counts]
+    columns = {"label": data.label_names, "rows": list(counts), "share": shares}
+    spread = f"mean {per_row.mean():.3f}, least {per_row.min()}, most {per_row.max()}"
+    lines = [f"\nLabels per row: {spread}; {(per_row == 0).sum()} rows have none."]
     if data.unknown is not None:
         columns["unknown"] = list(data.unknown.sum(axis=0))
     if data.truth is not None:
@@ -187,9 +180,8 @@ def _describe_labels(data: Dataset) -> str:
     if data.checked is not None:
         columns["checked rows"] = list((~np.isnan(data.checked)).sum(axis=0))
     if data.test_rows is not None:
-        lines.append(
-            f"The file's own split has {data.test_rows.sum()} test rows; commands use all rows."
-        )
+        tested = data.test_rows.sum()
+        lines.append(f"The file's own split has {tested} test rows; commands use all rows.")
     rows = list(zip(*columns.values(), strict=True))
     commonest_first = [rows[j] for j in np.argsort(-counts, kind="stable")]
     return "\n".join([*lines, table(list(columns), commonest_first)])
@@ -198,7 +190,8 @@ def _describe_labels(data: Dataset) -> str:
 def inspect(args: Namespace, notes: Notes) -> None:
     """Print what a file holds."""
     data = read(args)
-    introduce(data, notes, unlearnable(data, args.supervision) + hindrances(data, args.supervision))
+    warnings = unlearnable(data, args.supervision) + label_warnings(data, args.supervision)
+    introduce(data, notes, warnings)
     notes.say(_describe_labels(data))
 
 # %% ../../nbs/api/cli/inputs.ipynb #86363e7c

@@ -17,14 +17,13 @@ import pandas as pd
 
 from ..cleaning import apply_answers, suspect_tags
 from . import _inputs as inputs
-from ._models import label_table, say_quality
-from ._predict import tag_columns
+from ._models import label_table, say_quality, tag_columns
 from ._tables import table_format, write_table
 from ._terminal import Notes, shortened, table
 from ..data._cells import listing
 from ..data._tables.tags import positions
 from ..data.dataset import Dataset
-from ..data.warnings import hindrances
+from ..data.warnings import label_warnings
 from ..estimator import ComesClassifier
 from ..methods.registry import get_method
 from ..pictures.files import Pictures
@@ -49,9 +48,8 @@ def _per_label(
             given = text.split(",")
         values = np.array(list(given.values()) if isinstance(given, dict) else given, float).ravel()
     except (TypeError, ValueError):
-        raise ValueError(
-            f"{option} takes numbers such as 0.2,0.4 or sea=0.2,sun=0.4, not {text!r}"
-        ) from None
+        examples = "0.2,0.4 or sea=0.2,sun=0.4"
+        raise ValueError(f"{option} takes numbers such as {examples}, not {text!r}") from None
     if isinstance(given, dict):
         found = positions(list(given), names)
         if sorted(-1 if j is None else j for j in found) != list(range(len(names))):
@@ -60,9 +58,8 @@ def _per_label(
     if len(values) == 1 and option == "--false-tag-rate":
         return float(values[0])
     if len(values) != len(names):
-        raise ValueError(
-            f"{option} has {len(values)} values for the {len(names)} labels {listing(names)}"
-        )
+        labels = f"the {len(names)} labels {listing(names)}"
+        raise ValueError(f"{option} has {len(values)} values for {labels}")
     return values
 
 # %% ../../nbs/api/cli/learning.ipynb #e95794ca
@@ -83,7 +80,7 @@ def parameters(args: Namespace, data: Dataset) -> dict[str, Any]:
 # %% ../../nbs/api/cli/learning.ipynb #1e2cf786
 def _training_data(args: Namespace, notes: Notes) -> Dataset:
     data = inputs.read(args)
-    inputs.introduce(data, notes, hindrances(data, args.supervision))
+    inputs.introduce(data, notes, label_warnings(data, args.supervision))
     return data
 
 
@@ -142,9 +139,8 @@ def _apply(args: Namespace, notes: Notes) -> None:
     output = Path(args.output)
     beside = output.with_name(f"{output.stem}.changes.csv")
     inputs.check_paths(Namespace(**vars(args) | {"output": beside}))
-    changes = apply_answers(
-        args.file, output, supervision=args.supervision, **inputs.reading_options(args)
-    )
+    options = inputs.reading_options(args)
+    changes = apply_answers(args.file, output, supervision=args.supervision, **options)
     write_table(beside, [changes])
     notes.tell(changes.attrs["notes"], indent="  ")
     added, removed = ((changes["change"] == kind).sum() for kind in ("added", "removed"))

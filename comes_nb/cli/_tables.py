@@ -7,7 +7,6 @@ __all__ = ['Chunks', 'DECIMALS', 'Writer', 'table_format', 'write_table']
 
 # %% ../../nbs/api/cli/tables.ipynb #d941b2ba
 import json
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -24,7 +23,7 @@ from openpyxl import Workbook
 from openpyxl.cell import Cell, WriteOnlyCell
 from pyarrow.parquet import ParquetWriter
 
-from .._files import PACKERS, atomic_path, csv_text
+from .._files import PACKERS, StrPath, atomic_path, csv_text
 from ..data import _cells as cells
 from ..review._workbook import put, save
 from ..review.sheets import check_unanswered
@@ -49,12 +48,10 @@ def _as_arrow(frame: pd.DataFrame) -> pa.Table:
 # %% ../../nbs/api/cli/tables.ipynb #f0e06bca
 def _write_csv(file: IO[bytes], chunks: Chunks, delimiter: str = ",") -> None:
     for number, chunk in enumerate(chunks):
-        columns = [
-            pa.array(map(csv_text, column.to_pylist()), pa.string())
-            if column.type == pa.string()
-            else column
-            for column in chunk.columns
-        ]
+        columns = chunk.columns
+        for j, column in enumerate(columns):
+            if column.type == pa.string():
+                columns[j] = pa.array(map(csv_text, column.to_pylist()), pa.string())
         names = [csv_text(name) for name in chunk.column_names]
         options = pyarrow.csv.WriteOptions(include_header=number == 0, delimiter=delimiter)
         pyarrow.csv.write_csv(pa.table(columns, names), file, options)
@@ -79,10 +76,8 @@ _SHEET_LIMITS = {"rows": 1_048_576, "columns": 16_384, "characters in a cell": 3
 
 
 def _check_sheet(what: str, count: int) -> None:
-    if count > _SHEET_LIMITS[what]:
-        raise ValueError(
-            f"a workbook holds at most {_SHEET_LIMITS[what]:,} {what}; write CSV or Parquet"
-        )
+    if count > (limit := _SHEET_LIMITS[what]):
+        raise ValueError(f"a workbook holds at most {limit:,} {what}; write CSV or Parquet")
 
 
 def _write_xlsx(file: IO[bytes], chunks: Chunks) -> None:
@@ -112,7 +107,7 @@ _OTHER_FORMATS = re.compile(
 )
 
 
-def table_format(path: str | os.PathLike[str]) -> tuple[Writer, str | None]:
+def table_format(path: StrPath) -> tuple[Writer, str | None]:
     """Return the writer and the compression that a file's name asks for."""
     name = Path(Path(path).name.lower())
     packing = name.suffix if name.suffix in PACKERS else None
@@ -125,7 +120,7 @@ def table_format(path: str | os.PathLike[str]) -> tuple[Writer, str | None]:
     return _WRITERS.get(suffix, _write_csv), packing
 
 
-def write_table(path: str | os.PathLike[str], chunks: Iterable[pd.DataFrame]) -> None:
+def write_table(path: StrPath, chunks: Iterable[pd.DataFrame]) -> None:
     """Write the chunks of a table to one file, atomically."""
     writer, packing = table_format(path)
     with atomic_path(path) as temporary, ExitStack() as stack:

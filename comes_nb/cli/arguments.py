@@ -9,9 +9,7 @@ __all__ = ['main']
 import io
 import os
 import shlex
-import signal
 import sys
-import threading
 import warnings
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
@@ -20,6 +18,7 @@ from importlib.util import find_spec
 from typing import Any, NoReturn
 
 from .. import __version__
+from .._files import on_sigterm
 from ._terminal import Notes
 from ..notes import Caution
 
@@ -158,7 +157,7 @@ _COMMANDS = {
     "inspect": ("_inputs.inspect", _INSPECT, *_TRAINING_FILE),
     "review": ("_inputs.review", _REVIEW, *_TRAINING_FILE),
     "fit": ("_learning.fit", _FIT, _LEARNING, *_TRAINING_FILE),
-    "predict": ("_predict.run", _PREDICT, _MODEL, _READING),
+    "predict": ("_models.predict", _PREDICT, _MODEL, _READING),
     "evaluate": ("_models.evaluate", _EVALUATE, _MODEL, _READING, _LABELS),
     "count": ("_models.count", _COUNT, _MODEL, _READING),
     "clean": ("_learning.clean", _CLEAN, _LEARNING, *_TRAINING_FILE),
@@ -242,11 +241,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run `comes-nb` with these arguments, or the process's, and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # any tag prints on any terminal
-    handler = None
-    if threading.current_thread() is threading.main_thread():  # no other gets signals
-        handler = signal.signal(signal.SIGTERM, _terminated)
     try:
-        _run(_parser().parse_args(argv))
+        with on_sigterm(_terminated):
+            _run(_parser().parse_args(argv))
     except SystemExit as stop:
         return int(stop.code or 0)
     except KeyboardInterrupt:
@@ -261,7 +258,4 @@ def main(argv: Sequence[str] | None = None) -> int:
             message = f"{error.filename}: {error.strerror}"
         print("comes-nb: error:", *message.split(), file=sys.stderr)
         return 1
-    finally:
-        if handler is not None:
-            signal.signal(signal.SIGTERM, handler)
     return 0

@@ -6,9 +6,6 @@
 __all__ = ['Content', 'format_of', 'sibling', 'unpack', 'naming', 'contents', 'read', 'second_file', 'as_frame', 'second_table']
 
 # %% ../../nbs/api/data/reading.ipynb #6db09573
-import bz2
-import gzip
-import lzma
 import os
 import re
 import tarfile
@@ -23,6 +20,7 @@ from typing import IO, Any
 import pandas as pd
 from scipy import sparse
 
+from .._files import PACKERS
 from . import _cells as cells
 from ._cells import NoSuchColumn
 from ._formats.arff import read_arff
@@ -129,7 +127,7 @@ def _main_file(folder: Path) -> Path:
     return chosen[0]
 
 # %% ../../nbs/api/data/reading.ipynb #67d430c4
-_OPENERS: dict[str, Callable[..., Any]] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open}
+_OPENERS = {suffix[1:]: packer.open for suffix, packer in PACKERS.items()}
 
 
 def _members(path: Path, kind: str) -> Generator[tuple[str, IO[bytes]], None, None]:

@@ -45,7 +45,5 @@ def row_digests(X: np.ndarray | sparse.csr_matrix | Digestible) -> np.ndarray:
         return text_digests(X.digests())
     X = sparse.csr_matrix(X) if sparse.issparse(X) else X
     step = max(1, _BLOCK * X.shape[0] // max(X.size, 1))
-    blocks = (
-        sparse.csr_matrix(X[i : i + step], dtype=np.float32) for i in range(0, X.shape[0], step)
-    )
-    return np.concatenate([_block_digests(block) for block in blocks])
+    blocks = (X[i : i + step] for i in range(0, X.shape[0], step))
+    return np.concatenate([_block_digests(sparse.csr_matrix(b, dtype=np.float32)) for b in blocks])

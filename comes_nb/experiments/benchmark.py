@@ -8,11 +8,9 @@ __all__ = ['WIDEST', 'COLUMNS', 'FROZEN', 'VERSION', 'CASES', 'RIVALS', 'METRICS
 
 # %% ../../nbs/api/experiments/benchmark.ipynb #ee6d1bad
 import hashlib
-import tomllib
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache, partial
-from importlib import resources
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +19,8 @@ from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_union
 
-from ..data.catalog import CATALOG
+from .._files import packaged
+from ..data.catalog import _entry
 from ..data.dataset import Dataset
 from .equal_terms import NETWORK, fair_grid
 from .real_tags import case_tags
@@ -61,7 +60,7 @@ def benchmark_source(
     name: str, look_alike_rate: float | None = None, strength: float = STRENGTH
 ) -> Source:
     """Return a catalog set or a file, narrowed; with a rate, its tags are drawn from its truth."""
-    entry = next((entry for entry in CATALOG.values() if entry.name.lower() == name.lower()), None)
+    entry = _entry(name)
     settings: dict[str, float] = {"widest": WIDEST, "columns": COLUMNS}
     read = partial(_narrow, name)
     if look_alike_rate is not None:
@@ -73,9 +72,7 @@ def benchmark_source(
     return Source(entry.name, read, settings, lambda: hashlib.sha256(checksums).hexdigest()[:12])
 
 # %% ../../nbs/api/experiments/benchmark.ipynb #88edbd07
-FROZEN = tomllib.loads(
-    resources.files("comes_nb.notebooks").joinpath("benchmark.toml").read_text("utf-8")
-)
+FROZEN = packaged("benchmark.toml")
 VERSION, CASES = FROZEN["version"], FROZEN["cases"]
 
 

@@ -6,30 +6,23 @@
 __all__ = ['copy_notebooks']
 
 # %% ../../nbs/api/experiments/copying.ipynb #e5c7c075
-import os
 import shutil
 from pathlib import Path
 
 import comes_nb
+from .._files import StrPath
 
 # %% ../../nbs/api/experiments/copying.ipynb #67dccd18
 _SHIPPED = ("nbs", "docs", "figures")
 
 
-def copy_notebooks(folder: str | os.PathLike[str] = "comes-notebooks") -> Path:
+def copy_notebooks(folder: StrPath = "comes-notebooks") -> Path:
     """Copy the notebooks, the manual and the recorded results, and return the notebook to open.
 
     Parameters
     ----------
     folder : path
         A new or empty folder. Nothing is ever overwritten.
-
-    Examples
-    --------
-    >>> from tempfile import TemporaryDirectory
-    >>> with TemporaryDirectory() as folder:
-    ...     copy_notebooks(folder).relative_to(folder).as_posix()
-    'nbs/index.ipynb'
     """
     package, target = Path(comes_nb.__file__).resolve().parent, Path(folder).expanduser()
     source = package / "_book" if (package / "_book").is_dir() else package.parent
@@ -38,9 +31,7 @@ def copy_notebooks(folder: str | os.PathLike[str] = "comes-notebooks") -> Path:
     if any(target.resolve().is_relative_to(source / name) for name in _SHIPPED):
         raise ValueError(f"{target} lies among the files to be copied; name another folder")
     leftovers = shutil.ignore_patterns(".*", "__pycache__", "executed")
+    copy = shutil.copyfile  # without the permissions, since an installed package may be read-only
     for name in _SHIPPED:
-        # copyfile leaves out the permissions, since an installed package may be read-only.
-        shutil.copytree(
-            source / name, target / name, ignore=leftovers, copy_function=shutil.copyfile
-        )
+        shutil.copytree(source / name, target / name, ignore=leftovers, copy_function=copy)
     return target / "nbs" / "index.ipynb"

@@ -6,7 +6,6 @@
 __all__ = ['FOLDS', 'HELD_OUT', 'NETWORK', 'LEARNING_RATES', 'BUDGET', 'break_ties', 'on_equal_terms', 'fair_grid']
 
 # %% ../../nbs/api/experiments/equal_terms.ipynb #3b5cb4b0
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -22,7 +21,7 @@ from .trials import Run, Source, Trial
 from ..fitting.task import Method, Task
 from ..labels import class_priors
 from ..methods.registry import BUILT_IN, get_method
-from ..notes import ComesWarning
+from ..notes import Caution, warn_of
 from ..priors.estimation import prior_estimator
 
 # %% ../../nbs/api/experiments/equal_terms.ipynb #08c4b8d5
@@ -122,16 +121,12 @@ def _row(method: Method, network: Mapping[str, Any], auto: Mapping[str, Any]) ->
     if method.name == "auto":
         return row | dict(auto)
     if len(method.search) > BUDGET:
-        raise ValueError(
-            f"every method tries {BUDGET} settings, but {method.name!r} lists {len(method.search)}"
-        )
+        listed = f"{method.name!r} lists {len(method.search)}"
+        raise ValueError(f"every method tries {BUDGET} settings, but {listed}")
     if method.options and not method.search and method not in BUILT_IN:
-        warnings.warn(
-            f"only the learning rate of {method.name!r} is tuned; to tune "
-            f"{', '.join(method.options)}, list {BUDGET} settings in its Method(search=...)",
-            ComesWarning,
-            stacklevel=2,
-        )
+        tuned = f"only the learning rate of {method.name!r} is tuned"
+        advice = f"list {BUDGET} settings in its Method(search=...)"
+        warn_of([Caution(f"{tuned}; to tune {', '.join(method.options)}, {advice}")])
     settings = {} if method.name in _WITHOUT_NETWORK else network
     search = method.search or LEARNING_RATES
     return row | {"validation": HELD_OUT, "settings": settings, "search": search}

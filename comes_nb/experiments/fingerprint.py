@@ -66,10 +66,11 @@ def _plain(node: Any) -> Any:
         return [_plain(item) for item in node if not _is_inert(item)]
     if not isinstance(node, ast.AST):
         return repr(node)
-    fields = (
-        (k, v) for k, v in ast.iter_fields(node) if k not in _IGNORED_FIELDS and v not in (None, [])
-    )
-    return [type(node).__name__, *([name, _plain(value)] for name, value in fields)]
+    fields = {name: value for name, value in ast.iter_fields(node) if name not in _IGNORED_FIELDS}
+    return [
+        type(node).__name__,
+        *([k, _plain(v)] for k, v in fields.items() if v not in (None, [])),
+    ]
 
 
 def _live(node: ast.AST) -> Iterator[ast.AST]:
@@ -128,10 +129,8 @@ def _describe_function(function: FunctionType, walk: _Walk) -> Any:
             followed = walk.follows(module.__name__)
             used |= {k: v for k, v in named.items() if followed or _has_revision(v)}
     enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
-    return [
-        body,
-        _describe([used, enclosed, function.__defaults__, function.__kwdefaults__], walk),
-    ]
+    defaults = function.__defaults__, function.__kwdefaults__
+    return [body, _describe([used, enclosed, *defaults], walk)]
 
 # %% ../../nbs/api/experiments/fingerprint.ipynb #73d01774
 def _describe(value: Any, walk: _Walk) -> Any:
@@ -157,12 +156,8 @@ def _describe(value: Any, walk: _Walk) -> Any:
         if callable(inner := getattr(value, holder, None)) and not isinstance(value, type):
             return _describe(inner, walk)
     if not isinstance(value, type) and not inspect.isroutine(value):
-        state = getattr(value, "__dict__", {})
-        public = {
-            k: v
-            for k, v in state.items()
-            if k[0] != "_" or k in ("_buffers", "_modules", "_parameters")
-        }
+        state, of_torch = getattr(value, "__dict__", {}), ("_buffers", "_modules", "_parameters")
+        public = {k: v for k, v in state.items() if k[0] != "_" or k in of_torch}
         return _describe([type(value), public], walk)
     if not walk.follows(getattr(value, "__module__", None)):
         return [value.__name__, vars(value)["revision"]] if _has_revision(value) else value.__name__
@@ -171,11 +166,8 @@ def _describe(value: Any, walk: _Walk) -> Any:
     if not isinstance(value, type):
         return value.__name__
     written = ("__call__",) if dataclasses.is_dataclass(value) else ("__call__", "__init__")
-    members = {
-        k: v
-        for k, v in vars(value).items()
-        if k in written or not k.startswith(("__", "_abc", "_backward_cls"))
-    }
+    hidden = "__", "_abc", "_backward_cls"
+    members = {k: v for k, v in vars(value).items() if k in written or not k.startswith(hidden)}
     return _describe([value.__bases__, members], walk)
 
 # %% ../../nbs/api/experiments/fingerprint.ipynb #8d6b4f6c

@@ -20,7 +20,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import comes_nb
-from .._files import atomic_path
+from .._files import StrPath, atomic_path
 from .reports import Table
 from .runner import run_grid
 from .store import Store
@@ -72,7 +72,7 @@ def _clone() -> Path | None:
     return next((p for p in places if (p / "nbs/experiments/published.csv").exists()), None)
 
 
-def output_folder(profile: str, out: str | os.PathLike[str] | None = None) -> Path:
+def output_folder(profile: str, out: StrPath | None = None) -> Path:
     """Return the folder that a profile writes to."""
     if profile not in ("quick", "paper"):
         raise ValueError(f"profile must be 'quick' or 'paper', got {profile!r}")
@@ -128,7 +128,7 @@ class Experiment:
         self,
         name: str,
         profile: str = "quick",
-        out: str | os.PathLike[str] | None = None,
+        out: StrPath | None = None,
         fresh: Any = False,
         jobs: Any = 1,
         scheduler: str | None = None,
@@ -138,23 +138,15 @@ class Experiment:
         self.scheduler, self.device = scheduler or None, os.environ.get(DEVICE_VARIABLE, "auto")
         committed = [clone / "figures/runs"] if (clone := _clone()) and self.paper else []
         self._store = Store(self.folder / "runs", committed)
-        if self.folder == output_folder("paper") and not _is_stock(
-            name, sys._getframe(1).f_globals
-        ):
+        variables = sys._getframe(1).f_globals  # of the calling notebook
+        if self.folder == output_folder("paper") and not _is_stock(name, variables):
             self.folder /= "custom"
-            print(
-                "The parameters are not the stock ones, so the output goes to figures/custom.",
-                file=sys.stderr,
-            )
+            print("With these parameters the output goes to figures/custom.", file=sys.stderr)
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def run(self, runs: Iterable[Run]) -> pd.DataFrame:
         """Return the results of some runs, as `run_grid` does."""
-        where: dict[str, Any] = {
-            "jobs": self.jobs,
-            "scheduler": self.scheduler,
-            "device": self.device,
-        }
+        where: Any = {"jobs": self.jobs, "scheduler": self.scheduler, "device": self.device}
         return run_grid(runs, self._store, fresh=self.fresh, progress=self.paper, **where)
 
     def save_table(self, table: Table, suffix: str = "") -> Table:

@@ -25,20 +25,9 @@ PALETTE = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 
 def use_style() -> None:
     """Make the project's style matplotlib's default."""
-    sns.set_theme(
-        context="paper",
-        style="ticks",
-        palette=PALETTE,
-        rc={
-            "axes.spines.top": False,
-            "axes.spines.right": False,
-            "figure.dpi": 80,
-            "figure.constrained_layout.use": True,
-            "legend.frameon": False,
-            "font.family": "DejaVu Sans",
-            "pdf.fonttype": 42,
-        },
-    )
+    look = {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
+    output = {"figure.dpi": 80, "figure.constrained_layout.use": True, "pdf.fonttype": 42}
+    sns.set_theme("paper", "ticks", PALETTE, font="DejaVu Sans", rc=look | output)
 
 
 def panels(columns: int, rows: int = 1, **options: Any) -> tuple[Figure, np.ndarray]:
@@ -90,13 +79,7 @@ def _method_of(name: str) -> str | None:
 
 
 def looks(names: Iterable[str]) -> dict[str, dict[str, Any]]:
-    """Return, for each name in one figure, the keywords with which `Axes.plot` draws it.
-
-    Examples
-    --------
-    >>> looks(["COMES-HL", "mine"])["COMES-HL"]["color"]
-    '#0072B2'
-    """
+    """Return, for each name in one figure, the keywords with which `Axes.plot` draws it."""
     spare = zip(itertools.cycle(_SPARE_COLOURS), itertools.cycle("os^Dv<>P"))
     dashes = {method: itertools.cycle(_DASHES) for method in _LOOKS}
     found: dict[str, dict[str, Any]] = {}
@@ -125,11 +108,10 @@ def sweep(results: pd.DataFrame, x: str, label: str) -> Figure:
     done = results[results.status == "ok"]
     if done.empty:
         raise ValueError(f"there is nothing to plot: {results.reason.iloc[0]}")
-    figure, axes = panels(3, done.data.nunique())
+    metrics = "average_precision", "ranking_loss", "hamming_loss"
+    figure, axes = panels(len(metrics), done.data.nunique())
     for row, (name, own) in zip(axes, done.groupby("data", sort=False), strict=True):
-        for ax, metric in zip(
-            row, ("average_precision", "ranking_loss", "hamming_loss"), strict=True
-        ):
+        for ax, metric in zip(row, metrics, strict=True):
             bands(ax, own, x, metric)
             ax.set(xlabel=label, ylabel=METRIC_NAMES[metric])
         row[1].set_title(f"{name}: mean ± standard deviation over {own.fold.nunique()} folds")

@@ -14,7 +14,6 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
@@ -23,12 +22,11 @@ from .. import metrics
 from ..data.dataset import Dataset
 from ..estimates import best_cut
 from .peers import PEERS
+from .summaries import interval
 from .trials import Source, Trial
-from ..fitting.fitted import Fitted
 from ..learners.base import Learned, Problem
 from ..learners.choice import LEARNERS
 from ..loading import load
-from ..methods.fitting import fit_method
 
 # %% ../../nbs/api/experiments/practice.ipynb #10ff8778
 def _sample(name: str, count: int) -> Dataset:
@@ -65,31 +63,15 @@ def finding_wrong_tags(trial: Trial, suspicion: np.ndarray) -> dict[str, float]:
     if not (wrong := (trial.truth[trial.train] != tags)[judged]).any():
         return {}
     scores = suspicion[judged]
-    return {
-        "auroc": roc_auc_score(wrong, scores),
-        "precision": average_precision_score(wrong, scores),
-    }
+    precision = average_precision_score(wrong, scores)
+    return {"auroc": roc_auc_score(wrong, scores), "precision": precision}
 
 # %% ../../nbs/api/experiments/practice.ipynb #05ee9789
-def _fit(trial: Trial, options: Mapping[str, Any] | None = None, **arguments: Any) -> Fitted:
-    return fit_method(
-        trial.run.method,
-        trial.X[trial.train],
-        trial.labels[trial.train],
-        supervision=trial.supervision,
-        priors=trial.priors,
-        truth=trial.checked,
-        settings=trial.run.settings,
-        options={**trial.run.options, **(options or {})},
-        seed=trial.run.seeds["model"],
-        device=trial.device,
-        **arguments,
-    )
-
-
-def measure_auto(trial: Trial, **arguments: Any) -> dict[str, Any]:
+def measure_auto(
+    trial: Trial, options: Mapping[str, Any] | None = None, **arguments: Any
+) -> dict[str, Any]:
     """Fit and measure. The Hamming loss is at one half, and micro-F1 at the model's own decision."""
-    fitted = _fit(trial, **arguments)
+    fitted = trial.fit_with(options or {}, **arguments)
     assert fitted.soft_labels is not None and fitted.noise is not None
     scores = fitted.scores(trial.X[trial.test])
     results = _tested(trial, fitted.probabilities(scores), fitted.decide(scores))
@@ -109,19 +91,17 @@ def _platt(known: np.ndarray, truth: np.ndarray, chances: np.ndarray) -> np.ndar
 
 def measure_peer(trial: Trial, name: str) -> dict[str, Any]:
     """Fit and measure one of `PEERS`."""
-    X, tags, cut = trial.X[trial.train], trial.labels[trial.train], 0.5
-    if trial.checked is not None:
-        own = ~np.isnan(trial.checked[:, 0])
-        chances = PEERS[name](X[~own], tags[~own], trial.X[np.r_[trial.train[own], trial.test]])
-        pairs = zip(chances.T, trial.checked[own].T, strict=True)
-        chances = np.column_stack([_platt(p[: own.sum()], y, p) for p, y in pairs])
-        cut, chances = (
-            best_cut("f1", chances[: own.sum()], trial.checked[own]),
-            chances[own.sum() :],
-        )
-    else:
+    X, tags = trial.X[trial.train], trial.labels[trial.train]
+    if trial.checked is None:
         chances = PEERS[name](X, tags, trial.X[trial.test])
-    return _tested(trial, chances, chances > cut)
+        return _tested(trial, chances, chances > 0.5)
+    own = ~np.isnan(trial.checked[:, 0])
+    truth, count = trial.checked[own], own.sum()
+    raw = PEERS[name](X[~own], tags[~own], trial.X[np.r_[trial.train[own], trial.test]])
+    columns = zip(raw.T, truth.T, strict=True)
+    chances = np.column_stack([_platt(p[:count], y, p) for p, y in columns])
+    cut = best_cut("f1", chances[:count], truth)
+    return _tested(trial, chances[count:], chances[count:] > cut)
 
 
 def measure_cleanlab(trial: Trial) -> dict[str, float]:
@@ -158,9 +138,6 @@ def paired_gains(scores: pd.DataFrame, pairs: list[tuple[str, str]]) -> pd.DataF
     rows = []
     for ours, theirs in pairs:
         gains = (scores[ours] - scores[theirs]).dropna()
-        margin = stats.t.ppf(0.975, len(gains) - 1) * gains.sem()
-        low, high = gains.mean() - margin, gains.mean() + margin
-        rows.append([ours, theirs, len(gains), gains.mean(), low, high, gains.min()])
-    return pd.DataFrame(
-        rows, columns=["method", "against", "cases", "gain", "low", "high", "worst"]
-    )
+        rows.append([ours, theirs, len(gains), *interval(gains), gains.min()])
+    names = ["method", "against", "cases", "gain", "low", "high", "worst"]
+    return pd.DataFrame(rows, columns=names)

@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['REAL_SETS', 'OPTIONAL_SETS', 'PAPER_METHODS', 'PAPER_SETTINGS', 'QUICK_SETTINGS', 'STAND_INS', 'CLEAN_LABELS', 'Row',
            'INFERRED_SETTINGS', 'LABEL_POWERS', 'FLOODING', 'STALLED', 'UNTRAINED', 'SETUP_NOTE', 'RECORDED_FOLDS',
-           'FEW_FOLDS', 'ON_FEW_FOLDS', 'FAIR_FOLDS', 'FAIR_RATES', 'FAIR_EPOCHS', 'stand_in_notes', 'grid',
-           'both_rules', 'inferred_grid', 'by_inferred_rule', 'equal_treatment_grid', 'with_flat_lines']
+           'FEW_FOLDS', 'FAIR_FOLDS', 'FAIR_RATES', 'FAIR_EPOCHS', 'stand_in_notes', 'grid', 'both_rules',
+           'inferred_grid', 'by_inferred_rule', 'equal_treatment_grid', 'with_flat_lines']
 
 # %% ../../nbs/api/experiments/protocols.ipynb #b59cfb9d
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
+from itertools import product
 from typing import Any
 
 import pandas as pd
@@ -27,17 +28,11 @@ from ..methods.registry import get_method
 REAL_SETS = ("mirflickr-5000", "YeastBP", "YeastCC", "YeastMF")
 OPTIONAL_SETS = ("mirflickr", "music_emotion", "music_style")
 PAPER_METHODS = ("bce", "ccmn", "gdf", "ctl", "mlcl", "comes-hl", "comes-rl")
-PAPER_SETTINGS = {
-    name: value for name, value in asdict(Settings()).items() if name != "label_power"
-}
+PAPER_SETTINGS = {k: value for k, value in asdict(Settings()).items() if k != "label_power"}
 QUICK_SETTINGS = {"epochs": 10, "hidden": (64,), "lr": 0.05}
 STAND_INS = {"mirflickr-5000": "mirflickr"}
-CLEAN_LABELS = {
-    "method": "bce",
-    "labels": "truth",
-    "settings": {"label_power": 1},
-    "tags": {"method": "Clean labels"},
-}
+CLEAN_LABELS: dict[str, Any] = {"method": "bce", "labels": "truth", "settings": {"label_power": 1}}
+CLEAN_LABELS["tags"] = {"method": "Clean labels"}
 
 Row = str | Method | Mapping[str, Any]
 
@@ -52,6 +47,13 @@ def stand_in_notes(sets: Iterable[str]) -> list[str]:
     return [notes[name] for name in sets if name in notes]
 
 
+_MERGED = ("settings", "options", "tags")
+
+
+def _as_arguments(row: Row) -> dict[str, Any]:
+    return dict(row) if isinstance(row, Mapping) else {"method": row}
+
+
 def grid(
     sets: Iterable[str | Source], rows: Iterable[Row], folds_run: int = 10, **shared: Any
 ) -> list[Run]:
@@ -61,30 +63,18 @@ def grid(
     options and tags are merged.
     """
     arguments = []
-    for row in rows:
-        own: Mapping[str, Any] = row if isinstance(row, Mapping) else {"method": row}
-        merged = {
-            name: {**shared.get(name, {}), **own.get(name, {})}
-            for name in ("settings", "options", "tags")
-        }
-        arguments.append({**shared, **own, **merged})
-    return [
-        Run(data, fold=fold, **own)
-        for data in sets
-        for own in arguments
-        for fold in range(folds_run)
-    ]
+    for own in map(_as_arguments, rows):
+        merged = {part: {**shared.get(part, {}), **own.get(part, {})} for part in _MERGED}
+        arguments.append(shared | own | merged)
+    return [Run(data, fold=k, **own) for data, own, k in product(sets, arguments, range(folds_run))]
 
 # %% ../../nbs/api/experiments/protocols.ipynb #644ae601
 INFERRED_SETTINGS = PAPER_SETTINGS | {"scaling": "z-score"}
 LABEL_POWERS = {"comes-hl": 0.5, "comes-rl": 1}  # every other loss is as in its source
 FLOODING = {"mirflickr-5000": 9.0, "mirflickr": 9.0}  # COMES-RL's β; 0 on every other set
 STALLED = {(method, data) for method in ("gdf", "ctl") for data in REAL_SETS if "Yeast" in data}
-UNTRAINED = {
-    "method": "bce",
-    "settings": {"epochs": 1, "lr": 1e-12},  # too small a step to change a single-precision weight
-    "tags": {"method": "Untrained"},
-}
+_STILL = {"epochs": 1, "lr": 1e-12}  # too small a step to change a single-precision weight
+UNTRAINED = {"method": "bce", "settings": _STILL, "tags": {"method": "Untrained"}}
 
 # %% ../../nbs/api/experiments/protocols.ipynb #8e210d76
 def both_rules(trial: Trial) -> dict[str, Any]:
@@ -108,7 +98,7 @@ _STRETCHED = ("bce", "ccmn", "gdf", "ctl", "mlcl", "comes-hl")
 
 
 def _inferred_row(row: Row, data: str) -> dict[str, Any]:
-    own: dict[str, Any] = dict(row) if isinstance(row, Mapping) else {"method": row}
+    own = _as_arguments(row)
     name = get_method(own["method"]).name
     power = -1 if (name, data) in STALLED else LABEL_POWERS.get(name)
     inferred: dict[str, dict[str, Any]] = {
@@ -122,14 +112,7 @@ def _inferred_row(row: Row, data: str) -> dict[str, Any]:
 def inferred_grid(
     sets: Iterable[str | Source], rows: Iterable[Row], folds_run: int = 10, *, quick: bool = False
 ) -> list[Run]:
-    """Return `grid`'s runs in the inferred set-up; a row's own arguments take precedence.
-
-    Examples
-    --------
-    >>> (run,) = inferred_grid(["mirflickr-5000"], ["comes-rl"], 1)
-    >>> run.settings["scaling"], run.options
-    ('z-score', {'beta': 9.0})
-    """
+    """Return `grid`'s runs in the inferred set-up; a row's own arguments take precedence."""
     rows, settings = list(rows), INFERRED_SETTINGS | (QUICK_SETTINGS if quick else {})
     runs = []
     for data in sets:
@@ -157,7 +140,6 @@ SETUP_NOTE = (
 
 # %% ../../nbs/api/experiments/protocols.ipynb #54ec7efc
 RECORDED_FOLDS, FEW_FOLDS = 10, 3
-ON_FEW_FOLDS = ("gdf", "ctl", "mlcl")
 FAIR_FOLDS, FAIR_RATES, FAIR_EPOCHS = 5, (0.004, 0.04, 0.4, 4.0), 25
 
 

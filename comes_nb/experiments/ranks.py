@@ -49,12 +49,9 @@ def friedman(scores: pd.DataFrame) -> Ranking:
     spread = (centred**2).mean()
     statistic = n * (k - 1) / k * (centred.mean(axis=0) ** 2).sum() / spread if spread else 0.0
     quantile = stats.studentized_range.ppf(1 - LEVEL, k, np.inf)
-    return Ranking(
-        ranks.mean().sort_values(kind="stable"),
-        n,
-        float(stats.chi2.sf(statistic, k - 1)),
-        float(quantile * math.sqrt(k * (k + 1) / (12 * n))),
-    )
+    p_value = float(stats.chi2.sf(statistic, k - 1))
+    critical_difference = float(quantile * math.sqrt(k * (k + 1) / (12 * n)))
+    return Ranking(ranks.mean().sort_values(kind="stable"), n, p_value, critical_difference)
 
 # %% ../../nbs/api/experiments/ranks.ipynb #36705c4a
 def _cliques(ranking: Ranking) -> Iterator[tuple[int, int]]:
@@ -143,10 +140,7 @@ def standings(
             "Method": table.columns.to_series(),
             "Rank": friedman(table).ranks,
             "Mean": table.mean().abs(),
-            **{
-                f"{method} {outcome}": duels[outcome].astype("Int64")
-                for outcome in duels.columns[:3]
-            },
+            **duels[["wins", "ties", "loses"]].astype("Int64").add_prefix(f"{method} "),
             "Holm p": duels.p_value,
         }
         frames.append(pd.DataFrame(columns).sort_values("Rank", kind="stable"))

@@ -6,7 +6,6 @@
 __all__ = ['Block', 'METRIC_NAMES', 'Cell', 'Table', 'plain_table', 'comparison_table']
 
 # %% ../../nbs/api/experiments/reports.ipynb #6724eda7
-import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from .._files import csv_text, latex_text, markdown_text, write_text
+from .._files import StrPath, csv_text, latex_text, markdown_text, write_text
 
 # %% ../../nbs/api/experiments/reports.ipynb #18eb8558
 class Cell(NamedTuple):
@@ -71,9 +70,7 @@ class Table:
         """Return the table as Markdown."""
         parts = [f"**{markdown_text(self.title)}**"]
         for heading, rows in self.blocks:
-            lines = [
-                "| " + " | ".join(_escaped(row, markdown_text, "**%s**")) + " |" for row in rows
-            ]
+            lines = [f"| {' | '.join(_escaped(row, markdown_text, '**%s**'))} |" for row in rows]
             lines.insert(1, "|" + "---|" * len(rows[0]))
             parts += [markdown_text(heading), "\n".join(lines)]
         return "\n\n".join(filter(None, [*parts, *map(_markdown_note, self.notes)])) + "\n"
@@ -100,7 +97,7 @@ class Table:
         lines += [rf"{{\scriptsize\raggedright {_latex(note)}\par}}" for note in self.notes]
         return "\n".join(lines) + "\n"
 
-    def save(self, stem: str | os.PathLike[str]) -> None:
+    def save(self, stem: StrPath) -> None:
         """Write `stem` plus .csv, .md and .tex; the file's name is the LaTeX label."""
         safe = self.frame.map(csv_text).rename(columns=csv_text)
         texts = {
@@ -203,9 +200,8 @@ def _names(cells: pd.DataFrame, column: str) -> list[str]:
 def _not_run(summary: pd.DataFrame) -> list[str]:
     untried = summary.runs + summary.failed == 0
     tried_sets, parts = set(_names(summary[~untried], "data")), []
-    for reason, cells in summary[(summary.failed == 0) & (summary.reason != "")].groupby(
-        "reason", sort=False
-    ):
+    skipped = summary[(summary.failed == 0) & (summary.reason != "")]
+    for reason, cells in skipped.groupby("reason", sort=False):
         sets = _names(cells, "data")
         whole = sets and tried_sets.isdisjoint(sets)
         what = [", ".join(names) for names in ([] if whole else _names(cells, "method"), sets)]

@@ -6,7 +6,6 @@
 __all__ = ['run_grid']
 
 # %% ../../nbs/api/experiments/runner.ipynb #17a38b97
-import os
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
@@ -15,6 +14,7 @@ from pathlib import Path
 import pandas as pd
 from tqdm import tqdm
 
+from .._files import StrPath
 from ..data import catalog
 from ..data.dataset import Dataset
 from .store import Record, Store, data_digest, describe, plain
@@ -29,8 +29,7 @@ from ..rows import as_features
 class _Data:
     def __init__(self, source: str | Source) -> None:
         self.source, self.reason = source, ""
-        names = {name.lower(): name for name in catalog.CATALOG}
-        self.entry = names.get(source.lower()) if isinstance(source, str) else None
+        self.entry = catalog._entry(source) if isinstance(source, str) else None
 
     @cached_property
     def contents(self) -> Dataset:
@@ -40,9 +39,9 @@ class _Data:
 
     def digest(self, download: bool) -> str | None:
         """Return the digest of the data, or None, setting `reason`, if it is not at hand."""
-        if self.entry and not catalog.is_present(self.entry):
-            self.reason = catalog.how_to_get(self.entry)
-            if not (download and catalog.CATALOG[self.entry].verified):
+        if self.entry and not catalog.is_present(self.entry.name):
+            self.reason = catalog.how_to_get(self.entry.name)
+            if not (download and self.entry.verified):
                 return None
         try:
             if isinstance(self.source, Source) and self.source.digest:
@@ -62,7 +61,7 @@ def _recorded(found: list[list[Record]], digest: str | None) -> list[Record | No
 # %% ../../nbs/api/experiments/runner.ipynb #8aaaa09a
 def run_grid(
     runs: Iterable[Run],
-    store: Store | str | os.PathLike[str],
+    store: Store | StrPath,
     *,
     fresh: bool = False,
     jobs: int = 1,
@@ -120,9 +119,8 @@ def run_grid(
                 digests[i] = digest
 
     outcomes = execute_all(work, jobs, scheduler, device)
-    for i, outcome in tqdm(
-        outcomes, total=len(work), unit="run", mininterval=5, disable=not (progress and work)
-    ):
+    quiet = not (progress and work)
+    for i, outcome in tqdm(outcomes, total=len(work), unit="run", mininterval=5, disable=quiet):
         tags = plain(runs[i].tags)
         records[i] = {"run": descriptions[i], "tags": tags, "data_digest": digests[i], **outcome}
         store.put(records[i])

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from .. import metrics
 from ..data._feature_cache import _cache_folder
@@ -137,9 +138,7 @@ class Run:
 _PRIOR_MARGIN = 1e-3  # keeps a noisy prior inside (0, 1)
 
 
-def _weak_labels(
-    run: Run, data: Dataset, truth: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
+def _weak_labels(run: Run, data: Dataset, truth: np.ndarray, rng: Generator) -> np.ndarray:
     rate, q = run.rate or 0.0, truth.shape[1]
     draws: dict[str, Callable[[], np.ndarray]] = {
         "given": lambda: data.labels,
@@ -220,7 +219,8 @@ class Trial:
         assert isinstance(self.priors, np.ndarray)
         return -ranking_risk(self.labels[self.validation], scores, self.priors)
 
-    def _fit(self, changes: Mapping[str, Any]) -> Fitted:
+    def fit_with(self, changes: Mapping[str, Any], **arguments: Any) -> Fitted:
+        """Train once, with changed settings or options, and further arguments of `fit_method`."""
         each_epoch = self.run.select == "clean" and len(self.validation)
         method, checkpoint = get_method(self.run.method), None
         options = {name: value for name, value in changes.items() if name in method.options}
@@ -243,17 +243,17 @@ class Trial:
             groups=None if self.groups is None else self.groups[self.train],
             find_copies=self.run.priors not in ("bbe", "km1", "km2", "regrouping"),
             votes=None if self.votes is None else self.votes.take(self.train),
-            decision=self.run.decision,
+            **{"decision": self.run.decision, **arguments},
         )
 
     def fit(self) -> Fitted:
         """Train the method; in a search, a setting that diverges is passed over."""
         if not self.run.search:
-            return self._fit({})
+            return self.fit_with({})
         rated = []
         for changes in self.run.search:
             try:
-                fitted = self._fit(changes)
+                fitted = self.fit_with(changes)
             except DivergenceError:
                 continue
             fitted.report["chosen"] = dict(changes)

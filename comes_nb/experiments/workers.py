@@ -13,7 +13,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures.process import BrokenProcessPool
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from typing import Any
 
@@ -92,10 +92,9 @@ def _on_cores(work: list[Job], jobs: int, device: str) -> Iterator[Outcome]:
     while left:
         chosen = [left[suspects.pop(0)]] if suspects else list(left.values())
         pool = Parallel(jobs, "loky", "generator_unordered", batch_size=1, max_nbytes=None)
+        calls = (delayed(_execute_for)(os.getpid(), job, device) for job in chosen)
         try:
-            for number, outcome in pool(
-                delayed(_execute_for)(os.getpid(), job, device) for job in chosen
-            ):
+            for number, outcome in pool(calls):
                 del left[number]
                 yield number, outcome
         except BrokenProcessPool:
@@ -113,16 +112,12 @@ def _on_cluster(work: list[Job], scheduler: str, device: str) -> Iterator[Outcom
     try:
         from distributed import Client, KilledWorker, as_completed
     except ImportError:
-        raise RuntimeError(
-            'a scheduler needs Dask: run pip install ".[dask]" in the clone'
-        ) from None
+        raise RuntimeError('a scheduler needs Dask: pip install ".[dask]" in a clone') from None
     with Client(scheduler, set_as_default=False) as client:
         sets = {id(data): data for _, _, data in work}
         shipped = {key: client.submit(_same, data, pure=False) for key, data in sets.items()}
-        numbers = {
-            client.submit(_execute, i, run, shipped[id(data)], device, pure=False): i
-            for i, run, data in work
-        }
+        submit = partial(client.submit, _execute, pure=False)
+        numbers = {submit(i, run, shipped[id(data)], device): i for i, run, data in work}
         for future in as_completed(numbers, loop=client.loop):
             try:
                 yield future.result()

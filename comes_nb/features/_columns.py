@@ -10,7 +10,6 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import Enum
-from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
@@ -18,7 +17,7 @@ import pyarrow as pa
 
 from ..data import _cells as cells
 from .text import NGrams
-from ..pictures.files import _SUFFIXES
+from ..pictures.files import _has_suffix
 
 # %% ../../nbs/api/features/columns.ipynb #5769286c
 @dataclass
@@ -62,9 +61,8 @@ def _dates(texts: list[str], plan: _Column) -> tuple[np.ndarray, np.ndarray, str
     """Days since 1970, which texts cannot be read, and why."""
     first = cells.day_first(texts) if plan.day_first is None else plan.day_first
     values, pairs = cells.days(texts, bool(first)), map(_DAY_AND_MONTH.match, texts)
-    unclear = np.array(
-        [bool(p and (first is None or int(p[2 if first else 1]) > 12)) for p in pairs]
-    )
+    month = 2 if first else 1  # its group in the pattern
+    unclear = np.array([bool(p and (first is None or int(p[month]) > 12)) for p in pairs])
     if unclear.any():
         order = "day" if first else "month"
         why = "may start with its day or month" if first is None else f"must start with its {order}"
@@ -155,7 +153,7 @@ def _word_count(text: str) -> float:
 
 
 def _name_pictures(texts: list[str]) -> bool:
-    return 2 * sum(PurePath(text).suffix.lower() in _SUFFIXES for text in texts) > len(texts)
+    return 2 * sum(map(_has_suffix, texts)) > len(texts)
 
 
 def _is_prose(name: str, sample: list[str], values: int, rows: int) -> bool:

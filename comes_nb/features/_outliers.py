@@ -54,12 +54,9 @@ def outlier_notes(X: Matrix, data: Dataset) -> list[str]:
     if index.name not in (None, "line", "row", "record") or index.dtype.kind not in "iu":
         places = [repr(str(place)) for place in places]  # in quotes, so that no model keeps them
     name = columns[j].item() if data.feature_names is None else data.feature_names[columns[j]]
-    return [
-        Caution(
-            f"{index.name or 'row'} {cells.listing(places)}: values far from all others, such as "
-            f"'{values[rows[0], j]:g}' in column {name!r}. If that stands for a gap, leave the cell empty."
-        )
-    ]
+    where, value = f"{index.name or 'row'} {cells.listing(places)}", f"'{values[rows[0], j]:g}'"
+    finding = f"{where}: values far from all others, such as {value} in column {name!r}"
+    return [Caution(f"{finding}. If that stands for a gap, leave the cell empty.")]
 
 # %% ../../nbs/api/features/outliers.ipynb #218ddd7b
 _OUTSIDE, _BEYOND = 3, 5  # powers of two: 8 times outside the bulk, and 32 times above everything

@@ -17,7 +17,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..data._feature_cache import cached_features, is_offline
+from .._files import StrPath
+from ..data._feature_cache import cached_features
+from ..data.catalog import is_offline
 from .text import _LONGEST
 
 # %% ../../nbs/api/features/embedding.ipynb #25680202
@@ -31,7 +33,7 @@ REVISIONS = {
 }
 
 
-def locate(name: str | os.PathLike[str]) -> str:
+def locate(name: StrPath) -> str:
     """Return a folder's absolute path, or the hub's name for an encoder."""
     if not isinstance(name, str | os.PathLike):
         raise ValueError(f"embed must be a sentence encoder's name or folder, got {name!r}")
@@ -52,10 +54,9 @@ def _open(name: str, device: str, _changed: float) -> Any:
         ) from None
     had_bars = logging.is_progress_bar_enabled()
     logging.disable_progress_bar()
+    revision, offline = REVISIONS.get(name), is_offline()
     try:
-        return SentenceTransformer(
-            name, device=device, revision=REVISIONS.get(name), local_files_only=is_offline()
-        )
+        return SentenceTransformer(name, device=device, revision=revision, local_files_only=offline)
     except Exception as error:  # a hub client, a tokenizer or a config may raise anything
         raise FileNotFoundError(
             f"the sentence encoder {name!r} cannot be loaded ({type(error).__name__}); give "
@@ -121,7 +122,7 @@ class Embedder:
     prompt: str | None = None
 
     @classmethod
-    def load(cls, name: str | os.PathLike[str], device: str = "auto") -> Self:
+    def load(cls, name: StrPath, device: str = "auto") -> Self:
         """Open an encoder by its alias, its name on the hub, or its folder."""
         encoder = open_encoder(name := locate(name), device)
         prompt = prompt_of(encoder, name)

@@ -6,7 +6,6 @@
 __all__ = ['KINDS', 'Choices', 'Featurizer', 'MatrixFeaturizer', 'TableFeaturizer', 'PictureFeaturizer', 'fit_featurizer']
 
 # %% ../../nbs/api/features/featurizer.ipynb #261e2574
-import os
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -16,6 +15,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from .._files import StrPath
 from ..data import _cells as cells
 from ..data._tables.identifiers import _with_text_names
 from ..data.dataset import Dataset
@@ -32,11 +32,11 @@ from ..rows import Features, Matrix, as_features
 class Choices:
     """The arguments of `ComesClassifier` that concern the input; see there."""
 
-    embed: str | os.PathLike[str] | None = None
+    embed: StrPath | None = None
     backbone: str | None = None
     finetune: bool = False
     image_size: int | None = None
-    weights: str | os.PathLike[str] | None = None
+    weights: StrPath | None = None
     augment: bool = True
     workers: int | None = None
     device: str = "auto"
@@ -107,10 +107,8 @@ class Featurizer:
         if unlike := unlike_training(X, np.array(self.usual)).tolist():
             names = self.encoder.feature_names if self.encoder else self.columns
             listed = cells.listing([names[j] if names else j for j in unlike])
-            note = (
-                f"far larger or smaller than in training, as if in another unit: column {listed}."
-            )
-            data.notes.append(Caution(note))
+            finding = "far larger or smaller than in training, as if in another unit"
+            data.notes.append(Caution(f"{finding}: column {listed}."))
         return X
 
 # %% ../../nbs/api/features/featurizer.ipynb #c6136154
@@ -127,12 +125,11 @@ def _by_index(X: Matrix, start: int, width: int, notes: list[str]) -> sparse.csr
 
 def _of_width(X: ArrayLike | Features, width: int, from_file: bool = False) -> Features:
     X = as_features(X)
-    if X.shape[1] != width and from_file:
-        raise ValueError(f"it has {X.shape[1]} features, but the model takes {width}")
-    if X.shape[1] != width:  # in scikit-learn's words
-        raise ValueError(
-            f"X has {X.shape[1]} features, but ComesClassifier is expecting {width} features as input"
-        )
+    if (found := X.shape[1]) != width and from_file:
+        raise ValueError(f"it has {found} features, but the model takes {width}")
+    if found != width:  # in scikit-learn's words
+        expected = f"ComesClassifier is expecting {width} features as input"
+        raise ValueError(f"X has {found} features, but {expected}")
     return X
 
 # %% ../../nbs/api/features/featurizer.ipynb #1c391cc8
@@ -316,9 +313,8 @@ class PictureFeaturizer(Featurizer):
         """Load the backbone."""
         from comes_nb.pictures.backbones import load_backbone
 
-        backbone = load_backbone(
-            choices.backbone or "resnet50", choices.image_size, choices.weights
-        )
+        name = choices.backbone or "resnet50"
+        backbone = load_backbone(name, choices.image_size, choices.weights)
         featurizer = cls(backbone.width, backbone, choices.finetune)
         return featurizer, featurizer.transform(data, choices)
 
@@ -334,9 +330,7 @@ class PictureFeaturizer(Featurizer):
         return frozen_features(pictures, self.backbone, workers=workers, **how)
 
 # %% ../../nbs/api/features/featurizer.ipynb #1256c92d
-KINDS: dict[str, type[Featurizer]] = {
-    kind.kind: kind for kind in (PictureFeaturizer, TableFeaturizer, MatrixFeaturizer)
-}
+KINDS = {kind.kind: kind for kind in (PictureFeaturizer, TableFeaturizer, MatrixFeaturizer)}
 
 
 def fit_featurizer(data: Dataset, choices: Choices) -> tuple[Featurizer, Features]:
@@ -345,9 +339,7 @@ def fit_featurizer(data: Dataset, choices: Choices) -> tuple[Featurizer, Feature
         data.X = Pictures(data.X)
     kind = next(kind for kind in KINDS.values() if kind.takes(data))
     if kind is not PictureFeaturizer and (choices.image_size or choices.weights):
-        raise ValueError(
-            "image_size and weights are for pictures; pass Pictures, or name a backbone"
-        )
+        raise ValueError("image_size and weights are for pictures; pass Pictures or a backbone")
     if kind is not PictureFeaturizer and choices.finetune and choices.embed is None:
         raise ValueError(
             'finetune is for pictures, or for text with an encoder: add embed="english" or '

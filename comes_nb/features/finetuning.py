@@ -7,7 +7,6 @@ __all__ = ['ARCHITECTURES', 'TextEncoder', 'TextRows']
 
 # %% ../../nbs/api/features/finetuning.ipynb #f2cd8774
 import copy
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -16,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .._files import StrPath
 from .embedding import locate, open_encoder, prompt_of
 from .text import _LONGEST
 from ..learners.training import seeded
@@ -36,16 +36,15 @@ def _transformer(config: dict[str, Any]) -> Any:
     from transformers import AutoConfig, AutoModel  # optional, and slow to import
 
     if (kind := config["model_type"]) not in ARCHITECTURES:
-        raise ValueError(
-            f"a {kind!r} encoder cannot be fine-tuned, only {', '.join(ARCHITECTURES)}"
-        )
+        known = ", ".join(ARCHITECTURES)
+        raise ValueError(f"a {kind!r} encoder cannot be fine-tuned, only {known}")
     declared = AutoConfig.for_model(kind).to_dict().keys() - {"_name_or_path", "id2label", "dtype"}
     built = AutoConfig.for_model(**{name: config[name] for name in config.keys() & declared})
     with torch.device("meta"):  # allocate nothing for sizes that a file merely claims
         too_deep = built.num_hidden_layers > _MOST_LAYERS
         if too_deep or AutoModel.from_config(built).num_parameters() > _MOST_WEIGHTS:
             raise ValueError("this encoder is too large to be fine-tuned")
-    with seeded(0, torch.device("cpu")):
+    with seeded(0):
         return AutoModel.from_config(built)
 
 
@@ -77,7 +76,7 @@ class TextEncoder(nn.Module):
         self.body.get_input_embeddings().requires_grad_(False)
 
     @classmethod
-    def load(cls, name: str | os.PathLike[str]) -> Self:
+    def load(cls, name: StrPath) -> Self:
         """Open a pretrained encoder by its alias, its name on the hub, or its folder."""
         source = open_encoder(locate(name), "cpu")
         if (body := source.transformers_model) is None:
@@ -99,9 +98,8 @@ class TextEncoder(nn.Module):
 
     def tokens(self, texts: np.ndarray) -> Tensor:
         """Return some texts as a batch."""
-        valid = (
-            (self.prompt + text[:_LONGEST]).encode(errors="replace").decode() for text in texts
-        )
+        cut = (self.prompt + text[:_LONGEST] for text in texts)
+        valid = (text.encode(errors="replace").decode() for text in cut)
         ids = [torch.tensor(self.tokenizer.encode(text).ids or [0]) for text in valid]
         return nn.utils.rnn.pad_sequence(ids, batch_first=True, padding_value=-1)
 

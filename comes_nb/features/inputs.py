@@ -27,14 +27,9 @@ from ..pictures.files import Pictures
 from ..rows import Features, Rows, as_features
 
 # %% ../../nbs/api/features/inputs.ipynb #d6cab1e6
+_Record = Mapping[str, object]
 Input: TypeAlias = (
-    ArrayLike
-    | Features
-    | IntoFrame
-    | Sequence[str | Mapping[str, object]]
-    | Mapping[str, object]
-    | Pictures
-    | Dataset
+    ArrayLike | Features | IntoFrame | _Record | Sequence[str | _Record] | Pictures | Dataset
 )
 
 

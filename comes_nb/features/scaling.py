@@ -37,9 +37,8 @@ class Scaler:
             counts = np.bincount(csr.indices, csr.data != 0, d).clip(min=1)
             scale = np.sqrt(np.bincount(csr.indices, csr.data.astype(float) ** 2, d) / counts)
             scale[scale == 0] = 1
-            return cls(
-                np.zeros(d), scale, _row_lengths(X @ sparse.diags(1 / scale)).mean(keepdims=True)
-            )
+            length = _row_lengths(X @ sparse.diags(1 / scale)).mean(keepdims=True)
+            return cls(np.zeros(d), scale, length)
         shift = X.mean(axis=0, dtype=float)
         scale = np.sqrt(sum(((X[rows] - shift) ** 2).sum(axis=0) for rows in _chunks(X)) / n)
         return cls(shift, np.where(scale > 1e-12 * np.abs(shift), scale, 1.0))

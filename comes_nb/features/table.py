@@ -18,17 +18,8 @@ from scipy import sparse
 from ..data import _cells as cells
 from ..data._tables.identifiers import _named_like_id, _with_text_names, identifiers
 from ..data.dataset import _check_limit
-from comes_nb.features._columns import (
-    _LARGEST,
-    _category,
-    _Column,
-    _LeftOut,
-    _name_pictures,
-    _plan,
-    _shared_values,
-    _texts,
-    _values,
-)
+from . import _columns
+from ._columns import _LARGEST, _Column, _LeftOut, _plan, _texts, _values
 from .scaling import middle
 from .text import MAX_NGRAMS, NGrams
 from ..notes import Caution
@@ -73,7 +64,9 @@ def _decide(
 
 def _short_texts(frame: pd.DataFrame, ids: list[str]) -> list[str]:
     texts = {name: _texts(frame[name]) for name in ids if not _named_like_id(name)}
-    return [n for n, t in texts.items() if any(" " in x for x in t) and not _name_pictures(t)]
+    return [
+        n for n, t in texts.items() if any(" " in x for x in t) and not _columns._name_pictures(t)
+    ]
 
 # %% ../../nbs/api/features/table.ipynb #2868728d
 _MEDIAN_ROWS = 20_000  # of a column without gaps: its median then errs by 1% of a deviation
@@ -114,7 +107,9 @@ def _learn(frame: pd.DataFrame, plans: list[_Column]) -> list[str]:
             plan.ngrams = NGrams.fit(_texts(column), MAX_NGRAMS // prose)
             plan.nearly_full = bool(_blank_share(column) < _FEW_GAPS)
         elif plan.kind == "category":
-            plan.categories = _shared_values(column[rows == np.arange(len(rows))], plan.exact)
+            plan.categories = _columns._shared_values(
+                column[rows == np.arange(len(rows))], plan.exact
+            )
             plan.nearly_full = bool(_blank_share(column) < _FEW_GAPS)
         else:
             values = _values(column, plan)
@@ -174,7 +169,9 @@ def _block(column: pd.Series, plan: _Column) -> tuple[np.ndarray | sparse.csr_ma
     if plan.kind == "category":
         codes, texts = cells.distinct(column)
         position = {value: j for j, value in enumerate(plan.categories)}
-        hot = np.array([position.get(_category(text, plan.exact), -1) for text in texts])[codes]
+        hot = np.array([position.get(_columns._category(text, plan.exact), -1) for text in texts])[
+            codes
+        ]
         rows = np.flatnonzero(hot >= 0)
         entries = np.ones(len(rows)), (rows, hot[rows])
         return sparse.csr_matrix(entries, shape=(len(column), plan.width)), hot < 0
@@ -324,9 +321,8 @@ class TableEncoder:
             if self._is_sparse:
                 blocks.append(sparse.csr_matrix(block))
             else:
-                X[:, at : at + plan.width] = (
-                    block if isinstance(block, np.ndarray) else block.toarray()
-                )
+                dense = block if isinstance(block, np.ndarray) else block.toarray()
+                X[:, at : at + plan.width] = dense
             if plan.nearly_full and len(frame) >= _FEW_ROWS and _is_empty(frame[name], plan, blind):
                 made_up[_EMPTIED].append(name)
             elif plan.kind in _MADE_UP and blind.any():

@@ -39,9 +39,8 @@ def _fold(text: str) -> str:
 
 
 def _counter(kind: str, vocabulary: list[str] | None = None) -> CountVectorizer:
-    return CountVectorizer(
-        lowercase=False, vocabulary=vocabulary, dtype=np.float32, **_RECIPES[kind]
-    )
+    recipe = _RECIPES[kind]
+    return CountVectorizer(lowercase=False, vocabulary=vocabulary, dtype=np.float32, **recipe)
 
 # %% ../../nbs/api/features/text.ipynb #7a6b872b
 _FEW_TEXTS = 10  # among fewer, too few words recur for that to pay

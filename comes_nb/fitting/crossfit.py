@@ -30,14 +30,10 @@ def without_copies(task: Task) -> tuple[Task, np.ndarray]:
         return task, first
     truth, at_random = task.truth, np.isin(own, first[task.sampled])
     if task.truth is not None:
-        np.fmax.at(truth := task.truth.copy(), first, task.truth)
-    merged = replace(
-        task,
-        weights=weights / weights[kept].mean(),
-        truth=truth,
-        at_random=at_random,
-        groups=task.together,
-    )
+        truth = task.truth.copy()
+        np.fmax.at(truth, first, task.truth)
+    weights = weights / weights[kept].mean()
+    merged = replace(task, weights=weights, truth=truth, at_random=at_random, groups=task.together)
     return merged.subset(np.flatnonzero(kept)), np.where(kept, kept.cumsum() - 1, -1)[first]
 
 # %% ../../nbs/api/fitting/crossfit.ipynb #be743d3e

@@ -89,10 +89,9 @@ class Fitted:
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
         """Turn `scores` into 0/1 predictions."""
-        chosen = (
-            min_max(expit(scores.astype(float))) > self.threshold if self.min_max else scores > 0
-        )
-        return chosen.astype(np.uint8)
+        if self.min_max:
+            return (min_max(expit(scores.astype(float))) > self.threshold).astype(np.uint8)
+        return (scores > 0).astype(np.uint8)
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         """Turn `scores` into numbers between 0 and 1."""
@@ -102,17 +101,15 @@ class Fitted:
         """Return what a model file holds besides the network and the scaler."""
         names = "threshold", "min_max", "history", "report", "calibrated"
         rates = self.noise and {name: own.tolist() for name, own in vars(self.noise).items()}
-        return {name: getattr(self, name) for name in names} | {
-            "priors": None if self.priors is None else self.priors.tolist(),
-            "noise": rates,
-        }
+        priors = None if self.priors is None else self.priors.tolist()
+        return {name: getattr(self, name) for name in names} | {"priors": priors, "noise": rates}
 
     @classmethod
     def from_facts(cls, network: Any, facts: Mapping[str, Any], scaler: Any = None) -> Self:
         """Rebuild a fitted model from its network, its `facts` and its scaler."""
-        priors, rates = facts["priors"], facts["noise"]
-        arrays = {
-            "priors": None if priors is None else np.array(priors, float),
-            "noise": rates and TwoSided(**{name: np.array(own) for name, own in rates.items()}),
-        }
-        return cls(network, scaler=scaler, **{**facts, **arrays})
+        fitted = cls(network, scaler=scaler, **facts)
+        if facts["priors"] is not None:
+            fitted.priors = np.array(facts["priors"], float)
+        if facts["noise"]:
+            fitted.noise = TwoSided(**{name: np.array(x) for name, x in facts["noise"].items()})
+        return fitted

@@ -6,7 +6,6 @@
 __all__ = ['TagScores', 'Task', 'Method']
 
 # %% ../../nbs/api/fitting/task.ipynb #76d3e588
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,6 +14,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from torch import nn
 
+from .._files import StrPath
 from .fitted import Fitted
 from .folds import row_groups
 from ..learners.base import tag_shares
@@ -22,14 +22,7 @@ from ..learners.choice import Choice
 from ..learners.mlp import MLP
 from ..learners.settings import Settings
 from ..learners.stack import Members
-from comes_nb.learners.training import (
-    BestEpoch,
-    Loss,
-    choose_device,
-    predict_logits,
-    seeded,
-    train,
-)
+from ..learners.training import BestEpoch, Loss, predict_logits, seeded, train
 from ..noise.independent import FalseTags, MissingTags, TwoSided
 from ..noise.sources import Votes
 from ..rows import Rows, matrix_of
@@ -99,7 +92,7 @@ class Task:
     seed: int = 0
     device: str = "auto"
     progress: bool = False
-    checkpoint: str | os.PathLike[str] | None = None
+    checkpoint: StrPath | None = None
     centre: np.ndarray | None = None
     assumption: type[TwoSided] = FalseTags
     known: np.ndarray | None = None
@@ -173,7 +166,7 @@ class Task:
     ) -> Fitted:
         """Train `network`, or a new one, with `loss` on the task's labels."""
         if network is None and callable(self.learner):
-            with seeded(self.seed, choose_device("cpu")):
+            with seeded(self.seed):
                 network = Members([self.learner(self.X.shape[1], self.labels.shape[1])])
         network = self.network() if network is None else network
         best = None
@@ -255,15 +248,11 @@ class Method:
         self, settings: Mapping[str, Any] | None = None, options: Mapping[str, Any] | None = None
     ) -> tuple[Settings, dict[str, Any]]:
         """Return the method's settings and options with the given changes."""
-        if unknown := sorted(set(options or {}) - set(self.options)):
-            known = ", ".join(self.options) or "none"
-            raise ValueError(
-                f"method {self.name!r} has no option {unknown[0]!r}; its options: {known}"
-            )
-        return Settings(**{**self.settings, **(settings or {})}), {
-            **self.options,
-            **(options or {}),
-        }
+        settings, options = settings or {}, options or {}
+        if unknown := sorted(set(options) - set(self.options)):
+            known = f"its options: {', '.join(self.options) or 'none'}"
+            raise ValueError(f"method {self.name!r} has no option {unknown[0]!r}; {known}")
+        return Settings(**{**self.settings, **settings}), {**self.options, **options}
 
     def learn(self, task: Task) -> Fitted:
         """Fit the method to a task."""

@@ -6,13 +6,13 @@
 __all__ = ['Learner', 'Problem', 'tag_shares', 'deviations', 'Part', 'Regressor', 'Learned', 'in_blocks', 'halved']
 
 # %% ../../nbs/api/learners/base.ipynb #17266ffe
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
 
+from .._files import StrPath
 from .settings import Settings
 from ..noise.independent import TwoSided
 from ..rows import Features, Matrix, Rows, matrix_of
@@ -50,7 +50,7 @@ class Problem:
     settings: Settings = field(default_factory=Settings)
     device: str = "auto"
     progress: bool = False
-    checkpoint: str | os.PathLike[str] | None = None
+    checkpoint: StrPath | None = None
 
     def __post_init__(self) -> None:
         # What is learned from one row's tag is that row, so a tag that stands alone is levelled.

@@ -97,9 +97,8 @@ class Blend(Part):
         return in_blocks(self._logits, X)
 
     def _logits(self, X: Features) -> np.ndarray:
-        logits = self.link(
-            [r(X if isinstance(r, Network) else matrix_of(X)) for r in self.regressors]
-        )
+        chances = [one(X if isinstance(one, Network) else matrix_of(X)) for one in self.regressors]
+        logits = self.link(chances)
         if self.correction is not None:
             logits = self.correction(logits, None if isinstance(X, Rows) else X)
         return _single(logits)

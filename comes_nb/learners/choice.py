@@ -50,9 +50,7 @@ def fit_foreign(estimator: BaseEstimator, problem: Problem) -> Learned:
     def fit(rows: np.ndarray, j: int) -> BaseEstimator:
         rows = rows if problem.known is None else rows[problem.known[rows, j]]
         tags = problem.tags[rows, j]
-        if hasattr(
-            estimator, "predict_proba"
-        ):  # a classifier takes no soft tags, so draw hard ones
+        if hasattr(estimator, "predict_proba"):  # a classifier takes no soft tags, so draw them
             tags = (rng.random(len(tags)) < tags).astype(np.uint8)
         if len(set(tags)) < 2:  # most classifiers refuse one class
             return DummyRegressor().fit([[0]], [tags.max(initial=0)])

@@ -82,9 +82,7 @@ def _solve(
 
 # %% ../../nbs/api/learners/linear.ipynb #3a84287f
 _MOST_ROWS = 200_000  # more would hardly move a linear model
-_RIDGES = 2.0 ** np.arange(
-    -2, 9
-)  # times a row's mean squared length: from exact tags to hardly any
+_RIDGES = 2.0 ** np.arange(-2, 9)  # in rows' squared lengths: from exact tags to hardly any
 _MOST_LABELS, _MOST_CELLS = 64, 2**22  # in a group; its basis then takes a few hundred MB at most
 
 

@@ -71,9 +71,8 @@ class Layer(nn.Module):
         if isinstance(x, Tensor):
             return torch.addmm(bias, x, self.weight)
         starts, columns, values = map(torch.from_numpy, x.arrays)
-        return bias + functional.embedding_bag(
-            columns, self.weight, starts[:-1], mode="sum", per_sample_weights=values
-        )
+        bag = functional.embedding_bag
+        return bias + bag(columns, self.weight, starts[:-1], mode="sum", per_sample_weights=values)
 
     @torch.no_grad()
     def subtract(self, centre: np.ndarray) -> None:
@@ -137,9 +136,8 @@ class MLP(nn.Module):
         super().__init__()
         generator = torch.Generator().manual_seed(seed)
         self.stem, self.dropout, self.sparse_dropout = stem, dropout, 0.0
-        self.layers = nn.ModuleList(
-            Layer(*sizes, generator) for sizes in pairwise([inputs, *hidden, outputs])
-        )
+        sizes = pairwise([inputs, *hidden, outputs])
+        self.layers = nn.ModuleList(Layer(before, after, generator) for before, after in sizes)
 
     @property
     def lr_factor(self) -> float:

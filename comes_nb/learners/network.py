@@ -73,14 +73,12 @@ _NARROWEST = 16
 def _members(problem: Problem, noise: TwoSided, make: NetworkMaker | None) -> nn.Module:
     d, q, count = problem.X.shape[1], problem.tags.shape[1], int(problem.fold.max()) + 1
     if make is not None:
-        with seeded(problem.seed, torch.device("cpu")):
+        with seeded(problem.seed):
             return Members(make(d, q) for _ in range(count))
     stem = problem.X.stem() if isinstance(problem.X, Rows) else None
     widest = max(_NARROWEST, _MOST_WEIGHTS // (d * count))
     hidden = [min(w, widest) if i == 0 else w for i, w in enumerate(problem.settings.hidden)]
-    stack = Stack(
-        d, hidden, q, count, dropout=problem.settings.dropout, seed=problem.seed, stem=stem
-    )
+    stack = Stack(d, hidden, q, count, problem.settings.dropout, problem.seed, stem)
     stack.sparse_dropout, least = problem.sparse_dropout, 0.5 / len(problem.tags)
     priors = noise.undo(tag_shares(problem.tags, problem.known, problem.weights))
     stack.start_at(torch.from_numpy(logit(priors.clip(least, 1 - least))))

@@ -84,9 +84,8 @@ class Optimizer:
                 factors |= {p: factor for p in part.parameters() if p.requires_grad}
         self.groups = {f: [p for p in factors if factors[p] == f] for f in set(factors.values())}
         moments = 1 if settings.optimizer == "sgd" else 2
-        self.state = {
-            p: (p.new_zeros(moments, *p.shape), torch.zeros((), device=p.device)) for p in factors
-        }
+        steps = {p: torch.zeros((), device=p.device) for p in factors}
+        self.state = {p: (p.new_zeros(moments, *p.shape), steps[p]) for p in factors}
         self.moments = {p: self.state[p][0].unbind() for p in factors}
 
     @contextmanager

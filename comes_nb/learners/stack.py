@@ -24,7 +24,6 @@ class Stack(MLP):
         hidden: Sequence[int],
         outputs: int,
         members: int,
-        *,
         dropout: float = 0.0,
         seed: int = 0,
         stem: nn.Module | None = None,

@@ -8,7 +8,6 @@ __all__ = ['Loss', 'RowLoss', 'choose_device', 'seeded', 'DivergenceError', 'epo
 
 # %% ../../nbs/api/learners/training.ipynb #b9e4fd49
 import math
-import os
 import pickle
 import sys
 import threading
@@ -27,7 +26,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from .._files import atomic_path
+from .._files import StrPath, atomic_path
 from .mlp import MLP, Batch, ByHand, SparseBatch, batches, is_plain
 from .optimizers import Optimizer
 from .settings import Settings
@@ -82,22 +81,19 @@ def _without_denormals() -> Iterator[None]:
 
 
 def _mixed_precision(X: Features, device: torch.device) -> AbstractContextManager[Any]:
-    # bfloat16 has the range of float32, so the loss needs no scaling.
-    wanted = (
-        isinstance(X, Rows)
-        and device.type == "cuda"
-        and torch.cuda.is_bf16_supported(including_emulation=False)
-    )
-    return torch.autocast("cuda", torch.bfloat16) if wanted else nullcontext()
+    has_stem_on_gpu = isinstance(X, Rows) and device.type == "cuda"
+    if has_stem_on_gpu and torch.cuda.is_bf16_supported(including_emulation=False):
+        return torch.autocast("cuda", torch.bfloat16)  # float32's range: the loss needs no scaling
+    return nullcontext()
 
 # %% ../../nbs/api/learners/training.ipynb #7a223e2f
 _GLOBAL_GENERATOR = threading.RLock()
 
 
 @contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
     """Borrow PyTorch's global generators, seeded, while other threads that want them wait."""
-    gpus, cudnn = [device] if device.type == "cuda" else [], torch.backends.cudnn
+    gpus, cudnn = [device] if device and device.type == "cuda" else [], torch.backends.cudnn
     with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=gpus):
         torch.default_generator.manual_seed(seed)
         for gpu in gpus:
@@ -183,21 +179,14 @@ def _store(path: Path, parts: dict[str, Any], history: list[float]) -> None:
 
 
 def _run_identity(X: Features, loss: Loss, modules: list[nn.Module], *facts: Any) -> str:
-    data = X if not isinstance(X, Rows) else X.digest() if hasattr(X, "digest") else X.shape
-    options = [
-        {
-            name: value.tolist() if isinstance(value, Tensor) else value
-            for name, value in vars(part).items()
-            if isinstance(value, str | int | float | Tensor) and name != "training"
-        }
-        for module in modules
-        for part in module.modules()
-    ]
-    weights = [
-        tensor.cpu().numpy() for module in modules for tensor in module.state_dict().values()
-    ]
-    kind = getattr(loss, "__qualname__", type(loss).__qualname__)
-    return joblib.hash([data, weights, repr((kind, options)), *facts])
+    state: list[Any] = [X.digest() if isinstance(X, Rows) else X]
+    for module in modules:
+        state += [tensor.cpu().numpy() for tensor in module.state_dict().values()]
+        for part in module.modules():
+            for name, value in vars(part).items():
+                if isinstance(value, str | int | float | Tensor) and name != "training":
+                    state.append(repr([name, value.tolist() if torch.is_tensor(value) else value]))
+    return joblib.hash([state, getattr(loss, "__qualname__", type(loss).__qualname__), *facts])
 
 # %% ../../nbs/api/learners/training.ipynb #aa93033b
 class DivergenceError(FloatingPointError):
@@ -245,7 +234,7 @@ def train(
     device: str | torch.device = "auto",
     progress: bool = False,
     after_epoch: Callable[[nn.Module], bool | None] | None = None,
-    checkpoint: str | os.PathLike[str] | None = None,
+    checkpoint: StrPath | None = None,
     centre: np.ndarray | None = None,
 ) -> list[float]:
     """Train `network` in place (Algorithm 1), and return each epoch's mean loss.
@@ -282,23 +271,19 @@ def train(
     if X.shape[0] != len(labels):
         raise ValueError(f"there are {X.shape[0]} rows of features but {len(labels)} of labels")
     if centre is not None and not isinstance(network, MLP):
-        raise ValueError(
-            "only the built-in MLP can centre sparse features; choose a scaling other than 'z-score'"
-        )
+        raise ValueError("only the built-in MLP can centre sparse features, as 'z-score' needs")
     modules = [_placed(part, device) for part in (network, loss) if isinstance(part, nn.Module)]
     optimizer, precision = Optimizer(modules, settings, centre), _mixed_precision(X, device)
 
     history: list[float] = []
     if checkpoint is not None:
-        run = _run_identity(
-            X, loss, modules, labels, centre, repr((settings, loss_scale, seed, type(after_epoch)))
-        )
+        recipe = repr((settings, loss_scale, seed, type(after_epoch)))
+        run = _run_identity(X, loss, modules, labels, centre, recipe)
         file = Path(checkpoint).expanduser() / f"{run}.pt"
-        parts: dict[str, Any] = {
-            "optimizer": optimizer,
-            **dict(zip(("network", "loss"), modules, strict=False)),
-        }
-        parts |= {"best": after_epoch} if isinstance(after_epoch, BestEpoch) else {}
+        parts: dict[str, Any] = dict(zip(("network", "loss"), modules, strict=False))
+        parts["optimizer"] = optimizer
+        if isinstance(after_epoch, BestEpoch):
+            parts["best"] = after_epoch
         history = _restore(file, parts)
 
     is_slow = isinstance(X, Rows)
@@ -383,7 +368,7 @@ class BestEpoch:
         self._state: dict[str, Tensor] = {}
 
     def __call__(self, network: nn.Module) -> bool:
-        self.scores.append(self.score(network))
+        self.scores.append(float(self.score(network)))
         if not self._state or not self.scores[-1] <= self.scores[self.epoch]:  # NaN: keep the last
             self.epoch = len(self.scores) - 1
             frozen = {name for name, p in network.named_parameters() if not p.requires_grad}
@@ -397,11 +382,7 @@ class BestEpoch:
 
     def state_dict(self) -> dict[str, Any]:
         """Return what a checkpoint needs."""
-        return {
-            "scores": list(map(float, self.scores)),
-            "epoch": self.epoch,
-            "weights": self._state,
-        }
+        return {"scores": self.scores, "epoch": self.epoch, "weights": self._state}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Continue from a `state_dict`."""

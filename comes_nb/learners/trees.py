@@ -42,9 +42,8 @@ def _flatten(forests: list[Any], means: np.ndarray) -> Forest:
     trees = [estimator.tree_ for forest in forests for estimator in forest]
     starts = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
     column, cut = (np.concatenate([getattr(t, k) for t in trees]) for k in ("feature", "threshold"))
-    children = np.vstack(
-        [np.c_[t.children_left, t.children_right] + s for t, s in zip(trees, starts, strict=True)]
-    )
+    branches = [np.c_[tree.children_left, tree.children_right] for tree in trees]
+    children = np.vstack([own + start for own, start in zip(branches, starts, strict=True)])
     splits = column >= 0
     number = np.where(splits, splits.cumsum() - 1, -(~splits).cumsum()).astype(np.int32)
     leaves = halved(np.vstack([tree.value[:, :, 0] for tree in trees])[~splits])

@@ -85,20 +85,8 @@ def _fit_pairwise(task: Task) -> Fitted:
     return fitted
 
 
-_SETTINGS = {
-    "hidden": (),
-    "optimizer": "adam",
-    "lr": 0.01,
-    "batch_size": 200,
-    "schedule": "constant",
-}
+_SETTINGS = dict(hidden=(), optimizer="adam", lr=0.01, batch_size=200, schedule="constant")
 _OPTIONS = {"rates": "priors"}
 PER_LABEL = Method("ccmn", loss=_per_label_loss, label="CCMN", settings=_SETTINGS, options=_OPTIONS)
-PAIRWISE = Method(
-    "ccmn-pairwise",
-    fit=_fit_pairwise,
-    label="CCMN-pairwise",
-    settings=_SETTINGS,
-    options=_OPTIONS,
-    label_power=2,
-)
+PAIRWISE = replace(PER_LABEL, name="ccmn-pairwise", label="CCMN-pairwise")
+PAIRWISE = replace(PAIRWISE, loss=None, fit=_fit_pairwise, label_power=2)

@@ -6,14 +6,12 @@
 __all__ = ['fit_method']
 
 # %% ../../nbs/api/methods/fitting.ipynb #13bfb096
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
@@ -21,53 +19,33 @@ from ..estimates import best_cut
 from ..features.scaling import RobustScaler, Scaler, SparseZScore
 from ..fitting.decisions import MOST_DECIDED, check_decision, promised_cut
 from ..fitting.fitted import Fitted, HeldOut
-from ..fitting.folds import deal
+from ..fitting.folds import deal, group_numbers
 from ..fitting.task import Method, Task
 from ..labels import as_candidates, check_priors, check_supervision, split_unknown
-from ..learners.choice import Choice
 from ..learners.perceptron import logits_of
 from .registry import get_method
 from ..metrics import average_precision
 from ..noise.independent import ASSUMPTIONS
-from ..noise.sources import Votes
-from comes_nb.priors.estimation import (
-    PriorEstimator,
-    has_given_rates,
-    impossible_priors,
-    prior_estimator,
-)
-from ..rows import Matrix, Rows, as_features, matrix_of, scaled
+from ..priors.estimation import has_given_rates, impossible_priors, prior_estimator
+from ..rows import Matrix, Rows, as_features, matrix_of, per_row, scaled
 
 # %% ../../nbs/api/methods/fitting.ipynb #305d0e24
 def _checked_truth(truth: Any, shape: tuple[int, ...]) -> np.ndarray | None:
     values = np.array(truth, dtype=np.float32)
     if values.shape != shape:
-        raise ValueError(
-            f"truth must have the labels' shape {shape}, with NaN where unchecked; got {values.shape}"
-        )
+        raise ValueError(f"truth must have the labels' shape {shape}; got {values.shape}")
     if np.isnan(values).all():
         return None
     return np.where(np.isnan(values), np.float32("nan"), split_unknown(values, "truth")[0])
 
 
-def _checked_weights(sample_weight: ArrayLike | None, n: int) -> np.ndarray | None:
-    if sample_weight is None:
+def _checked_weights(given: np.ndarray | None) -> np.ndarray | None:
+    if given is None:
         return None
-    weights = np.array(sample_weight, dtype=float)
-    if weights.shape != (n,):
-        raise ValueError(f"sample_weight needs a number for each of {n} rows; got {weights.shape}")
+    weights = given.astype(float)
     if not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
         raise ValueError("sample_weight must be finite and 0 or more, and not all zero")
     return weights / weights.mean() if np.ptp(weights) else None
-
-
-def _checked_groups(groups: ArrayLike | None, n: int) -> np.ndarray | None:
-    if groups is None:
-        return None
-    if np.shape(groups) != (n,):
-        raise ValueError(f"groups needs a value for each of {n} rows; got {np.shape(groups)}")
-    codes = pd.factorize(np.asarray(groups, dtype=object))[0]
-    return np.where(codes < 0, n + np.arange(n), codes)  # a row without a group is on its own
 
 # %% ../../nbs/api/methods/fitting.ipynb #ac6f4572
 def _refuse_unused(method: Method, task: Task) -> None:
@@ -152,23 +130,15 @@ def fit_method(
     labels: Any,
     *,
     supervision: str = "candidate",
-    priors: ArrayLike | str | PriorEstimator | None = None,
+    priors: ArrayLike | str | Callable[[Task], np.ndarray] | None = None,
     truth: Any = None,
-    at_random: np.ndarray | None = None,
     settings: Mapping[str, Any] | None = None,
     options: Mapping[str, Any] | None = None,
     validation: tuple[Any, Callable[[np.ndarray], float]] | None = None,
-    seed: int = 0,
-    device: str = "auto",
-    progress: bool = False,
-    checkpoint: str | os.PathLike[str] | None = None,
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     cv: Any = None,
-    find_copies: bool = True,
-    votes: Votes | None = None,
-    learner: Choice = None,
-    decision: str | None = None,
+    **fields: Any,
 ) -> Fitted:
     """Fit a method to features and inexact labels.
 
@@ -178,10 +148,10 @@ def fit_method(
         The class priors, or the estimator to use if the method asks for them.
     settings, options : dict, optional
         Changes to the method's own.
-    truth, at_random, validation, find_copies, votes
-        As in `Task`.
-    sample_weight, groups, cv, learner, decision
+    truth, sample_weight, groups, cv
         As in `ComesClassifier`. A NaN in `labels` means that nobody was asked.
+    validation, **fields
+        As in `Task`, such as `seed`, `device`, `learner` and `decision`.
 
     Examples
     --------
@@ -196,7 +166,6 @@ def fit_method(
         kinds = " or ".join(method.supervisions)
         raise ValueError(f"method {method.name!r} learns from {kinds} labels, not {supervision}")
     configured, own_options = method.configure(settings, options)
-    is_promise = check_decision(decision) is not None
     X, (weak, known) = as_features(X), split_unknown(labels)
     weak = as_candidates(weak, supervision)
     (n, q), power = weak.shape, configured.label_power
@@ -222,26 +191,19 @@ def fit_method(
         given_priors=None if priors is None or callable(priors) else check_priors(priors, q),
         prior_estimator=priors if callable(priors) else None,
         truth=None if truth is None else _checked_truth(truth, weak.shape),
-        at_random=at_random,
         validation=validation,
         loss_scale=1.0 if power is None else q ** float(power - method.label_power),
-        seed=seed,
-        device=device,
-        progress=progress,
-        checkpoint=checkpoint,
         centre=scaler.centre if isinstance(scaler, SparseZScore) else None,
         assumption=ASSUMPTIONS[supervision],
         known=known,
-        weights=_checked_weights(sample_weight, n),
-        groups=_checked_groups(groups, n),
-        find_copies=find_copies,
-        votes=votes,
-        learner=learner,
-        decision=decision,
+        weights=_checked_weights(per_row(sample_weight, n, "sample_weight")),
+        groups=group_numbers(per_row(groups, n, "groups")),
+        **fields,
     )
+    is_promise = check_decision(task.decision) is not None
     _refuse_unused(method, task)
     if cv is not None:
-        task.fold = deal(task.together, seed=seed, cv=cv)
+        task.fold = deal(task.together, seed=task.seed, cv=cv)
     if is_promise:
         _refuse_blind_promise(task)
     stops_early = getattr(X, "patience", None) is not None and validation is None
@@ -249,10 +211,7 @@ def fit_method(
         fitted = _learn_from_most(method, task, stops_early)
     else:
         fitted = _learn_from_all(method, task)
-    notes = impossible_priors(task)
-    if votes is not None and not method.general:
-        notes.append(f"{method.label} learns from the sources' majority; 'auto' weighs them.")
-    if notes:
+    if notes := impossible_priors(task):
         fitted.report.setdefault("notes", []).extend(notes)
     if fitted.soft_labels is not None and fitted.tags is None:
         fitted.tags = task.tags_with_gaps

@@ -15,9 +15,8 @@ from torch import Tensor, nn
 
 from ..fitting.fitted import Fitted
 from ..fitting.task import Method, Task
-from ._graph import edges, inverse_roots, nearest, normalised
-from ._linear import check_options, matrix, solve
-from .assume_negative import AN
+from . import _solvers as solvers
+from .single_positive import AN
 
 # %% ../../nbs/api/methods/mlml.ipynb #4af01eab
 _SCALE_NEIGHBOUR = 7
@@ -29,14 +28,13 @@ def _scales(distances: np.ndarray) -> np.ndarray:
 
 def _affinities(distances: np.ndarray, found: np.ndarray, scales: np.ndarray) -> sparse.csr_matrix:
     weights = np.exp(-np.square(distances) / (_scales(distances)[:, None] * scales[found]))
-    return edges(found, weights, len(scales))
+    return solvers.edges(found, weights, len(scales))
 
 
 def _label_laplacian(Y: np.ndarray) -> np.ndarray:
     unit, eye = Y / np.linalg.norm(Y, axis=0).clip(min=1), np.eye(Y.shape[1])
-    return (
-        eye - normalised(sparse.csr_matrix(np.exp(10 * (unit.T @ unit - 1)) * (1 - eye))).toarray()
-    )
+    links = np.exp(10 * (unit.T @ unit - 1)) * (1 - eye)
+    return eye - solvers.normalised(sparse.csr_matrix(links)).toarray()
 
 # %% ../../nbs/api/methods/mlml.ipynb #c9fcc306
 class _Extension(nn.Module):
@@ -48,32 +46,29 @@ class _Extension(nn.Module):
     def forward(self, batch: Tensor) -> Tensor:
         queries: Any = batch.cpu().double()
         if batch.is_sparse_csr:
-            queries = sparse.csr_matrix(
-                (queries.values(), queries.col_indices(), queries.crow_indices()), queries.shape
-            )
+            arrays = queries.values(), queries.col_indices(), queries.crow_indices()
+            queries = sparse.csr_matrix(arrays, queries.shape)
         else:
             queries = queries.numpy()
-        links = _affinities(*nearest(self.X, self.neighbours, queries), self.scales)
-        return torch.from_numpy(inverse_roots(links) @ links @ self.values.cpu().numpy()).float()
+        links = _affinities(*solvers.nearest(self.X, self.neighbours, queries), self.scales)
+        scores = solvers.inverse_roots(links) @ links @ self.values.cpu().numpy()
+        return torch.from_numpy(scores).float()
 
 
 def _fit_mlml(task: Task) -> Fitted:
-    neighbours, by_rows, by_labels = (
-        task.options[name] for name in ("neighbours", "row_weight", "label_weight")
-    )
-    check_options(task.options, counts=["neighbours"], positive=["row_weight"])
-    X, Y = matrix(task), task.labels.astype(float)
-    distances, found = nearest(X, int(neighbours))
+    neighbours = task.options["neighbours"]
+    by_rows, by_labels = task.options["row_weight"], task.options["label_weight"]
+    solvers.check_options(task.options, counts=["neighbours"], positive=["row_weight"])
+    X, Y = solvers.matrix(task), task.labels.astype(float)
+    distances, found = solvers.nearest(X, int(neighbours))
     scales = _scales(distances)
     directed = _affinities(distances, found, scales)
     graph = directed.maximum(directed.T)
-    smoother = by_rows * normalised(graph)
+    smoother = by_rows * solvers.normalised(graph)
     own = (1 + by_rows) * np.eye(Y.shape[1]) + by_labels * _label_laplacian(Y)
-    Z = solve(lambda Z: Z @ own - smoother @ Z, Y, Y, steps=1000)
-    values = by_rows * inverse_roots(graph) @ Z @ np.linalg.inv(own)
-    report = {
-        "unsaveable": "MLML keeps its training rows to score new ones. Pickle the classifier instead."
-    }
+    Z = solvers.solve(lambda Z: Z @ own - smoother @ Z, Y, Y, steps=1000)
+    values = by_rows * solvers.inverse_roots(graph) @ Z @ np.linalg.inv(own)
+    report = {"unsaveable": "MLML keeps its training rows. Pickle the classifier instead."}
     network = _Extension(X, scales, values, int(neighbours))
     return Fitted(network, threshold=0.5, min_max=True, report=report, soft_labels=Z)
 

@@ -21,8 +21,7 @@ from torch.nn import functional
 from ..fitting.fitted import Fitted
 from ..fitting.task import Method, Task
 from ..learners.training import RowLoss, predict_logits
-from ._graph import nearest, normalised
-from ._linear import check_options, matrix
+from ._solvers import check_options, matrix, nearest, normalised
 
 # %% ../../nbs/api/methods/plain.ipynb #9b236d41
 def row_graph(X: np.ndarray | sparse.csr_matrix, neighbours: int) -> sparse.csr_matrix:

@@ -8,53 +8,17 @@ __all__ = ['BUILT_IN', 'METHODS', 'register', 'get_method']
 # %% ../../nbs/api/methods/registry.ipynb #1ff980a0
 from ..auto.method import AUTO
 from ..fitting.task import Method
-from comes_nb.methods import (
-    assume_negative,
-    ccmn,
-    comes,
-    d2ml,
-    gdf_ctl,
-    glocal,
-    mlcl,
-    mlml,
-    nlr,
-    plain,
-    pml_ni,
-    references,
-    role,
-    smile,
-    unknown_labels,
-)
+from . import ccmn, comes, complementary, denoising, low_rank, mlml, plain, smile
+from . import single_positive as single
 
 # %% ../../nbs/api/methods/registry.ipynb #283c0503
-BUILT_IN = [
-    AUTO,
-    comes.COMES_HL,
-    comes.COMES_RL,
-    references.BCE,
-    references.PRIORS,
-    ccmn.PER_LABEL,
-    ccmn.PAIRWISE,
-    gdf_ctl.GDF,
-    gdf_ctl.CTL,
-    mlcl.MLCL,
-    smile.SMILE,
-    smile.SMILE_SI,
-    assume_negative.AN,
-    assume_negative.AN_LS,
-    assume_negative.WAN,
-    role.ROLE,
-    glocal.GLOCAL,
-    mlml.MLML,
-    d2ml.D2ML,
-    pml_ni.PML_NI,
-    nlr.NLR,
-    plain.PLAIN,
-    unknown_labels.EM,
-    unknown_labels.LL_R,
-    unknown_labels.LL_CT,
-    unknown_labels.GR,
-]
+BUILT_IN = [AUTO, comes.COMES_HL, comes.COMES_RL, comes.BCE, comes.PRIORS]
+BUILT_IN += [ccmn.PER_LABEL, ccmn.PAIRWISE]
+BUILT_IN += [complementary.GDF, complementary.CTL, complementary.MLCL]
+BUILT_IN += [smile.SMILE, smile.SMILE_SI, single.AN, single.AN_LS, single.WAN, single.ROLE]
+BUILT_IN += [low_rank.GLOCAL, mlml.MLML, low_rank.D2ML]
+BUILT_IN += [denoising.PML_NI, denoising.NLR, plain.PLAIN]
+BUILT_IN += [single.EM, single.LL_R, single.LL_CT, single.GR]
 METHODS: dict[str, Method] = {method.name: method for method in BUILT_IN}
 
 

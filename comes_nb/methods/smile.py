@@ -21,10 +21,9 @@ from ..fitting.fitted import Fitted
 from ..fitting.task import Method, Task
 from ..learners.mlp import MLP
 from ..learners.training import RowLoss, predict_logits
-from ._label_enhancement import LabelEnhancer
-from ._linear import check_options
-from .assume_negative import AN, assume_negative_loss
-from .smile_terms import weighted_risk
+from ._solvers import check_options
+from .single_positive import AN, assume_negative_loss
+from .smile_terms import LabelEnhancer, weighted_risk
 from ..metrics import ranking_loss
 from ..rows import Rows
 
@@ -37,18 +36,14 @@ def _risk(logits: Tensor, positives: Tensor, soft_labels: Tensor, bound: float) 
 
 def _warm_up(task: Task, patience: int | None) -> tuple[MLP, Task]:
     """Return the warmed-up network, and the task with the epochs that remain."""
-    if not 0 < task.options["warm_up"] < 1:
-        raise ValueError(
-            f"warm_up is a share of the epochs, between 0 and 1; got {task.options['warm_up']!r}"
-        )
+    share = task.options["warm_up"]
+    if not 0 < share < 1:
+        raise ValueError(f"warm_up is a share of the epochs, between 0 and 1; got {share!r}")
     network, total = task.network(), task.settings.epochs
-    epochs = max(1, round(task.options["warm_up"] * total))
-    first = replace(
-        task,
-        settings=replace(task.settings, epochs=epochs),
-        validation=task.validation if patience else None,
-        checkpoint=None,
-    )
+    epochs = max(1, round(share * total))
+    settings = replace(task.settings, epochs=epochs)
+    validation = task.validation if patience else None
+    first = replace(task, settings=settings, validation=validation, checkpoint=None)
     first.train(assume_negative_loss, network, patience=patience)
     return network, replace(task, settings=replace(task.settings, epochs=max(1, total - epochs)))
 
@@ -82,11 +77,8 @@ class _SmileLoss(RowLoss):
         soft, terms = self.enhancer(rows.cpu().numpy(), positives)
         as_observed = torch.where(positives > 0, soft, 1 - soft)
         compatibility = -as_observed.clamp(min=1e-12).log().sum(1).mean()
-        return (
-            compatibility
-            - self.elbo_weight * sum(terms.values())
-            + _risk(logits, positives, soft, self.bound)
-        )
+        elbo, risk = sum(terms.values()), _risk(logits, positives, soft, self.bound)
+        return compatibility - self.elbo_weight * elbo + risk
 
 
 def _representation(network: MLP, task: Task) -> np.ndarray:
@@ -142,16 +134,14 @@ def _fit_si(task: Task, patience: int | None) -> Fitted:
 
     network, rest = _warm_up(task, patience)
     fitted = rest.train(loss, network, patience=patience)
-    return replace(
-        fitted, soft_labels=np.maximum(trust * expit(fitted.scores(task.X)), task.labels)
-    )
+    fitted.soft_labels = np.maximum(trust * expit(fitted.scores(task.X)), task.labels)
+    return fitted
 
 
-SMILE_SI = Method(
-    "smile-si",
-    fit=partial(_stopping_early, _fit_si),
+SMILE_SI = replace(
+    SMILE,
+    name="smile-si",
     label="SMILE-SI",
-    supervisions=AN.supervisions,
-    settings=_SETTINGS,
+    fit=partial(_stopping_early, _fit_si),
     options={**_OPTIONS, "trust": 0.5},
 )

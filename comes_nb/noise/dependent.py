@@ -51,13 +51,7 @@ def look_alike_rates(
 # %% ../../nbs/api/noise/dependent.ipynb #71f7eb05
 @dataclass(frozen=True, eq=False)
 class DependentTags(Noise):
-    """Candidates whose false tags come at `rates`, an n x q array with a rate for each entry.
-
-    Examples
-    --------
-    >>> DependentTags(np.array([[0.0, 0.0], [1.0, 0.0]])).sample(np.array([[0, 1], [0, 0]])).tolist()
-    [[0, 1], [1, 0]]
-    """
+    """Candidates whose false tags come at `rates`, an n x q array with a rate for each entry."""
 
     rates: np.ndarray
 

@@ -17,7 +17,7 @@ from ..notes import Caution
 from ._lists import picture_set
 from .coco import read_coco
 from .cub import read_cub
-from .files import _SUFFIXES, Pictures, _find_pictures
+from .files import Pictures, _find_pictures, _has_suffix
 from .voc import read_voc
 
 # %% ../../nbs/api/pictures/folders.ipynb #c28856d2
@@ -29,13 +29,8 @@ class _Folder:
         self.by_name: dict[str, list[Path]] = {}
         for file in self.files:
             path = file.relative_to(root)
-            names = (
-                path.as_posix(),
-                path.with_suffix("").as_posix(),
-                path.name,
-                path.stem,
-                f"{root.resolve().name}/{path.as_posix()}",
-            )
+            names = [path.as_posix(), path.with_suffix("").as_posix(), path.name, path.stem]
+            names.append(f"{root.resolve().name}/{path.as_posix()}")
             for key in set(map(cells.key, names)):
                 self.by_name.setdefault(key, []).append(file)
 
@@ -50,30 +45,20 @@ class _Folder:
 
 
 def _texts(column: pd.Series) -> list[str]:
-    return [
-        "" if pd.isna(v) else f"{v:.0f}" if isinstance(v, float) and v.is_integer() else str(v)
-        for v in column
-    ]
+    codes, texts = cells.distinct(column)
+    if column.dtype.kind == "f":  # numbered pictures, with gaps
+        texts = [text.removesuffix(".0") for text in texts]
+    return [texts[code] for code in codes]
 
 
 def _file_column(frame: pd.DataFrame, folder: _Folder) -> str:
-    samples = {
-        name: _texts(column.iloc[:: 1 + len(column) // 200]) for name, column in frame.items()
-    }
-    found = {
-        name: len({text for text in texts if folder.matches(text)})
-        for name, texts in samples.items()
-    }
-    spelled_out = [
-        name
-        for name, texts in samples.items()
-        if any(Path(t.strip()).suffix.lower() in _SUFFIXES for t in texts)
-    ]
-    choices = [name for name in spelled_out or samples if found[name]]
+    some = frame.iloc[:: 1 + len(frame) // 200]
+    samples = {name: _texts(column) for name, column in some.items()}
+    spelled_out = [name for name in samples if any(map(_has_suffix, samples[name]))]
+    choices = [name for name in spelled_out or samples if any(map(folder.matches, samples[name]))]
     if len(choices) > 1:
-        raise ValueError(
-            f"{cells.listing(choices)} could each name the pictures; choose with --features"
-        )
+        rivals = cells.listing(choices)
+        raise ValueError(f"{rivals} could each name the pictures; choose with --features")
     if not choices:
         example = f", such as {samples[spelled_out[0]][0]!r}" if spelled_out else ""
         raise ValueError(f"no column names a picture in {folder.root}{example}; check --pictures")
@@ -86,9 +71,8 @@ def _leave_out_unreadable(data: Dataset) -> None:
         raise ValueError(f"none of the pictures can be read; the first is {problems[0]}")
     if problems:
         names = cells.listing((repr(data.X.paths[row].name) for row in problems), 20)
-        data.notes.append(
-            Caution(f"{len(problems)} missing or unreadable pictures are left out: {names}.")
-        )
+        note = f"{len(problems)} missing or unreadable pictures are left out: {names}."
+        data.notes.append(Caution(note))
         vars(data).update(vars(data.take(np.delete(np.arange(len(data.X)), list(problems)))))
 
 # %% ../../nbs/api/pictures/folders.ipynb #986406c6
@@ -100,18 +84,13 @@ def attach_pictures(
     column = table[_file_column(data.frame if chosen else table, folder)]
     names = _texts(column)
     found = [folder.matches(name) for name in names]
-    cells.refuse(
-        column,
-        np.array([len(files) > 1 for files in found]),
-        "could mean several files; give its subfolder and extension",
-    )
-    if missing := 0 if skip_unreadable else sum(not files for files in found):
-        advice = f"is not a picture in {root} ({missing} missing in all; --skip-unreadable leaves them out)"
-        cells.refuse(column, np.array([not files for files in found]), advice)
-    paths = [
-        files[0] if files else folder.root / (name or "(no name)")
-        for name, files in zip(names, found, strict=True)
-    ]
+    counts = np.array([len(files) for files in found])
+    cells.refuse(column, counts > 1, "could mean several files; give its subfolder and extension")
+    if not skip_unreadable:
+        advice = f"{(counts == 0).sum()} missing in all; --skip-unreadable leaves them out"
+        cells.refuse(column, counts == 0, f"is not a picture in {root} ({advice})")
+    pairs = zip(names, found, strict=True)
+    paths = [files[0] if files else folder.root / (name or "(no name)") for name, files in pairs]
 
     data.notes.append(f"The pictures are named by {column.name!r}.")
     if unused := [name for name in data.frame if name != column.name]:
@@ -119,9 +98,8 @@ def attach_pictures(
     if unlisted := len(set(folder.files) - set(paths)):
         data.notes.append(f"{unlisted} pictures in the folder are not in the table.")
     if repeats := len(paths) - len(set(paths)):
-        data.notes.append(
-            Caution(f"{repeats} rows repeat a picture; each is taken as an example of its own.")
-        )
+        note = f"{repeats} rows repeat a picture; each is taken as an example of its own."
+        data.notes.append(Caution(note))
     data.ids = table[[name for name in table if name == column.name or name not in unused]]
     data.X, data.frame = Pictures(paths), None
     if skip_unreadable:
@@ -142,20 +120,13 @@ def read_folder(root: Path, labelled: bool = True, skip_unreadable: bool = False
             "name the table of their tags, and give this folder as --pictures"
         )
     else:
-        files = [
-            path.relative_to(root.absolute()).as_posix() for path in Pictures(root).paths or []
-        ]
-        data = picture_set(
-            root, files, np.zeros((len(files), 0)), [], np.zeros(len(files), bool), []
-        )
-        others = [
-            path.name
-            for path in sorted(root.rglob("[!.]*.*"))
-            if path.is_file() and path.suffix.lower() not in _SUFFIXES
-        ]
-        if others:
-            names = cells.listing(map(repr, others))
-            data.notes.append(f"Not read, as they are not in a known picture format: {names}.")
+        paths = Pictures(root).paths or []
+        files = [path.relative_to(root.absolute()).as_posix() for path in paths]
+        data = picture_set(root, files, np.zeros((len(files), 0)), [], np.zeros(0, bool), [])
+        names = [path.name for path in sorted(root.rglob("[!.]*.*")) if path.is_file()]
+        if others := [name for name in names if not _has_suffix(name)]:
+            listed = cells.listing(map(repr, others))
+            data.notes.append(f"Not read, as they are not in a known picture format: {listed}.")
     if skip_unreadable:
         _leave_out_unreadable(data)
     return data

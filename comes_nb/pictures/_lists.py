@@ -28,9 +28,8 @@ def fields(path: Path, count: int) -> Iterator[tuple[int, list[str]]]:
     with path.open(encoding=encoding, errors="replace") as file:
         for number, line in enumerate(file, 1):
             if 0 < len(found := line.split()) < count:
-                raise ValueError(
-                    f"{path}, line {number}: expected {count} fields separated by spaces"
-                )
+                where = f"{path}, line {number}"
+                raise ValueError(f"{where}: expected {count} fields separated by spaces")
             if found:
                 yield number, found[:count]
 

@@ -7,15 +7,16 @@ __all__ = ['Backbone', 'load_backbone']
 
 # %% ../../nbs/api/pictures/backbones.ipynb #eabdd24d
 import hashlib
-import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from ..data._feature_cache import is_offline
+from .._files import StrPath
+from ..data.catalog import is_offline
 
 # %% ../../nbs/api/pictures/backbones.ipynb #29197334
 _WIDTHS = {"resnet50": 2048, "resnet18": 512, "tiny": 128}
@@ -59,7 +60,8 @@ class Backbone(nn.Module):
         super().__init__()
         if name not in _WIDTHS:
             raise ValueError(f"unknown backbone {name!r}; choose from {', '.join(_WIDTHS)}")
-        size = (16 if name == "tiny" else 224) if image_size is None else image_size
+        usual = 16 if name == "tiny" else 224
+        size = usual if image_size is None else image_size
         if not (isinstance(size, int | np.integer) and 8 <= size <= 2048):
             raise ValueError(f"image_size must be an integer from 8 to 2048, got {size!r}")
         self.name, self.image_size, self.width = name, int(size), _WIDTHS[name]
@@ -88,23 +90,13 @@ class Backbone(nn.Module):
 def _hub_file(name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
-    repository = f"timm/{name}.a1_in1k"
-    offline = is_offline()
+    repository, offline = f"timm/{name}.a1_in1k", is_offline()
+    pinned: Any = {"revision": _HUB_REVISIONS[name], "local_files_only": offline}
     try:
-        return Path(
-            hf_hub_download(
-                repository,
-                "model.safetensors",
-                revision=_HUB_REVISIONS[name],
-                local_files_only=offline,
-            )
-        )
+        return Path(hf_hub_download(repository, "model.safetensors", **pinned))
     except Exception as error:  # which HTTP library raises depends on the client's version
-        cause = (
-            "COMES_NB_OFFLINE is set"
-            if offline
-            else f"the download failed ({type(error).__name__})"
-        )
+        failure = f"the download failed ({type(error).__name__})"
+        cause = "COMES_NB_OFFLINE is set" if offline else failure
         raise FileNotFoundError(
             f"the weights of {name} are not here and {cause}: get model.safetensors from "
             f"https://huggingface.co/{repository} and name it with --weights"
@@ -117,24 +109,19 @@ def _read_weights(path: Path) -> dict[str, Tensor]:
     try:
         with path.open("rb") as file:
             is_safetensors = file.read(9)[8:] == b"{"
-        state = (
-            safetensors.torch.load_file(path)
-            if is_safetensors
-            else torch.load(path, "cpu", weights_only=True)
-        )
-        return {
-            name: tensor.detach() for name, tensor in state.items() if not name.startswith("fc.")
-        }
+        if is_safetensors:
+            state = safetensors.torch.load_file(path)
+        else:
+            state = torch.load(path, "cpu", weights_only=True)
+        return {name: x.detach() for name, x in state.items() if not name.startswith("fc.")}
     except Exception:
-        raise ValueError(
-            f"{path} is damaged, or is neither safetensors nor a plain state dict"
-        ) from None
+        raise ValueError(f"{path} is damaged, or neither safetensors nor a state dict") from None
 
 
 def load_backbone(
     name: str = "resnet50",
     image_size: int | None = None,
-    weights: str | os.PathLike[str] | None = None,
+    weights: StrPath | None = None,
 ) -> Backbone:
     """Return a backbone with the hub's ImageNet weights, or with those in the file `weights`."""
     backbone = Backbone(name, image_size)
@@ -144,7 +131,6 @@ def load_backbone(
         try:
             backbone.body.load_state_dict(state)
         except RuntimeError:
-            raise ValueError(
-                f"{path} does not hold the weights of a {name}; check --backbone"
-            ) from None
+            problem = f"{path} does not hold the weights of a {name}"
+            raise ValueError(f"{problem}; check --backbone") from None
     return backbone.eval()

@@ -7,12 +7,12 @@ __all__ = ['read_coco']
 
 # %% ../../nbs/api/pictures/coco.ipynb #23832f3e
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from .._files import StrPath
 from ..data._cells import tidy
 from ..data.dataset import Dataset
 from ._lists import picture_set
@@ -28,29 +28,22 @@ def _instances(path: Path) -> tuple[list[str], list[str], np.ndarray]:
     try:
         content = json.loads(path.read_bytes(), object_hook=_without_outlines)
         categories = sorted(content["categories"], key=lambda category: category["id"])
-        rows, columns = (
-            {item["id"]: i for i, item in enumerate(items)}
-            for items in (content["images"], categories)
-        )
+        rows = {image["id"]: i for i, image in enumerate(content["images"])}
+        columns = {category["id"]: j for j, category in enumerate(categories)}
         if (len(rows), len(columns)) != (len(content["images"]), len(categories)):
             raise ValueError("two pictures or two categories have the same id")
         labels = np.zeros((len(rows), len(columns)), np.uint8)
         for item in content["annotations"]:
             labels[rows[item["image_id"]], columns[item["category_id"]]] = 1
-        return (
-            [image["file_name"] for image in content["images"]],
-            [tidy(c["name"]) for c in categories],
-            labels,
-        )
+        files = [image["file_name"] for image in content["images"]]
+        return files, [tidy(category["name"]) for category in categories], labels
     except KeyError as error:
         raise ValueError(f"{path} lacks the key or id {error}") from None
     except (ValueError, TypeError) as error:
         raise ValueError(f"{path} is not a complete file of COCO instances: {error}") from None
 
 # %% ../../nbs/api/pictures/coco.ipynb #8db3b074
-def read_coco(
-    folder: str | os.PathLike[str], year: int | None = None, *, empty: str = "keep"
-) -> Dataset:
+def read_coco(folder: StrPath, year: int | None = None, *, empty: str = "keep") -> Dataset:
     """Read COCO from the folder that holds `annotations`.
 
     Parameters
@@ -69,17 +62,12 @@ def read_coco(
         raise ValueError(f"empty must be 'keep' or 'drop', got {empty!r}")
     root = Path(folder).expanduser()
     pattern = f"{year or '20??'}.json"
-    paths = [
-        path
-        for part in ("train", "val")
-        for path in sorted(root.glob(f"annotations/instances_{part}{pattern}"))
-    ]
+    paths = sorted(root.glob(f"annotations/instances_train{pattern}"))
+    paths += sorted(root.glob(f"annotations/instances_val{pattern}"))
     if not paths:
         raise FileNotFoundError(f"{root} has no annotations/instances_train{pattern}")
     if len({path.stem[-4:] for path in paths}) > 1:
-        raise ValueError(
-            f"{root} holds several years of COCO; choose one with read_coco(folder, year)"
-        )
+        raise ValueError(f"{root} holds several years of COCO; choose with read_coco(folder, year)")
 
     parts = [_instances(path) for path in paths]
     names, files, test = parts[0][1], [], []
@@ -97,6 +85,5 @@ def read_coco(
         f"Labels come from {' and '.join(path.name for path in paths)}.",
         f"{(~labels.any(axis=1)).sum()} pictures have no object, and are {fate}.",
     ]
-    return picture_set(
-        root, [files[i] for i in kept], labels[kept], names, np.array(test)[kept], notes
-    )
+    files = [files[i] for i in kept]
+    return picture_set(root, files, labels[kept], names, np.array(test)[kept], notes)

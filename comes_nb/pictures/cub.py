@@ -6,11 +6,11 @@
 __all__ = ['read_cub']
 
 # %% ../../nbs/api/pictures/cub.ipynb #a78311cd
-import os
 from pathlib import Path
 
 import numpy as np
 
+from .._files import StrPath
 from ..data.dataset import Dataset
 from ._lists import fields, picture_set
 
@@ -30,24 +30,19 @@ def _attribute_labels(path: Path, pictures: list[str], attributes: list[str]) ->
     rows, columns = ({key: i for i, key in enumerate(keys)} for keys in (pictures, attributes))
     labels = np.full((len(rows), len(columns)), -1, np.int8)
     for line, (picture, attribute, present) in fields(path, 3):
+        where = f"{path}, line {line}"
         if picture not in rows or attribute not in columns or present not in ("0", "1"):
-            raise ValueError(
-                f"{path}, line {line}: expected a picture's id, an attribute's id, then 0 or 1"
-            )
+            raise ValueError(f"{where}: expected a picture's id, an attribute's id, then 0 or 1")
         if labels[entry := (rows[picture], columns[attribute])] >= 0:
-            raise ValueError(
-                f"{path}, line {line}: picture {picture} has attribute {attribute} twice"
-            )
+            raise ValueError(f"{where}: picture {picture} has attribute {attribute} twice")
         labels[entry] = present == "1"
     if (labels < 0).any():
-        row, column = np.argwhere(labels < 0)[0]
-        raise ValueError(
-            f"{path} has no line for picture {pictures[row]}, attribute {attributes[column]}"
-        )
+        i, j = np.argwhere(labels < 0)[0]
+        raise ValueError(f"{path} has no line for picture {pictures[i]}, attribute {attributes[j]}")
     return labels
 
 
-def read_cub(folder: str | os.PathLike[str]) -> Dataset:
+def read_cub(folder: StrPath) -> Dataset:
     """Read CUB-200-2011 from its folder CUB_200_2011, with the attributes as labels.
 
     Returns
@@ -59,20 +54,12 @@ def read_cub(folder: str | os.PathLike[str]) -> Dataset:
     files, split = _by_id(root / "images.txt"), _by_id(root / "train_test_split.txt")
     if unsplit := [key for key in files if split.get(key) not in ("0", "1")]:
         raise ValueError(f"{root / 'train_test_split.txt'} has no 0 or 1 for picture {unsplit[0]}")
-    places = [
-        place / "attributes.txt" for place in (root / "attributes", root, root.resolve().parent)
-    ]
+    folders = root / "attributes", root, root.resolve().parent
+    places = [place / "attributes.txt" for place in folders]
     attributes = _by_id(next((path for path in places if path.exists()), places[-1]))
-    labels = _attribute_labels(
-        root / "attributes" / "image_attribute_labels.txt", list(files), list(attributes)
-    )
+    marks = root / "attributes" / "image_attribute_labels.txt"
+    labels = _attribute_labels(marks, list(files), list(attributes))
     test = np.array([split[key] == "0" for key in files])
     notes = ["The labels are the attributes marked present, at any certainty."]
-    return picture_set(
-        root,
-        [f"images/{file}" for file in files.values()],
-        labels,
-        list(attributes.values()),
-        test,
-        notes,
-    )
+    paths = [f"images/{file}" for file in files.values()]
+    return picture_set(root, paths, labels, list(attributes.values()), test, notes)

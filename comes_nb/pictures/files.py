@@ -16,9 +16,15 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from .._files import StrPath
+
 # %% ../../nbs/api/pictures/files.ipynb #9b3a7069
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
 _SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".ppm", ".pgm"}
+
+
+def _has_suffix(name: str) -> bool:
+    return Path(name.strip()).suffix.lower() in _SUFFIXES
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
@@ -33,7 +39,7 @@ def _as_rgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def open_picture(path: str | os.PathLike[str], at_least: int | None = None) -> Image.Image:
+def open_picture(path: StrPath, at_least: int | None = None) -> Image.Image:
     """Read a picture file as upright RGB, or raise an error that names it.
 
     With `at_least`, a large JPEG is decoded at a fraction of its size, which is much faster,
@@ -49,9 +55,8 @@ def open_picture(path: str | os.PathLike[str], at_least: int | None = None) -> I
     except FileNotFoundError:
         raise FileNotFoundError(f"{path}: there is no such picture") from None
     except UnidentifiedImageError:
-        raise ValueError(
-            f"{path}: not a picture in one of the formats {', '.join(_FORMATS)}"
-        ) from None
+        known = ", ".join(_FORMATS)
+        raise ValueError(f"{path}: not a picture in one of the formats {known}") from None
     except Exception as error:  # a damaged file makes a decoder raise nearly anything
         raise ValueError(f"{path}: cannot be read: {error}") from None
 
@@ -71,12 +76,8 @@ def _items(source: Any) -> np.ndarray:
         if not (source := _find_pictures(path) if path.is_dir() else [path]):
             raise ValueError(f"{path}: there are no pictures in this folder")
     if isinstance(source, np.ndarray) and source.ndim > 1:
-        if (
-            source.dtype == np.uint8
-            and source.size
-            and source.ndim > 2
-            and source.shape[3:] in ((), (3,), (4,))
-        ):
+        is_shaped = source.size and source.ndim > 2 and source.shape[3:] in ((), (3,), (4,))
+        if is_shaped and source.dtype == np.uint8:
             return source
     elif isinstance(source, Iterable) and getattr(source, "ndim", 1) == 1:
         paths = list(source)
@@ -137,12 +138,9 @@ class Pictures:
 
     def open(self, row: int, at_least: int | None = None) -> Image.Image:
         """Return one picture, as `open_picture` does."""
-        item = self._items[row]
-        return (
-            open_picture(item, at_least)
-            if isinstance(item, Path)
-            else _as_rgb(Image.fromarray(item))
-        )
+        if isinstance(item := self._items[row], Path):
+            return open_picture(item, at_least)
+        return _as_rgb(Image.fromarray(item))
 
     def unreadable(self) -> dict[int, str]:
         """Decode every file, and return what is wrong with each row that fails."""
@@ -159,9 +157,8 @@ class Pictures:
     def check(self) -> None:
         """Raise a ValueError that names the missing and damaged files, if there are any."""
         if problems := list(self.unreadable().values()):
-            listed = "; ".join(problems[:5]) + (
-                f"; and {len(problems) - 5} more" if problems[5:] else ""
-            )
+            more = f"; and {len(problems) - 5} more" if len(problems) > 5 else ""
+            listed = "; ".join(problems[:5]) + more
             raise ValueError(
                 f"{len(problems)} of the pictures cannot be used: {listed}. "
                 "Replace them, or leave them out with --skip-unreadable"
@@ -171,13 +168,9 @@ class Pictures:
         """Return a SHA-256 digest of each picture's contents, whatever its name."""
 
         def digest(row: int) -> str:
-            item = self._items[row]
-            contents = (
-                item.read_bytes()
-                if isinstance(item, Path)
-                else repr(item.shape).encode() + item.tobytes()
-            )
-            return hashlib.sha256(contents).hexdigest()
+            if isinstance(item := self._items[row], Path):
+                return hashlib.sha256(item.read_bytes()).hexdigest()
+            return hashlib.sha256(repr(item.shape).encode() + item.tobytes()).hexdigest()
 
         try:
             return _map(digest, len(self))

@@ -60,9 +60,8 @@ class PictureRows(Rows):
     workers: int | None = None
 
     def __post_init__(self) -> None:
-        if self.workers is not None and not (
-            isinstance(self.workers, int | np.integer) and self.workers >= 0
-        ):
+        is_count = isinstance(self.workers, int | np.integer) and self.workers >= 0
+        if self.workers is not None and not is_count:
             raise ValueError(f"workers must be an integer, 0 or more; got {self.workers!r}")
 
     @property
@@ -89,9 +88,8 @@ class PictureRows(Rows):
 
         def read(number: int) -> Tensor:
             rng = None if seed is None else np.random.default_rng([seed, number])
-            images = (
-                self.pictures.open(row, math.ceil(size / _SHORTEST_CROP)) for row in parts[number]
-            )
+            at_least = math.ceil(size / _SHORTEST_CROP)
+            images = (self.pictures.open(row, at_least) for row in parts[number])
             return torch.from_numpy(np.stack([_square(image, size, rng) for image in images]))
 
         workers = min(8, torch.get_num_threads()) if self.workers is None else self.workers

@@ -6,13 +6,13 @@
 __all__ = ['read_voc']
 
 # %% ../../nbs/api/pictures/voc.ipynb #506cf48d
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 
+from .._files import StrPath
 from ..data.dataset import Dataset
 from ._lists import fields, picture_set
 
@@ -40,9 +40,8 @@ def _split_codes(main: Path, split: str) -> _Codes:
     lists = [_class_list(main / f"{name}_{split}.txt") for name in _CLASSES]
     for name, codes in zip(_CLASSES, lists, strict=True):
         if odd := codes.keys() ^ lists[0].keys():
-            raise ValueError(
-                f"{main}: {name}_{split}.txt and {_CLASSES[0]}_{split}.txt differ in the picture {min(odd)}"
-            )
+            files = f"{name}_{split}.txt and {_CLASSES[0]}_{split}.txt"
+            raise ValueError(f"{main}: {files} differ in the picture {min(odd)}")
     rows = {picture: [codes[picture] for codes in lists] for picture in lists[0]}
     return rows if any(map(any, rows.values())) else {}  # withheld labels are all 0
 
@@ -79,13 +78,12 @@ def _layouts(root: Path) -> Iterator[tuple[str, _Codes, _Codes]]:
         if test := _split_codes(main, second) or _annotated(root, second, whole=True):
             train = _split_codes(main, first) or _annotated(root, first)
             yield f"Training rows are '{first}' and test rows are '{second}'.", train, test
-    everything = {
-        path.stem: _annotation(path) for path in sorted(root.glob("Annotations/[!.]*.xml"))
-    }
+    paths = sorted(root.glob("Annotations/[!.]*.xml"))
+    everything = {path.stem: _annotation(path) for path in paths}
     yield "There are no lists of a split, so all of Annotations is read.", everything, {}
 
 # %% ../../nbs/api/pictures/voc.ipynb #24e4bde1
-def read_voc(folder: str | os.PathLike[str], *, difficult: str = "negative") -> Dataset:
+def read_voc(folder: StrPath, *, difficult: str = "negative") -> Dataset:
     """Read PASCAL VOC from a folder such as VOCdevkit/VOC2007.
 
     Parameters
@@ -99,11 +97,8 @@ def read_voc(folder: str | os.PathLike[str], *, difficult: str = "negative") -> 
     Dataset
         `X` is `Pictures`, not yet opened. Pictures without an annotation are left out.
     """
-    rules = {
-        "negative": "count as absent",
-        "positive": "count as present",
-        "drop": "have their pictures left out",
-    }
+    rules = {"negative": "count as absent", "positive": "count as present"}
+    rules["drop"] = "have their pictures left out"
     if difficult not in rules:
         raise ValueError(f"difficult must be one of {', '.join(rules)}; got {difficult!r}")
     root = Path(folder).expanduser()
@@ -113,15 +108,12 @@ def read_voc(folder: str | os.PathLike[str], *, difficult: str = "negative") -> 
     if both := train.keys() & test.keys():
         raise ValueError(f"{root}: the picture {min(both)} is listed for both training and testing")
     names, codes = np.array([*train, *test]), np.array([*train.values(), *test.values()])
-    notes = [
-        note,
-        f"{(codes == 0).sum()} labels have only difficult objects, and {rules[difficult]}.",
-    ]
+    count = (codes == 0).sum()
+    notes = [note, f"{count} labels have only difficult objects, and {rules[difficult]}."]
     if others := {path.stem for path in root.glob("JPEGImages/[!.]*.jpg")} - {*train, *test}:
         notes.append(f"{len(others)} pictures have no labels for this task, and are left out.")
     kept = codes.all(axis=1) | (difficult != "drop")
     files = [f"JPEGImages/{name}.jpg" for name in names[kept]]
     labels = codes[kept] >= (0 if difficult == "positive" else 1)
-    return picture_set(
-        root, files, labels, list(_CLASSES), np.flatnonzero(kept) >= len(train), notes
-    )
+    is_test = np.flatnonzero(kept) >= len(train)
+    return picture_set(root, files, labels, list(_CLASSES), is_test, notes)

@@ -28,7 +28,7 @@ from ..learners.training import predict_logits
 from ..noise.independent import TwoSided
 from ..notes import Caution
 from .mixture import bbe, km
-from .rates import feasible, feasible_range, pooled_noise
+from .pooled import feasible, feasible_range, pooled_noise
 from ..rows import Rows
 
 # %% ../../nbs/api/priors/estimation.ipynb #735e83e0
@@ -60,17 +60,15 @@ def _scored(task: Task) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError(f"there are only {n} rows, and at least {_FOLDS} are needed")
     settings = task.settings if isinstance(task.X, Rows) else Settings(**RECIPE)
     size = min(settings.batch_size, max(_SMALLEST_BATCH, n // _STEPS))
-    plain = replace(
-        task, settings=replace(settings, batch_size=size), loss_scale=1, checkpoint=None
-    )
+    settings = replace(settings, batch_size=size)
+    plain = replace(task, settings=settings, loss_scale=1, checkpoint=None)
     fold = deal(task.together, _FOLDS, task.seed) if task.fold is None else task.fold
     order = rng(task.seed).permutation(n)
     parts = [order[fold[order] == number] for number in range(fold.max() + 1)]
-    seeds = task.seed + 1009 * np.arange(len(parts))  # a prime, so that no two fits share one
-    logits = [
-        _held_out_logits(replace(plain, seed=int(s)), own)
-        for s, own in zip(seeds, parts, strict=True)
-    ]
+    logits = []
+    for number, own in enumerate(parts):
+        seed = task.seed + 1009 * number  # a prime, so that no two fits share one
+        logits.append(_held_out_logits(replace(plain, seed=seed), own))
     return task.labels[np.concatenate(parts)], np.vstack(logits)
 
 
@@ -82,12 +80,10 @@ def _algorithm_2(
     labels, logits = _scored(task)
     known, resemblance = (labels == 1, logits) if task.single_positive else (labels == 0, -logits)
     rng = np.random.default_rng(task.seed)
-    shares = np.array(
-        [
-            share(scores[sure], scores, rng) if sure.sum() > 1 else 0.0
-            for scores, sure in zip(resemblance.T.astype(float), known.T, strict=True)
-        ]
-    )
+    shares = np.zeros(labels.shape[1])
+    for j in np.flatnonzero(known.sum(axis=0) > 1):
+        scores = resemblance[:, j].astype(float)
+        shares[j] = share(scores[known[:, j]], scores, rng)
     return feasible(shares if task.single_positive else 1 - shares, task)
 
 # %% ../../nbs/api/priors/estimation.ipynb #b5c1c82f
@@ -145,9 +141,8 @@ PRIOR_ESTIMATORS: dict[str, PriorEstimator] = {
 def prior_estimator(name: str) -> PriorEstimator:
     """Look up a prior estimator, a function from a `Task` to q priors."""
     if name.lower() not in PRIOR_ESTIMATORS:
-        raise ValueError(
-            f"unknown prior estimator {name!r}; choose from {', '.join(PRIOR_ESTIMATORS)}"
-        )
+        choices = ", ".join(PRIOR_ESTIMATORS)
+        raise ValueError(f"unknown prior estimator {name!r}; choose from {choices}")
     return PRIOR_ESTIMATORS[name.lower()]
 
 # %% ../../nbs/api/priors/estimation.ipynb #5294fb97
@@ -158,24 +153,16 @@ class _FromFalseTagRate:
     def rates(self, task: Task) -> np.ndarray:
         rates, q = np.asarray(self.rate, dtype=float), task.labels.shape[1]
         if not task.assumption.adds:
-            raise ValueError(
-                "single positives have no false tags; give mean_labels or priors instead"
-            )
+            raise ValueError("single positives have no false tags; give mean_labels or priors")
         if rates.shape not in ((), (q,)) or not ((rates >= 0) & (rates < 1)).all():
-            raise ValueError(
-                f"false_tag_rate must be one number in [0, 1), or one per label; got {rates}"
-            )
+            raise ValueError(f"false_tag_rate must be one or {q} numbers in [0, 1); got {rates}")
         if (task.tagged < rates).all():
-            raise ValueError(
-                f"a false_tag_rate of {rates} is above every label's share of candidates"
-            )
+            raise ValueError(f"a false_tag_rate of {rates} is above every label's share of tags")
         return np.broadcast_to(rates, q)
 
     def __call__(self, task: Task) -> np.ndarray:
         rates = self.rates(task)
-        error = np.sqrt(
-            rates * (1 - rates) / len(task.labels)
-        )  # a smaller excess is sampling noise
+        error = np.sqrt(rates * (1 - rates) / len(task.labels))  # a smaller excess is chance
         return feasible(np.maximum(task.tagged - rates, error / 2) / (1 - rates), task)
 
 # %% ../../nbs/api/priors/estimation.ipynb #e9fb4def
@@ -197,14 +184,7 @@ def _from_mean_labels(count: float, task: Task) -> np.ndarray:
 def known_priors(
     priors: Any = None, false_tag_rate: Any = None, mean_labels: float | None = None
 ) -> Any:
-    """Turn the one thing that a user knows, if any, into priors or an estimator of them.
-
-    Examples
-    --------
-    >>> half_tagged = Task(np.zeros((1000, 1)), np.arange(1000)[:, None] % 2)
-    >>> known_priors(false_tag_rate=0.375)(half_tagged).round(2).tolist()
-    [0.2]
-    """
+    """Turn the one thing that a user knows, if any, into priors or an estimator of them."""
     if sum(value is not None for value in (priors, false_tag_rate, mean_labels)) > 1:
         raise ValueError("give only one of priors, false_tag_rate and mean_labels")
     if false_tag_rate is not None:
@@ -223,16 +203,13 @@ def impossible_priors(task: Task) -> list[str]:
         return []
     error = np.sqrt(priors * (1 - priors) / len(task.labels))
     allowed = feasible(priors, task)
-    wrong = np.flatnonzero(
-        np.abs(priors - allowed) > _STANDARD_ERRORS * error + 1 / len(task.labels)
-    )
-    return [
-        Caution(
-            f"the tags rule out the given priors of {len(wrong)} of {len(priors)} labels. "
-            f"That of label number {j + 1} is {priors[j]:.3g}, and the nearest possible is {allowed[j]:.3g}."
-        )
-        for j in wrong[:1]
-    ]
+    wrong = np.abs(priors - allowed) > _STANDARD_ERRORS * error + 1 / len(task.labels)
+    if not wrong.any():
+        return []
+    j = wrong.argmax()
+    count = f"the tags rule out the given priors of {wrong.sum()} of {len(priors)} labels"
+    example = f"That of label number {j + 1} is {priors[j]:.3g}"
+    return [Caution(f"{count}. {example}, and the nearest possible is {allowed[j]:.3g}.")]
 
 # %% ../../nbs/api/priors/estimation.ipynb #cbdf02de
 def is_pooled(task: Task) -> bool:

@@ -52,9 +52,8 @@ def km(
     base = np.r_[np.zeros(n), np.full(m, 1 / m)]
     direction = np.r_[np.full(n, 1 / n), np.zeros(m)] - base
     widths = (np.median(squared) or 1.0) * np.logspace(-1, 1, 5) ** 2
-    kernel = max(
-        (np.exp(-squared / (2 * w)) for w in widths), key=lambda k: direction @ k @ direction
-    )
+    kernels = (np.exp(-squared / (2 * width)) for width in widths)
+    kernel = max(kernels, key=lambda k: direction @ k @ direction)
     # Every difference of weights sums to zero, so centring changes no distance; it eases the steps.
     kernel = kernel - kernel.mean(0) - kernel.mean(1, keepdims=True) + kernel.mean()
     separation = np.sqrt(max(direction @ kernel @ direction, 0))

@@ -15,8 +15,8 @@ import numpy as np
 from ..data._cells import listing
 from ..noise.independent import TwoSided
 from ..notes import Caution
-from .figures import NAMES, Figures, constant_guess, curves, measure, tag_errors
-from .from_tags import assumed_errors, estimate, plausible_noises, possible_range
+from . import figures as measures
+from .figures import NAMES, Figures, measure
 from .intervals import Sample, divide
 from .wording import REVIEW, Quality, verdict
 
@@ -124,9 +124,8 @@ def unmeasured(reason: str) -> Quality:
 
 def quality_of(report: Mapping[str, Any]) -> Quality:
     """Return the figures in a model's `report_`."""
-    return report.get("quality") or unmeasured(
-        "an earlier release fitted this model, or `quality_` was not yet asked for"
-    )
+    reason = "an earlier release fitted this model, or `quality_` was not yet asked for"
+    return report.get("quality") or unmeasured(reason)
 
 # %% ../../nbs/api/quality/assessment.ipynb #e3d1f8ea
 _TRUSTING = 0.03  # wrong tags per tag; below it, a correction hardly moves a figure
@@ -202,16 +201,16 @@ def assess(
     sample = Sample(len(tags), used.groups, used.weights, new_rows)
 
     noise, condition, page = noise or TwoSided.exact(len(names)), "", {}
-    wrong = assumed_errors(tags, noise)
+    wrong = measures.assumed_errors(tags, noise)
     if len(checked):
         labels = np.asarray(used.truth, float)
         figures = measure(labels, probabilities, predicted, sample)
         signal = signal or has_signal(labels, probabilities, sample)
-        page["tag_errors"] = tag_errors(tags, labels, Sample(len(tags), used.groups))
+        page["tag_errors"] = measures.tag_errors(tags, labels, Sample(len(tags), used.groups))
     elif (signal or rates_given) and np.sum(wrong) > _TRUSTING * np.nansum(tags):
         labels, condition = noise.undo(tags), _errors_and_condition(noise)[1]
-        others = [] if rates_given else plausible_noises(tags, probabilities, noise)
-        figures = estimate(tags, probabilities, predicted, [noise, *others], sample)
+        others = [] if rates_given else measures.plausible_noises(tags, probabilities, noise)
+        figures = measures.estimate(tags, probabilities, predicted, [noise, *others], sample)
         false = divide(wrong[0], np.nansum(tags, axis=0)).clip(0, 1)
         page["tag_errors"] = np.c_[false, noise.miss_rate][:, :, None].round(3).tolist()
     else:
@@ -220,14 +219,14 @@ def assess(
         _allow_for_gain(figures)
 
     quality = _plain(figures, labels, predicted, names)
-    quality["constant_guess"] = constant_guess(labels, sample)
+    quality["constant_guess"] = measures.constant_guess(labels, sample)
     quality["source"] = "checked" if len(checked) else "tags"
     quality["against"] = "truth" if len(checked) or condition else "tags"
     if not len(checked):
-        limits = possible_range(tags, predicted, noise, sample)
+        limits = measures.possible_range(tags, predicted, noise, sample)
         ranges = {name: _figure(limits[name][:, -1]) for name in NAMES}
         quality["if_patterned"] = ranges | {"errors": _errors_and_condition(noise)[0]}
     quality["basis"] = _basis(quality, condition, sample.size)
     quality["verdict"], warnings = _judged(quality, condition, signal, sample.size)
-    page |= curves(labels, probabilities, sample)
+    page |= measures.curves(labels, probabilities, sample)
     return {"quality": quality, "page": page, "notes": notes + warnings}

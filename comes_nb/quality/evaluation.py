@@ -17,7 +17,7 @@ from scipy.special import bdtrc
 
 from .. import metrics
 from ..data._cells import find, listing
-from ..data._tables.tags import positions
+from ..data._tables.tags import aligned, positions
 from ..data.dataset import Dataset
 from ..data.digests import row_digests, text_digests
 from ..labels import as_candidates
@@ -68,9 +68,8 @@ def _columns(data: Dataset, names: list[str]) -> list[int | None]:
         return list(range(len(names)))
     absent = [names[j] for j in sorted(set(range(len(names))).difference(found))]
     if len(absent) == len(names) or (absent and data.label_columns == data.label_names):
-        raise ValueError(
-            f"{data.name}: it lacks the model's labels {listing(absent)}; see --labels"
-        )
+        lacking = f"it lacks the model's labels {listing(absent)}"
+        raise ValueError(f"{data.name}: {lacking}; see --labels")
     return found
 
 
@@ -78,16 +77,8 @@ def _in_model_order(data: Dataset, names: list[str]) -> tuple[Dataset, list[str]
     """The data with the model's labels, and a warning about any others."""
     found = _columns(data, names)
 
-    def ordered(values: np.ndarray | None) -> Any:
-        if values is None:
-            return None
-        result = np.zeros((len(values), len(names)), values.dtype)
-        for j, column in zip(found, values.T, strict=True):
-            if j is not None:
-                result[:, j] = np.maximum(result[:, j], column)
-        return result
-
-    fields = {x: ordered(getattr(data, x)) for x in ("labels", "truth", "checked", "unknown")}
+    matrices = {name: getattr(data, name) for name in ("labels", "truth", "checked", "unknown")}
+    fields: Any = {k: aligned(x, found, len(names)) for k, x in matrices.items() if x is not None}
     others = [name for name, j in zip(data.label_names, found, strict=True) if j is None]
     warnings: list[str] = []
     if others:

@@ -104,9 +104,8 @@ def _estimates(
     (low, high), (lower, higher) = interval(np.zeros_like(extra)), interval(extra)
     trust = divide(z_squared - 2, z_squared).clip(min=0) / (1 + doubt)
     value = (base + (1 + trust * extra) * change).clip(0, 1)
-    return np.stack(
-        [value, np.floor(np.minimum(low, lower) * sizes) / sizes, np.maximum(high, higher)]
-    )
+    lowest = np.floor(np.minimum(low, lower) * sizes) / sizes
+    return np.stack([value, lowest, np.maximum(high, higher)])
 
 # %% ../../nbs/api/quality/shares.ipynb #607c9e28
 _MOSTLY = 0.9  # of a column of dates; a few cells may say "unknown"
@@ -135,9 +134,8 @@ def shares(
     """Return each label's share of some rows as "value", with the 95% interval "low" to "high".
 
     `summary` is what `summarise` returned, and `seen` is 1 for a training row, else 0 or NaN.
-    With `by`, a value for each row, the index has two
-    levels, that value and the label, and "rows" counts each group. `attrs["basis"]` says what
-    the shares are.
+    With `by`, a value for each row, the index has two levels, that value and the label, and
+    "rows" counts each group. `attrs["basis"]` says what the shares are.
     """
     if summary is None:
         raise ValueError("this model kept no figures of held-out rows to count with; fit it again")
@@ -152,19 +150,17 @@ def shares(
         held_out = (means - summary["seen_mean"]) * summary["seen_scale"] + summary["mean"]
         means += (held_out - means) * trained.to_numpy()[:, None]
     found = _estimates(means.to_numpy(), sizes[:, None], summary, by is not None).reshape(3, -1)
-    level = (
-        "group" if column.name in (None, "label", "value", "low", "high", "rows") else column.name
-    )
+    taken = None, "label", "value", "low", "high", "rows"
+    level = "group" if column.name in taken else column.name
     index = pd.MultiIndex.from_product([means.index, names], names=[level, "label"])
     table = pd.DataFrame(found.T, index, ["value", "low", "high"])
     table = table.droplevel(0) if by is None else table.assign(rows=sizes.repeat(len(names)))
-    table.attrs["basis"] = (
-        f"Shares of true labels, corrected with {summary['checked']} checked rows."
-    )
+    basis = f"Shares of true labels, corrected with {summary['checked']} checked rows."
     if not summary["checked"]:
-        table.attrs["basis"] = Caution(
+        basis = Caution(
             "these are shares of tags as they would be given, mistakes included. For true shares, "
             f"fit with at least {FEW_TO_MEASURE} rows checked at random, and better 200."
         )
-    warn_of([table.attrs["basis"]])
+    table.attrs["basis"] = basis
+    warn_of([basis])
     return table

@@ -6,7 +6,6 @@
 __all__ = ['write_report', 'summary_html']
 
 # %% ../../nbs/api/report/page.ipynb #279c927e
-import os
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -15,7 +14,7 @@ import numpy as np
 from jinja2 import DictLoader, Environment
 from markupsafe import Markup, escape
 
-from .._files import plain_text, write_text
+from .._files import StrPath, plain_text, write_text
 from ..data.dataset import Dataset
 from ..notes import Caution
 from ..quality import wording
@@ -171,9 +170,8 @@ Threshold {{ threshold }}: precision {{ precision | percent }}, recall {{ recall
 {% endfor %}</p></section>
 </div>{% endif %}"""
 
-_TEMPLATES["notes"] = (
-    "{% if notes %}<ul>{% for note in notes %}<li>{{ note }}</li>{% endfor %}</ul>{% endif %}"
-)
+_TEMPLATES["notes"] = """{% if notes %}
+<ul>{% for note in notes %}<li>{{ note }}</li>{% endfor %}</ul>{% endif %}"""
 
 _TEMPLATES["suspects"] = """{% if page.suspects %}
 <p class="hint">The model doubts these most, and they may still be right. <code>comes-nb clean</code>
@@ -250,9 +248,7 @@ def _render(template: str, findings: Mapping[str, Any], **more: object) -> str:
     return plain_text(_JINJA.get_template(template).render({**findings, **values, **more}))
 
 
-def write_report(
-    findings: Mapping[str, Any], path: str | os.PathLike[str], show: Dataset | None = None
-) -> None:
+def write_report(findings: Mapping[str, Any], path: StrPath, show: Dataset | None = None) -> None:
     """Write what `evaluate_model` returns, or a model's `report_`, as one self-contained page.
 
     It quotes no row, unless `show` holds the training rows again: then the suspect ones.

@@ -21,9 +21,8 @@ class Vocabulary:
         self.loose: dict[str, str | None] = {}  # None where two tags differ only in case
         for name in names:
             self.add(name)
-        self.marks = sorted(
-            ";|\n,；，、", key=lambda mark: any(mark in name for name in self.names)
-        )
+        written = "".join(self.names)
+        self.marks = sorted(";|\n,；，、", key=lambda mark: mark in written)
 
     def add(self, name: str) -> str:
         """Make a tag known, and return it."""
@@ -61,9 +60,8 @@ _ALIKE = 0.75  # difflib's ratio for one wrong letter in four
 
 
 def _resembles(word: str, tag: str) -> bool:
-    if len(word) == len(tag) and (
-        sorted(word) == sorted(tag) or sum(map(str.__ne__, word, tag)) < 2
-    ):
+    has_one_slip = len(word) == len(tag) and sum(map(str.__ne__, word, tag)) < 2
+    if has_one_slip or sorted(word) == sorted(tag):
         return True
     is_short_form = len(word) > 2 and tag.startswith(word)
     return is_short_form or difflib.SequenceMatcher(None, word, tag).ratio() >= _ALIKE
@@ -73,9 +71,8 @@ def _new_tag(text: str, known: Vocabulary) -> str:
     if declared := re.fullmatch(r"(?i)new ?: ?(.+)", text):
         return known.find(declared[1]) or known.add(declared[1])
     key, tags = cells.key(text), [*filter(None, known.loose.values()), *SAME[:4], *NONE]
-    close = [
-        tag for word in [key, *key.split()] for tag in tags if _resembles(word, cells.key(tag))
-    ]
+    words = [key, *key.split()]
+    close = [tag for word in words for tag in tags if _resembles(word, cells.key(tag))]
     is_word = re.fullmatch(r"[^\W\d][\w&/.:#+-]+( [\w&/.#+-]+){0,2}", key)
     is_remark = key in cells.MISSING or key in cells.FLAGS or _REMARK.fullmatch(key)
     if is_word and not is_remark and not close:

@@ -79,9 +79,8 @@ def _offer(sheet: Worksheet, answers: range, choices: Sequence[str], prompt: str
         put(listed.cell(line, 1), choice)
     offers = [(answers[:1], f"Choices!$A$1:$A${len(choices)}"), (answers[1:], '"x"')]
     for columns, source in offers[: len(answers)]:
-        offer = DataValidation(
-            "list", source, allow_blank=True, prompt=prompt, showInputMessage=True
-        )
+        offer = DataValidation("list", source, allow_blank=True)
+        offer.prompt, offer.showInputMessage = prompt, True
         first, last = get_column_letter(columns[0]), get_column_letter(columns[-1])
         offer.add(f"{first}2:{last}{sheet.max_row}")
         sheet.add_data_validation(offer)

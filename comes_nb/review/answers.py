@@ -14,6 +14,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from zipfile import BadZipFile
@@ -94,10 +95,8 @@ def _tables(path: Path, stack: ExitStack) -> Iterator[pd.DataFrame | None]:
             text = next(lines, "")
             is_list = text.lstrip().startswith("[")
             if is_list or is_sheet(json.loads(text)):
-                text += "".join(lines)
-                yield pd.read_json(
-                    io.StringIO(text), lines=not is_list, dtype=False, convert_dates=False
-                )
+                whole = io.StringIO(text + "".join(lines))
+                yield pd.read_json(whole, lines=not is_list, dtype=False, convert_dates=False)
     elif kind == "csv":
         for separator in ",;\t|":
             with text_lines(path) as lines:
@@ -212,12 +211,11 @@ def _read_lines(
     shown = [_shown(line, known) for line in lines]
     boxes = {} if IS_TRUE in sheet else _boxes(sheet, known)
     printed = {tag for tags in shown for tag in tags} | set(boxes.values())
+    read = _judged if IS_TRUE in sheet else partial(_reviewed, boxes=boxes)
     answers, problems = [], []
     for number, line in zip(sheet.index, lines, strict=True):
         try:
-            answers.append(
-                _judged(line, known) if IS_TRUE in sheet else _reviewed(line, known, boxes)
-            )
+            answers.append(read(line, known))
         except ValueError as error:
             problems.append(f"{sheet.index.name or 'index'} {number}: {error}")
     if len(problems) > _TOP:
@@ -305,9 +303,8 @@ def _check_gone(answers: list[_Tags], gone: set[str], notes: list[str]) -> None:
             f"'{lost[0]}=NEW'; if it was retired, --rename '{lost[0]}='"
         )
     if gone:
-        notes.append(
-            f"The data no longer has these tags of a sheet: {cells.listing(sorted(gone))}."
-        )
+        names = cells.listing(sorted(gone))
+        notes.append(f"The data no longer has these tags of a sheet: {names}.")
 
 
 def _add_answers(data: Dataset, sheet: pd.DataFrame, name: str) -> None:
@@ -315,9 +312,7 @@ def _add_answers(data: Dataset, sheet: pd.DataFrame, name: str) -> None:
     renamed = {old: labels.find(new) or new for old, new in data.renamed.items()}
     renamed = {old: new for old, new in renamed.items() if labels.find(old) != new}
     if reused := [old for old in renamed if labels.find(old)]:
-        raise ValueError(
-            f"{reused[0]!r} is both an old name and a new one, so it is ambiguous here"
-        )
+        raise ValueError(f"{reused[0]!r} is both an old name and a new one, so it is ambiguous")
     shown, answers, used = _read_lines(sheet, Vocabulary([*data.label_names, *renamed]))
     true = {tag for tags in answers for tag, is_true in tags.items() if is_true}
     gone = {tag for tag in set().union(*shown) - {_REST, *renamed} if not labels.find(tag)}
@@ -326,29 +321,25 @@ def _add_answers(data: Dataset, sheet: pd.DataFrame, name: str) -> None:
 
     parts = _parts(renamed, used)
     lines = np.flatnonzero(list(map(bool, answers)))
-    before, said = (
-        _matrix([x[i] for i in lines], parts, data.label_names) for x in (shown, answers)
-    )
+    before = _matrix([shown[i] for i in lines], parts, data.label_names)
+    said = _matrix([answers[i] for i in lines], parts, data.label_names)
     rows = find_rows(data, sheet.iloc[lines], before, said)
     found = rows >= 0
     _check_gone([answers[i] for i in lines[found]], gone, data.notes)
     by_row = pd.DataFrame(said[found]).groupby(rows[found])
     highest = by_row.max()
     if (torn := (by_row.min() < highest).any(axis=1)).any():
-        raise ValueError(
-            f"two lines give different answers for row {data.row_numbers[torn.idxmax()]}"
-        )
+        number = data.row_numbers[torn.idxmax()]
+        raise ValueError(f"two lines give different answers for row {number}")
     checked = np.full(data.labels.shape, np.nan, np.float32)
     checked[highest.index] = highest
     is_whole = np.array([_REST in answers[i] for i in lines])
     data.notes.append(f"{len(lines)} of the {len(sheet)} lines of {name} are answered.")
     if not found.all():
-        data.notes.append(
-            Caution(
-                f"{(~found).sum()} answers in {name} are left out, as their rows were edited or are "
-                f"no longer in the data: lines {cells.listing(sheet.index[lines[~found]], 100)}."
-            )
-        )
+        left_out = f"{(~found).sum()} answers in {name} are left out"
+        why = "their rows were edited or are no longer in the data"
+        where = cells.listing(sheet.index[lines[~found]], 100)
+        data.notes.append(Caution(f"{left_out}, as {why}: lines {where}."))
     add_checked(data, checked, np.isin(np.arange(len(checked)), rows[is_whole]))
     _mark_corrections(data, rows[found], before[found], said[found])
 

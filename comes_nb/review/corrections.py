@@ -122,9 +122,8 @@ class _Json(_Text):
             old = self.lines[line]
             indent = found[1] if (found := re.match(r"\s*[\[{]\r?\n([ \t]*)", old)) else None
             marks = None if '": ' in old else (",", ":")
-            new = json.dumps(
-                self.parsed[line], ensure_ascii=old.isascii(), indent=indent, separators=marks
-            )
+            style: Any = {"ensure_ascii": old.isascii(), "indent": indent, "separators": marks}
+            new = json.dumps(self.parsed[line], **style)
             self.lines[line] = new + old[len(old.rstrip()) :]
         return super().contents()
 
@@ -134,11 +133,10 @@ class _Parquet:
         self.table, self.columns = pq.read_table(pa.BufferReader(raw)), dict[str, list[Any]]()
 
     def _column(self, name: str) -> list[Any]:
-        if name not in self.columns:
-            is_new = name not in self.table.column_names
-            self.columns[name] = (
-                [None] * len(self.table) if is_new else self.table[name].to_pylist()
-            )
+        if name not in self.columns and name in self.table.column_names:
+            self.columns[name] = self.table[name].to_pylist()
+        elif name not in self.columns:
+            self.columns[name] = [None] * len(self.table)
         return self.columns[name]
 
     def get(self, place: int, column: str) -> Any:
@@ -187,9 +185,8 @@ class _Workbook:
             elif isinstance(value, str):
                 own[j] = f'{start} t="inlineStr"><is><t>{escape(plain_text(value))}</t></is></c>'
             else:
-                own[j] = (
-                    f'{start} t="{"b" if isinstance(value, bool) else "n"}"><v>{value:g}</v></c>'
-                )
+                kind = "b" if isinstance(value, bool) else "n"
+                own[j] = f'{start} t="{kind}"><v>{value:g}</v></c>'
         return re.sub(r' spans="[^"]*"', "", row[1]) + "".join(own[j] for j in sorted(own))
 
     def contents(self) -> bytes:
@@ -307,10 +304,8 @@ def _edit_lists(file: _File, data: Dataset, places: list[int], wanted: Wanted) -
 
 # %% ../../nbs/api/review/corrections.ipynb #fde54da5
 def _edit_columns(file: _File, data: Dataset, places: list[int], wanted: Wanted) -> None:
-    columns = [
-        [c for c in data.label_columns if data.renamed.get(c, c) == name] or [name]
-        for name in wanted.names
-    ]
+    now = {column: data.renamed.get(column, column) for column in data.label_columns}
+    columns = [[c for c in now if now[c] == name] or [name] for name in wanted.names]
     known, edited = ~_unknown(data), wanted.changed | wanted.filled
 
     def mark(value: bool, label: np.intp) -> Any:

@@ -6,8 +6,8 @@
 __all__ = ['text_columns', 'shown_columns', 'thumbnail', 'excerpts']
 
 # %% ../../nbs/api/review/excerpts.ipynb #bd857c1e
-import base64
 import io
+from base64 import b64encode
 
 import numpy as np
 import pandas as pd
@@ -59,11 +59,7 @@ def excerpts(data: Dataset, rows: np.ndarray) -> list[dict[str, str]]:
         texts = line.dropna().filter(text_columns(data))
         rest = (f"{name}: {value}" for name, value in line.dropna().drop(texts.index).items())
         picture = thumbnail(data.X, row, _SIDE) if isinstance(data.X, Pictures) else b""
-        found.append(
-            {
-                "text": _shorten(" · ".join(map(str, texts)), _TEXT),
-                "columns": _shorten(" · ".join(rest), _COLUMNS),
-                "picture": base64.b64encode(picture).decode(),
-            }
-        )
+        text = _shorten(" · ".join(map(str, texts)), _TEXT)
+        columns = _shorten(" · ".join(rest), _COLUMNS)
+        found.append({"text": text, "columns": columns, "picture": b64encode(picture).decode()})
     return found

@@ -124,9 +124,8 @@ _ANOTHER_FILE = (
 def _parse(sheet: pd.DataFrame) -> pd.DataFrame:
     if KEY in sheet:
         pattern = r"^r(\d{1,12})-([0-9a-f]{8}(?:[0-9a-f]{4})?)(?:-(\d{1,12}))?$"
-        number, digest, copies = (
-            c for _, c in sheet[KEY].map(cells.key).str.extract(pattern).items()
-        )
+        groups = sheet[KEY].map(cells.key).str.extract(pattern)
+        number, digest, copies = groups[0], groups[1], groups[2]
         cells.refuse(sheet[KEY], number.isna().to_numpy(), "is not a key as it was written")
     else:
         number = pd.to_numeric(sheet[cells.find([ROW], sheet.columns)[0]], errors="coerce")
@@ -143,9 +142,8 @@ def _has_tags(labels: np.ndarray, tags: np.ndarray) -> np.ndarray:
 def _by_number(data: Dataset, numbers: pd.Series, tags: list[np.ndarray]) -> np.ndarray:
     rows = pd.Index(data.row_numbers).get_indexer(numbers)
     as_given = [*tags, 1 - tags[0]]  # a sheet of complementary labels shows the others
-    if (rows < 0).any() or max(
-        _has_tags(data.labels[rows], t).mean() for t in as_given
-    ) < _NEARLY_ALL:
+    agreement = max(_has_tags(data.labels[rows], own).mean() for own in as_given)
+    if (rows < 0).any() or agreement < _NEARLY_ALL:
         raise ValueError(_ANOTHER_FILE)
     data.notes.append("A sheet that does not show its rows' contents is matched by row numbers.")
     return rows

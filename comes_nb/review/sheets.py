@@ -16,7 +16,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from .._files import atomic_path, csv_text, plain_text
+from .._files import StrPath, atomic_path, csv_text, plain_text
 from ..data.dataset import Dataset
 from ..labels import check_supervision
 from ..pictures.files import Pictures
@@ -101,7 +101,6 @@ def review_sheet(
     return sheet
 
 # %% ../../nbs/api/review/sheets.ipynb #d44abe33
-_Path = str | os.PathLike[str]
 _LONGEST = 32_000  # characters; a spreadsheet's cell holds no more
 
 
@@ -123,7 +122,7 @@ def _cell(value: object) -> object:
     return value
 
 
-def check_unanswered(path: _Path) -> None:
+def check_unanswered(path: StrPath) -> None:
     """Raise a FileExistsError if a file is a sheet with answers in it."""
     if not (file := Path(path)).is_file():
         return
@@ -134,7 +133,7 @@ def check_unanswered(path: _Path) -> None:
         raise FileExistsError(f"{path} holds answers, which would be lost; write to another file")
 
 
-def write_sheet(sheet: pd.DataFrame, path: _Path, data: Dataset) -> None:
+def write_sheet(sheet: pd.DataFrame, path: StrPath, data: Dataset) -> None:
     """Write a `review_sheet` of `data` as a workbook (.xlsx), with any pictures, or as CSV.
 
     Examples
@@ -162,7 +161,7 @@ def write_sheet(sheet: pd.DataFrame, path: _Path, data: Dataset) -> None:
             write_workbook(temporary, table, choices, f"Please {how}.", pictures)
 
 # %% ../../nbs/api/review/sheets.ipynb #cb8aa8c8
-Sheet: TypeAlias = pd.DataFrame | _Path
+Sheet: TypeAlias = pd.DataFrame | StrPath
 
 
 def holds_answers(truth: object) -> bool:

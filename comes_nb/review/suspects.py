@@ -103,14 +103,12 @@ def rank_tags(
     scores = np.zeros_like(doubt)
     for action in actions:
         own = (given == {"remove": 1, "add": 0}[action]) & ~np.isnan(doubt)
+        rating = doubt
         if is_calibrated:
             wrong = np.full_like(doubt, np.nan)
             wrong[sample] = np.where(own[sample], np.abs(given[sample] - truth[sample]), np.nan)
-        np.copyto(
-            scores,
-            _calibrated(doubt, wrong) if is_calibrated else doubt,
-            where=own & np.isnan(truth),
-        )
+            rating = _calibrated(doubt, wrong)
+        np.copyto(scores, rating, where=own & np.isnan(truth))
     cells = row, label = _highest(scores, top)
     chance = scores[cells].astype(float) if is_calibrated else np.nan
     return _listed(row, label, np.where(given[cells] == 1, "remove", "add"), chance)

@@ -83,9 +83,8 @@ def hamming_bounds(
     >>> round(bounds.deviation, 3), round(bounds.excess, 3)
     (0.045, 0.117)
     """
-    n_j, negative = _check(
-        n_j, priors, delta, loss_bound, lipschitz=lipschitz, complexity=complexity, alpha=alpha
-    )
+    constants = {"lipschitz": lipschitz, "complexity": complexity, "alpha": alpha}
+    n_j, negative = _check(n_j, priors, delta, loss_bound, **constants)
     if not n >= n_j.max():
         raise ValueError(f"n_j counts rows among n, but n is {n} and n_j reaches {n_j.max():g}")
     q, margin = len(n_j), alpha / loss_bound

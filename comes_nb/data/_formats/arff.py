@@ -228,7 +228,8 @@ class _Rows:
         for k in np.flatnonzero(~is_number):
             code = _code(tokens[k], self.attributes[column[k]], self.codes[column[k]])
             values[k], bad[k] = code or 0, code is None
-        for k in np.flatnonzero(bad)[:1]:
+        if bad.any():
+            k = bad.argmax()
             name, kind, _ = self.attributes[column[k]]
             where = f"line {lines[row[k]]}, column {name!r}"
             raise ValueError(f"{where}: {tokens[k]!r} is not {_EXPECTED[kind]}")

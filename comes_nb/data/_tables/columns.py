@@ -149,10 +149,9 @@ def _type_of(parts: Sequence[Column]) -> type[np.generic] | None:
     """The smallest type that holds a column, or None for text."""
     if not all(isinstance(part, np.ndarray) for part in parts):
         return None
-    if (
-        not parts[0][0].is_integer()
-        or not ((values := np.concatenate(parts)) == values.round()).all()
-    ):
+    if not parts[0][0].is_integer():  # which spares joining the parts
+        return np.float64
+    if ((values := np.concatenate(parts)) != values.round()).any():
         return np.float64
     if (largest := np.abs(values).max()) < 128:
         return np.int8

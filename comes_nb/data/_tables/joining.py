@@ -127,7 +127,8 @@ def add_labels(data: Dataset, table: Table, options: Options) -> None:
     """Set the labels from a second file."""
     table, data.origin = tools.recognised(table, options), None
     raters = select(options.source, list(table.frame)) or long.named_raters(table.frame)
-    for rater in raters[:1]:
+    if raters:
+        rater = raters[0]
         pair = _identifier(table.frame.drop(columns=rater), data, options)[1]
         if options.source or (pair and table.frame.groupby(pair[0])[rater].nunique().max() > 1):
             return _add_rated(data, table.frame, rater, options)

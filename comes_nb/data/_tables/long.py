@@ -90,7 +90,8 @@ def _key_column(frame: pd.DataFrame, column: str, ids: list[str], notes: list[st
         is_key = name in named or (varying == [column] and values >= 10)
         if column in varying and is_common and is_mostly_same and is_key:
             doubts.append(name)
-    for name in doubts[:1]:
+    if doubts:
+        name = doubts[0]
         what = f"values of {name!r} repeat with different tags, and each row is taken as an example"
         notes.append(Caution(f"{what}; if the file has a row per tag, say --merge-by {name!r}."))
     return None
@@ -171,10 +172,8 @@ def rater_column(frame: pd.DataFrame, labels: Collection[str] = ()) -> tuple[str
     for name in [*named, *others]:
         who = cells.distinct(frame[name])[0]
         further = len(set(examples * n + who)) - examples.max() - 1  # opinions beyond the first
-        is_once = (
-            pd.DataFrame(np.column_stack([examples, who, *said])).duplicated().sum()
-            <= 0.1 * further
-        )
+        twice = pd.DataFrame(np.column_stack([examples, who, *said])).duplicated().sum()
+        is_once = twice <= 0.1 * further
         if further and is_once and name in named:
             return name, further >= _SHARED * n
         if further >= _MOST_SHARED * n and is_once and len(set(who)) <= n / 5:

@@ -104,9 +104,8 @@ def _structured(text: str) -> Tags | None:
         text = inner if inner[:1] in ("[", "{") else f"[{inner}]"
     text = re.sub(rf"np\.\w+\(({_QUOTED}|[^()]*)\)", r"\1", text)
     ends, inner = text[0] + text[-1], text[1:-1].strip()
-    if ends in ("[]", "{}") and re.fullmatch(
-        rf"(?s)(?:(?:{_QUOTED}|[-+]?[\d.]+)(?:\s+|$))*", inner
-    ):
+    as_numpy_prints = rf"(?s)(?:(?:{_QUOTED}|[-+]?[\d.]+)(?:\s+|$))*"
+    if ends in ("[]", "{}") and re.fullmatch(as_numpy_prints, inner):
         items = re.findall(rf"(?s){_QUOTED}|\S+", inner)
         return _tags_in([_unquoted(item.removesuffix(".")) for item in items])
     if ends in ("[]", "{}", "()") and isinstance(value := literal(text), list | tuple | set | dict):

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['TRUTH_WORDS', 'tag_lists', 'Labels', 'is_tag_list', 'read_labels', 'set_labels', 'rename_labels', 'stem', 'positions',
-           'read_checked']
+           'aligned', 'read_checked']
 
 # %% ../../../nbs/api/data/tables/tags.ipynb #a3175eec
 import re
@@ -88,20 +88,16 @@ def _doubts(names: list[str], matrix: np.ndarray) -> list[str]:
         doubts.append(f"{longest[:60]!r} is a tag; if it is a remark, correct its cell")
     keys = set(map(cells.tag_key, names))
     parts = {name: re.split(r"\s*(?:[/+&]| and )\s*", cells.tag_key(name)) for name in names}
-    for name in [n for n in names if len(parts[n]) > 1 and keys.issuperset(parts[n])][:1]:
+    if name := next((n for n in names if len(parts[n]) > 1 and keys.issuperset(parts[n])), None):
         doubts.append(f"{name!r} is one tag, though its parts are too; --tag-separator confirms it")
     if n < _MANY or len(names) < 2:
         return doubts
-    for j in np.flatnonzero(counts == n)[:1]:
-        doubts.append(f"{names[j]!r} is in every row; if it is no tag, give --tag-separator")
+    if counts.max() == n:
+        commonest = names[counts.argmax()]
+        doubts.append(f"{commonest!r} is in every row; if it is no tag, give --tag-separator")
     for j, name in enumerate(names):
-        is_denial = re.match(r"(?i)no[ _-]|nothing|not? ?applicable", name)
-        if (
-            is_denial
-            and counts[j] > 1
-            and matrix[matrix[:, j]].sum() == counts[j]
-            and matrix.sum(axis=1).max() > 1
-        ):
+        may_deny = re.match(r"(?i)no[ _-]|nothing|not? ?applicable", name) and counts[j] > 1
+        if may_deny and matrix[matrix[:, j]].sum() == counts[j] and matrix.sum(axis=1).max() > 1:
             doubts.append(f"{name!r} is always alone; if it means no tag, say --no-tag {name!r}")
     return doubts
 
@@ -307,7 +303,7 @@ def _from_lists(frame: pd.DataFrame, options: Options, notes: list[str]) -> Labe
             what = f"{unasked} absent keys, which got neither yes nor no, count as unknown"
             notes.append(Caution(f"{what}; if they mean no, say --missing-labels 0."))
         return labels
-    for tag in sorted(set(map(cells.tidy, column[missing])) & set(labels.names))[:1]:
+    if tag := min(set(map(cells.tidy, column[missing])) & set(labels.names), default=None):
         notes.append(Caution(f"{tag!r} alone is missing; if it is a tag, say --literal-tags."))
     labels.matrix[missing | blank] = -1
     return labels
@@ -396,6 +392,15 @@ def positions(names: Sequence[str], label_names: Sequence[str]) -> list[int | No
         fits = {k: j for k, j in fits.items() if not (j in taken and re.fullmatch(r"[-+\d.]+", k))}
         found = [fits.get(form(x)) if j is None else j for x, j in zip(names, found, strict=True)]
     return found
+
+
+def aligned(values: np.ndarray, found: Sequence[int | None], q: int, fill: int = 0) -> np.ndarray:
+    """Return q columns that hold those of `values` at their `positions`; `fill` is in the rest."""
+    result = np.full((len(values), q), fill, values.dtype)
+    for j, column in zip(found, values.T, strict=True):
+        if j is not None:
+            result[:, j] = np.maximum(result[:, j], column)
+    return result
 
 
 def read_checked(frame: pd.DataFrame, label_names: Sequence[str], options: Options) -> np.ndarray:
