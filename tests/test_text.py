@@ -19,6 +19,7 @@ from comes_nb.features.finetuning import TextEncoder, TextRows
 from comes_nb.features.table import TableEncoder
 from comes_nb.features.text import NGrams
 from comes_nb.notes import ComesWarning
+from comes_nb.priors import pooled
 
 pytestmark = pytest.mark.filterwarnings("ignore::comes_nb.notes.ComesWarning")
 NAMES = np.array(["billing", "delivery", "login"])
@@ -295,6 +296,14 @@ def test_the_ngrams_stand_in_for_an_encoder_that_learns_nothing(encoder):
     assert fitted.report_["learners"]["kernel"] > fitted.report_["learners"]["mlp"]
     assert (fitted.predict(texts()[100:]) == Y[100:]).mean() > 0.95
     assert ((fitted.soft_labels_ > 0.5) == Y[:100]).mean() > 0.95
+
+
+def test_beside_an_encoder_all_rows_estimate_the_noise(encoder):
+    tags = Y | (np.random.default_rng(1).random(Y.shape) < 0.3)
+    with patch.object(pooled, "rank_counts", wraps=pooled.rank_counts) as counted:
+        tuned().fit(texts(), tags)
+    (rows,) = {len(call.args[0]) for call in counted.call_args_list}
+    assert rows > 0.8 * len(tags)  # copies count once; the encoder holds out only a fifth
 
 
 @pytest.mark.parametrize("method", ["auto", "bce"])

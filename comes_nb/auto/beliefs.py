@@ -22,7 +22,7 @@ from ..fitting.task import Task
 from ..learners.base import tag_shares
 from ..learners.blend import Correction
 from ..noise.independent import TwoSided
-from ..rows import Rows
+from ..rows import Rows, matrix_of
 
 # %% ../../nbs/api/auto/beliefs.ipynb #2af29868
 Evidence = Callable[[np.ndarray], np.ndarray]  # from row numbers to what their tags add
@@ -71,6 +71,8 @@ class DecisionRule:
         beliefs = self.beliefs(rows, logits)
         if context is not None and self.tag_errors is not None:
             self.correction = fit_correction(task, rows, logits, beliefs, context)
+        elif matrix_of(task.X) is not task.X:
+            beliefs = expit(logits)
         if task.decision in (None, "f1"):  # calibrated logits have the least Hamming loss at 0
             weights = None if task.weights is None else task.weights[rows]
             self.threshold = best_cut("f1", self.logits(rows, logits), beliefs, weights)

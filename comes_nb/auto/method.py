@@ -49,6 +49,8 @@ def _estimate(task: Task, problem: Problem, learned: list[Learned]) -> Estimate:
     if not task.options["correct"]:
         priors = task.tagged if task.given_priors is None else task.given_priors
         return task.assumption.exact(len(priors)), priors
+    if matrix_of(task.X) is not task.X and is_pooled(task):
+        return noise_and_priors(replace(task, X=task.X.matrix))
     scores = combined(learned, problem) if learned else None
     return noise_and_priors(replace(task, scores=scores))
 
