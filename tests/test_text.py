@@ -338,4 +338,5 @@ def test_the_command_line_fine_tunes(encoder):
     assert main(["fit", "t.csv", "-o", "m", *options]) == 0
     assert main(["predict", "m", "t.csv", "-o", "out.csv"]) == main(["inspect", "m"]) == 0
     out = pd.read_csv("out.csv", keep_default_na=False)
-    assert np.mean(out.predicted_tags == list(map(";".join, TAGS))) > 0.9
+    predicted = [sorted(filter(None, cell.split(";"))) for cell in out.predicted_tags]
+    assert np.mean([ours == true for ours, true in zip(predicted, TAGS, strict=True)]) > 0.98
