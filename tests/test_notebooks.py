@@ -8,7 +8,8 @@ import nbformat
 import pytest
 from nbdev.test import test_nb as run_notebook
 
-from comes_nb.experiments.reproduce import experiment_notebooks, reproduce
+from comes_nb.experiments.notebook import experiment_notebooks
+from comes_nb.experiments.reproduce import reproduce
 
 ROOT = Path(__file__).resolve().parents[1]
 EVERY = sorted(
