@@ -109,6 +109,13 @@ def test_tables_name_their_pictures(album, text):
     assert data.label_names == ["sea", "sun"] and data.labels.tolist() == [[1, 1], [1, 0]]
 
 
+def test_a_whole_number_among_names_finds_its_picture(tmp_path):
+    for name in ("1.png", "a.png"):
+        Image.new("RGB", (8, 8)).save(tmp_path / name)
+    table = pd.DataFrame({"file": [1.0, "a.png"], "tags": ["sun", "sea"]})
+    assert [path.name for path in cn.load(table, pictures=tmp_path).X.paths] == ["1.png", "a.png"]
+
+
 def test_ambiguous_names_and_columns_are_refused(album):
     with pytest.raises(ValueError, match="a, b could each name the pictures"):
         cn.load(pd.DataFrame({"a": [1, 2], "b": [3, 4], "tags": "sea"}), pictures=album)

@@ -45,10 +45,10 @@ class _Folder:
 
 
 def _texts(column: pd.Series) -> list[str]:
-    codes, texts = cells.distinct(column)
-    if column.dtype.kind == "f":  # numbered pictures, with gaps
-        texts = [text.removesuffix(".0") for text in texts]
-    return [texts[code] for code in codes]
+    return [
+        "" if pd.isna(v) else f"{v:.0f}" if isinstance(v, float) and v.is_integer() else str(v)
+        for v in column
+    ]
 
 
 def _file_column(frame: pd.DataFrame, folder: _Folder) -> str:
