@@ -302,6 +302,7 @@ def test_beside_an_encoder_all_rows_estimate_the_noise(encoder):
     tags = Y | (np.random.default_rng(1).random(Y.shape) < 0.3)
     with patch.object(pooled, "rank_counts", wraps=pooled.rank_counts) as counted:
         tuned().fit(texts(), tags)
+    assert counted.call_count == 2  # for the encoder, and in the fit that rates its training rows
     (rows,) = {len(call.args[0]) for call in counted.call_args_list}
     assert rows > 0.8 * len(tags)  # copies count once; the encoder holds out only a fifth
 

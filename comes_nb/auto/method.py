@@ -64,7 +64,7 @@ def _learn(task: Task, problem: Problem) -> tuple[dict[str, Learned], Estimate]:
         if learned or not is_pooled(task):
             estimate = _estimate(task, problem, list(learned.values()))
         learned["mlp"] = learners["mlp"](replace(problem, noise=estimate and estimate[0]))
-    if estimate is None or is_pooled(task):
+    if estimate is None or (is_pooled(task) and matrix_of(task.X) is task.X):
         estimate = _estimate(task, problem, list(learned.values()))
     return learned, estimate
 
