@@ -144,9 +144,10 @@ def test_bad_input(call, message):
 
 
 def test_a_label_never_ruled_out_is_reported_and_raised():
-    with pytest.warns(ComesWarning, match="never ruled out.*: 1"):
+    warning = "labels never ruled out, so nothing can be learned about them: 1."
+    with pytest.warns(ComesWarning, match=warning):
         notes = model().fit(X, TAGS | np.uint8([0, 1, 0])).report_["notes"]
-    assert any("never ruled out" in note and note.endswith(": 1.") for note in notes)
+    assert any(warning in note for note in notes)
 
 
 def test_threshold_and_top_k():

@@ -31,8 +31,12 @@ PAPER_METHODS = ("bce", "ccmn", "gdf", "ctl", "mlcl", "comes-hl", "comes-rl")
 PAPER_SETTINGS = {k: value for k, value in asdict(Settings()).items() if k != "label_power"}
 QUICK_SETTINGS = {"epochs": 10, "hidden": (64,), "lr": 0.05}
 STAND_INS = {"mirflickr-5000": "mirflickr"}
-CLEAN_LABELS: dict[str, Any] = {"method": "bce", "labels": "truth", "settings": {"label_power": 1}}
-CLEAN_LABELS["tags"] = {"method": "Clean labels"}
+CLEAN_LABELS = {
+    "method": "bce",
+    "labels": "truth",
+    "settings": {"label_power": 1},
+    "tags": {"method": "Clean labels"},
+}
 
 Row = str | Method | Mapping[str, Any]
 

@@ -150,10 +150,9 @@ def reproduce(
     for name, own in accepted.items():
         plans[notebooks[name]] = {key: value for key, value in given.items() if key in own}
     environment = {"OMP_NUM_THREADS": "1"} if lanes > 1 else {}
+    environment |= {setup.DEVICE_VARIABLE: device} if device else {}
     (folder / "executed").mkdir(parents=True, exist_ok=True)
-    _execute_all(
-        plans, folder, lanes, environment | ({setup.DEVICE_VARIABLE: device} if device else {})
-    )
+    _execute_all(plans, folder, lanes, environment)
     are_stock = all(setup._is_stock(name, parameters) for name in accepted)
     if folder == setup.output_folder("paper") and not are_stock:
         folder /= "custom"

@@ -64,9 +64,8 @@ def _decide(
 
 def _short_texts(frame: pd.DataFrame, ids: list[str]) -> list[str]:
     texts = {name: _texts(frame[name]) for name in ids if not _named_like_id(name)}
-    return [
-        n for n, t in texts.items() if any(" " in x for x in t) and not _columns._name_pictures(t)
-    ]
+    spaced = [name for name in texts if any(" " in text for text in texts[name])]
+    return [name for name in spaced if not _columns._name_pictures(texts[name])]
 
 # %% ../../nbs/api/features/table.ipynb #2868728d
 _MEDIAN_ROWS = 20_000  # of a column without gaps: its median then errs by 1% of a deviation
@@ -107,9 +106,8 @@ def _learn(frame: pd.DataFrame, plans: list[_Column]) -> list[str]:
             plan.ngrams = NGrams.fit(_texts(column), MAX_NGRAMS // prose)
             plan.nearly_full = bool(_blank_share(column) < _FEW_GAPS)
         elif plan.kind == "category":
-            plan.categories = _columns._shared_values(
-                column[rows == np.arange(len(rows))], plan.exact
-            )
+            without_copies = column[rows == np.arange(len(rows))]
+            plan.categories = _columns._shared_values(without_copies, plan.exact)
             plan.nearly_full = bool(_blank_share(column) < _FEW_GAPS)
         else:
             values = _values(column, plan)
@@ -169,9 +167,8 @@ def _block(column: pd.Series, plan: _Column) -> tuple[np.ndarray | sparse.csr_ma
     if plan.kind == "category":
         codes, texts = cells.distinct(column)
         position = {value: j for j, value in enumerate(plan.categories)}
-        hot = np.array([position.get(_columns._category(text, plan.exact), -1) for text in texts])[
-            codes
-        ]
+        categories = (_columns._category(text, plan.exact) for text in texts)
+        hot = np.array([position.get(category, -1) for category in categories])[codes]
         rows = np.flatnonzero(hot >= 0)
         entries = np.ones(len(rows)), (rows, hot[rows])
         return sparse.csr_matrix(entries, shape=(len(column), plan.width)), hot < 0

@@ -71,8 +71,9 @@ class Layer(nn.Module):
         if isinstance(x, Tensor):
             return torch.addmm(bias, x, self.weight)
         starts, columns, values = map(torch.from_numpy, x.arrays)
-        bag = functional.embedding_bag
-        return bias + bag(columns, self.weight, starts[:-1], mode="sum", per_sample_weights=values)
+        return bias + functional.embedding_bag(
+            columns, self.weight, starts[:-1], mode="sum", per_sample_weights=values
+        )
 
     @torch.no_grad()
     def subtract(self, centre: np.ndarray) -> None:

@@ -7,6 +7,7 @@ __all__ = ['PER_LABEL', 'PAIRWISE', 'CCMN', 'PairwiseCCMN', 'flip_rates']
 
 # %% ../../nbs/api/methods/ccmn.ipynb #050b248a
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -86,7 +87,6 @@ def _fit_pairwise(task: Task) -> Fitted:
 
 
 _SETTINGS = dict(hidden=(), optimizer="adam", lr=0.01, batch_size=200, schedule="constant")
-_OPTIONS = {"rates": "priors"}
-PER_LABEL = Method("ccmn", loss=_per_label_loss, label="CCMN", settings=_SETTINGS, options=_OPTIONS)
-PAIRWISE = replace(PER_LABEL, name="ccmn-pairwise", label="CCMN-pairwise")
-PAIRWISE = replace(PAIRWISE, loss=None, fit=_fit_pairwise, label_power=2)
+_BOTH: dict[str, Any] = {"settings": _SETTINGS, "options": {"rates": "priors"}}
+PER_LABEL = Method("ccmn", loss=_per_label_loss, label="CCMN", **_BOTH)
+PAIRWISE = Method("ccmn-pairwise", fit=_fit_pairwise, label="CCMN-pairwise", label_power=2, **_BOTH)
