@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from . import blend, kernel, linear, trees  # noqa: F401, they define the kinds of part
+from . import blend, corrected, kernel, linear, trees  # noqa: F401, they define the kinds of part
 from .base import Part
 from .perceptron import Perceptron, torch_modules
 

@@ -8,11 +8,22 @@ __all__ = ['BUILT_IN', 'METHODS', 'register', 'get_method']
 # %% ../../nbs/api/methods/registry.ipynb #1ff980a0
 from ..auto.method import AUTO
 from ..fitting.task import Method
-from . import ccmn, comes, complementary, denoising, low_rank, mlml, plain, smile
+from comes_nb.methods import (
+    ccmn,
+    comes,
+    complementary,
+    corrections,
+    denoising,
+    low_rank,
+    mlml,
+    plain,
+    smile,
+)
 from . import single_positive as single
 
 # %% ../../nbs/api/methods/registry.ipynb #283c0503
 BUILT_IN = [AUTO, comes.COMES_HL, comes.COMES_RL, comes.BCE, comes.PRIORS]
+BUILT_IN += [corrections.BCE_CORRECTED, corrections.LIKELIHOOD]
 BUILT_IN += [ccmn.PER_LABEL, ccmn.PAIRWISE]
 BUILT_IN += [complementary.GDF, complementary.CTL, complementary.MLCL]
 BUILT_IN += [smile.SMILE, smile.SMILE_SI, single.AN, single.AN_LS, single.WAN, single.ROLE]
