@@ -1,4 +1,4 @@
-"""Model files, pickles and run records that releases e7b1692 and b0cc8f6 wrote. None is made again."""
+"""What releases e7b1692, b0cc8f6 and 4601157 stored still opens whole. No fixture is made again."""
 
 import json
 import lzma
@@ -23,8 +23,11 @@ from comes_nb.notes import Caution
 FOLDER = Path(__file__).parent / "fixtures" / "released"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text("utf-8"))
 SECOND = json.loads((FOLDER / "b0cc8f6" / "expected.json").read_text("utf-8"))
+THIRD = json.loads(lzma.decompress((FOLDER / "4601157" / "expected.json.xz").read_bytes()))
 pytestmark = pytest.mark.filterwarnings("ignore::comes_nb.notes.ComesWarning")  # of so few rows
 MODELS = ["table", "sparse", "single", "complementary", "pictures"]
+# The other run's method names ComesHL, whose code is part of its key and has changed since.
+UNCHANGED_RUNS = [0, 2, 3]
 
 
 @pytest.fixture
@@ -113,8 +116,123 @@ def test_files_and_pickles_of_the_second_release(here, monkeypatch, name):
     assert not hasattr(pickled, "_excerpts")
 
 
+def assert_holds(found, expected, where="value"):
+    """Assert that `found` has all that `expected` has. It may have gained keys since."""
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            assert key in found, f"{where} has lost {key!r}"
+            assert_holds(found[key], value, f"{where}[{key!r}]")
+    elif isinstance(expected, list):
+        assert len(found) == len(expected), where
+        for i, value in enumerate(expected):
+            assert_holds(found[i], value, f"{where}[{i}]")
+    elif isinstance(expected, float):
+        assert found == pytest.approx(expected, nan_ok=True), where
+    else:
+        assert found == expected, where
+
+
+# The other entries of `report_` are tested by what they are kept for: counting and the report.
+DOCUMENTED = ("notes", "learners", "supervision", "lemma_1", "sources", "sources_basis")
+
+
+def assert_as_in_the_third_release(model, data, expected):
+    assert_as_released(model, data, expected | {"report": {}})
+    report = {key: value for key, value in expected["report"].items() if key in DOCUMENTED}
+    assert_holds(model.report_, report, "report_")
+    assert_holds(model.quality_, expected["quality"], "quality_")
+    assert_holds(model.metadata_, expected["metadata"], "metadata_")
+    assert model.supervision_ == expected["supervision"]
+    cautions = [note for note in model.report_["notes"] if isinstance(note, Caution)]
+    assert cautions == [note for note in report["notes"] if note.startswith("Warning")]
+    if "sources" in expected:
+        assert_holds(model.sources_.reset_index().to_dict("records"), expected["sources"])
+
+
+def read_third(name):
+    options = dict(THIRD["models"][name]["reading"])
+    return cn.load(options.pop("source"), **options)
+
+
+def open_third(name, stored_as):
+    if name.endswith("-text"):
+        pytest.importorskip("sentence_transformers")
+    if stored_as == "file":
+        return cn.load_model(f"{name}.safetensors")
+    return pickle.loads(lzma.decompress(Path(f"{name}.pickle.xz").read_bytes()))
+
+
+STORED = [(name, "pickle") for name in THIRD["models"]]
+STORED += [(name, "file") for name in THIRD["models"] if name != "foreign"]
+
+
+@pytest.mark.parametrize("name, stored_as", STORED)
+def test_files_and_pickles_of_the_third_release(here, monkeypatch, name, stored_as):
+    monkeypatch.chdir("4601157")
+    model, data, expected = open_third(name, stored_as), read_third(name), THIRD["models"][name]
+    copies = [model, pickle.loads(pickle.dumps(model))]
+    if name != "foreign":
+        model.save("again")
+        copies.append(cn.load_model("again"))
+    for copy in copies:
+        assert_as_in_the_third_release(copy, data, expected)
+    assert model.score(data) == pytest.approx(expected["score"], abs=1e-3)
+    assert clone(model).get_params().keys() == model.get_params().keys()
+    if name == "sources" and stored_as == "pickle":
+        np.testing.assert_allclose(model.consensus_[:12], expected["consensus"], atol=1e-6)
+
+
+@pytest.mark.parametrize("stored_as", ["file", "pickle"])
+@pytest.mark.parametrize("name", ["table", "checked", "text", "sources", "comes-hl"])
+def test_models_of_the_third_release_count_and_report(here, monkeypatch, name, stored_as):
+    monkeypatch.chdir("4601157")
+    model, data, expected = open_third(name, stored_as), read_third(name), THIRD["models"][name]
+    shares = model.shares(data)
+    for released in expected["shares"]:
+        assert released["low"] <= shares.loc[released["label"], "value"] <= released["high"]
+    assert cn.evaluate_model(model, data)["training_share"] == 1
+    model.report("report.html")
+    page = Path("report.html").read_text("utf-8")
+    assert all(label in page for label in model.label_names_) and model._repr_html_()
+    assert f"{expected['quality']['micro_f1']['value']:.2f}"[:3] in page
+
+
+@pytest.mark.parametrize("name", ["table", "text", "sparse"])
+def test_the_commands_use_models_of_the_third_release(here, monkeypatch, name):
+    monkeypatch.chdir("4601157")
+    expected = THIRD["models"][name]
+    arguments = [f"{name}.safetensors", expected["reading"]["source"]]
+    assert main(["predict", *arguments, "-o", "out.csv"]) == 0
+    scores = pd.read_csv("out.csv").filter(like="score_")
+    np.testing.assert_allclose(scores[:12], expected["probabilities"], atol=1e-4)
+    assert main(["evaluate", *arguments]) == main(["count", *arguments]) == 0
+    assert main(["inspect", arguments[0]]) == 0
+
+
+@pytest.mark.parametrize("sheet", THIRD["sheets"])
+def test_answered_sheets_of_the_third_release(here, monkeypatch, sheet):
+    monkeypatch.chdir("4601157")
+    data, expected = cn.load("tickets.csv", truth=sheet), THIRD["sheets"][sheet]
+    assert data.label_names == expected["labels"]
+    np.testing.assert_array_equal(data.checked, expected["checked"])
+    np.testing.assert_array_equal(data.at_random, expected["random"])
+
+
+def test_run_records_of_the_third_release_are_found(own):
+    store = Path("4601157/runs")
+    opened = [record["results"]["average_precision"] for record in Store(store).records()]
+    assert sorted(opened) == sorted(run["average_precision"] for run in THIRD["runs"])
+    before = (store / "arrays_npz.jsonl").read_bytes()
+    runs = own["runs"]("arrays.npz")
+    found = run_grid([runs[number] for number in UNCHANGED_RUNS], store)
+    assert (store / "arrays_npz.jsonl").read_bytes() == before, "a run was trained again"
+    released = [THIRD["runs"][number]["average_precision"] for number in UNCHANGED_RUNS]
+    assert found["average_precision"].tolist() == released
+
+
 def test_pickles_open_in_a_process_that_has_imported_nothing(here):
     program = "import lzma, pickle; pickle.load(open('auto.pickle', 'rb'))\n"
+    program += "pickle.load(lzma.open('4601157/sources.pickle.xz'))\n"
     program += (
         "print(pickle.load(lzma.open('b0cc8f6/text.pickle.xz')).predict_tags(['parcel late']))"
     )
@@ -132,8 +250,7 @@ def test_every_recorded_run_opens(here):
     )
 
 
-# The other run's method names ComesHL, whose code is part of its key and has changed since.
-@pytest.mark.parametrize("number", [0, 2, 3], ids=["smoothed", "linear", "comes-hl"])
+@pytest.mark.parametrize("number", UNCHANGED_RUNS, ids=["smoothed", "linear", "comes-hl"])
 def test_recorded_runs_are_found(own, number):
     def records():
         return {path: path.read_bytes() for path in Path("runs").rglob("*.json*")}
