@@ -13,18 +13,17 @@ index = runpy.run_path(str(ROOT / "scripts/index_figures.py"))["index"]
 
 @pytest.mark.parametrize("page", script.pages(), ids=lambda page: page.name)
 def test_tied_figures_are_current(page):
-    text = page.read_text("utf-8")
-    assert script.fill(text) == text, "run scripts/fill_figures.py"
+    assert script.filled(page) == page.read_text("utf-8"), "run scripts/fill_figures.py"
 
 
 @pytest.mark.parametrize("page", script.manual(), ids=lambda page: page.name)
 def test_measured_figures_are_tied(page):
-    assert not script.untied(page.read_text("utf-8"))
+    assert not script.unsourced(page)
 
 
 def test_times_and_ratios_are_tied():
-    page = (ROOT / "docs/performance.md").read_text("utf-8")
-    assert not script.untied(page, r"(?<![\w.])(?<!Python )\d+\.\d+(?![\d%]|\.\d)")
+    page = ROOT / "docs/performance.md"
+    assert not script.unsourced(page, r"(?<![\w.])(?<!Python )\d+\.\d+(?![\d%]|\.\d)")
 
 
 def test_the_index_of_figures_is_current():
