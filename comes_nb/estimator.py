@@ -33,6 +33,7 @@ from .features.featurizer import Choices, fit_featurizer
 from .features.inputs import Input, as_dataset
 from .learners.perceptron import on_device
 from .notes import Caution, warn_of
+from .results import Report
 from .rows import Features, per_row
 
 if TYPE_CHECKING:
@@ -258,8 +259,9 @@ standardize, label_power : optional
         notes: list[str] = [note for note in data.notes[:read] if isinstance(note, Caution)]
         notes += data.notes[read:] + training.fit_notes(p, method, data, fitted)
         data.notes = list(dict.fromkeys(data.notes))
-        fitted.report |= {"notes": list(dict.fromkeys(notes)), "supervision": supervision}
-        warn_of(fitted.report["notes"])
+        fitted.report.notes = list(dict.fromkeys(notes))
+        fitted.report.supervision = supervision
+        warn_of(fitted.report.notes)
         findings.describe_fit(fitted, data, rows, method.name, supervision)
         metadata = training.about_file(data) if isinstance(X, Dataset) else {}
         self._adopt(Model(fitted, featurizer, data.label_names, metadata))
@@ -363,7 +365,7 @@ standardize, label_power : optional
         estimates = estimated_losses(self, X, y, sample_weight)
         return 1 - estimates["ranking_loss" if len(self.classes_) > 1 else "hamming_loss"]
 
-    def _measured(self) -> dict[str, Any]:
+    def _measured(self) -> Report:
         """`report_`, with the figures of held-out rows in it."""
         check_is_fitted(self)
         if "_measure" in vars(self):
@@ -460,6 +462,8 @@ standardize, label_power : optional
         if "_fitted" in state and "supervision_" not in state:
             upgrade(self.__dict__)
             self._adopt(Model(self._fitted, self.featurizer_, self.label_names_, self.metadata_))
+        elif "_fitted" in state:
+            self.report_ = self._fitted.report
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -26,6 +26,7 @@ from ..learners.choice import chosen_learners, weigh
 from ..noise.independent import FalseTags, TwoSided
 from ..noise.source_rates import Consensus, rate_sources
 from ..priors.estimation import has_given_rates, is_pooled, noise_and_priors
+from ..results import Report
 from ..rows import Rows, matrix_of
 
 # %% ../../nbs/api/auto/method.ipynb #34909f32
@@ -156,7 +157,7 @@ def _fit_distinct(task: Task) -> Fitted:
         rule.threshold,
         priors=priors,
         history=learned["mlp"].history if "mlp" in learned else [],
-        report=report,
+        report=Report.from_dict(report),
         soft_labels=beliefs,
         noise=noise,
         held_out=held_out,
@@ -204,7 +205,8 @@ def _fit_auto(task: Task) -> Fitted:
         fitted.soft_labels = fitted.soft_labels[place]
         fitted.soft_labels[place < 0] = task.labels[place < 0]
     fitted.groups, fitted.tags = task.together, task.tags_with_gaps
-    fitted.report["late_tags"] = [[j, int(rows[0]), int(rows[-1])] for j, rows in late.items()]
+    ranges = [[j, int(rows[0]), int(rows[-1])] for j, rows in late.items()]
+    fitted.report.details["late_tags"] = ranges
     return fitted
 
 

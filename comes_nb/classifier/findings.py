@@ -61,14 +61,14 @@ def _suspects(fitted: Fitted, data: Dataset, supervision: str) -> list[dict[str,
 def describe_fit(fitted: Fitted, data: Dataset, X: Features, method: str, supervision: str) -> None:
     """Add to a new model's report what needs no held-out rows."""
     report, n, texts = fitted.report, len(data.labels), text_columns(data)
-    report["notes"] = shareable(report.get("notes", []), data)
+    report.notes = shareable(report.notes, data)
     if n < _FEW_TO_LEARN:
         few = Caution(f"{n} rows are too few to learn from; aim for {_FEW_TO_LEARN} or more.")
-        report["notes"].append(few)
+        report.notes.append(few)
         warn_of([few])
-    report["page"] = front_page("A model of", data, method, label_warnings(data, supervision))
-    report["page"] |= {"rows": n, "suspects": _suspects(fitted, data, supervision)}
-    report["training_rows"] = sketch(identities(data, texts, lambda: X)) | {"texts": texts}
+    report.page = front_page("A model of", data, method, label_warnings(data, supervision))
+    report.page |= {"rows": n, "suspects": _suspects(fitted, data, supervision)}
+    report.training_rows = sketch(identities(data, texts, lambda: X)) | {"texts": texts}
 
 # %% ../../nbs/api/classifier/findings.ipynb #958564ab
 Refit = Callable[[np.ndarray], Fitted]
@@ -140,18 +140,20 @@ def measure_fit(
     try:
         held = fitted.held_out or _refitted(X, refit, fitted.groups, measuring_rows(data))
     except (ValueError, ArithmeticError, RuntimeError) as error:
-        report["quality"] = unmeasured(f"the method was not fitted on a part of the rows ({error})")
+        report.quality = unmeasured(f"the method was not fitted on a part of the rows ({error})")
         return
     (rows, scored), noise = _scored(fitted, data, held, supervision), None
     if given or (stated and not (kind.adds and kind.drops)):
         noise = _stated_noise(fitted, tags_of(data, supervision), kind)
     if noise is not None:
         rates = [noise.false_tag_rate.tolist(), noise.miss_rate.tolist()]
-        report |= {"stated_rates": rates, "rates_given": given}
+        report.stated_rates = rates
+        report.rates_given = given
     found = assess(scored, names, noise, rates_given=given, trained_on=len(data.labels))
     final = None if isinstance(X, Rows) else fitted.probabilities(fitted.scores(X[rows]))
     warnings = found["notes"] + never_predicted(held.predicted, names)
-    report |= {"quality": found["quality"], "counting": summarise(scored, final)}
-    report["page"] |= found["page"]
-    report["notes"] += warnings
+    report.quality = found["quality"]
+    report.counting = summarise(scored, final)
+    report.page |= found["page"]
+    report.notes += warnings
     warn_of(warnings)

@@ -21,7 +21,7 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from .._files import StrPath, atomic_path
-from .migration import mark_cautions, read_format_1
+from .migration import read_format_1
 from ..data.dataset import LIMITS, _check_limit
 from ..features.featurizer import KINDS, Featurizer
 from ..features.scaling import RobustScaler, Scaler, SparseZScore
@@ -174,8 +174,8 @@ def damaged(path: StrPath) -> Iterator[None]:
 
 def _try_out(model: Model) -> None:
     fitted, featurizer, names, metadata = model
-    if (type(names), type(metadata), type(fitted.report)) != (list, dict, dict):
-        raise ValueError("its label names, report or metadata are of the wrong type")
+    if (type(names), type(metadata)) != (list, dict):
+        raise ValueError("its label names or metadata are of the wrong type")
     sizes = {len(names), len(np.asarray(fitted.priors, float))}
     if featurizer.backbone is None:
         _check_limit("features", featurizer.width)
@@ -219,5 +219,4 @@ def read_model(path: StrPath) -> tuple[Model, dict[str, Any]]:
         saved = entries["classifier"]
         model = Model(*parts, saved["label_names"], saved["metadata"])
         _try_out(model)
-        mark_cautions(model.fitted.report)
         return model, dict(saved["parameters"])

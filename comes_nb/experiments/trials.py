@@ -256,7 +256,7 @@ class Trial:
                 fitted = self.fit_with(changes)
             except DivergenceError:
                 continue
-            fitted.report["chosen"] = dict(changes)
+            fitted.report.details["chosen"] = dict(changes)
             rated.append((self._rating(fitted.scores(self.X[self.validation])), fitted))
         if not rated:
             raise DivergenceError("training diverged with every setting of the search")

@@ -16,6 +16,7 @@ from scipy.special import expit
 from ..features.scaling import RobustScaler, Scaler, SparseZScore
 from ..learners.perceptron import logits_of
 from ..noise.independent import TwoSided
+from ..results import Report
 from ..rows import as_features, scaled
 
 # %% ../../nbs/api/fitting/fitted.ipynb #b94154ea
@@ -51,8 +52,8 @@ class Fitted:
         The class priors that training used.
     history : list of float
         Each epoch's mean loss.
-    report : dict
-        Plain facts about the fit, which are saved with the model.
+    report : Report
+        Facts about the fit, which are saved with the model. A dict of plain values is converted.
     soft_labels : array, optional
         The method's belief about the true labels of its training rows. Not saved.
     noise : TwoSided, optional
@@ -73,13 +74,21 @@ class Fitted:
     scaler: Scaler | SparseZScore | RobustScaler | None = None
     priors: np.ndarray | None = None
     history: list[float] = field(default_factory=list)
-    report: dict[str, Any] = field(default_factory=dict)
+    report: Report = field(default_factory=Report)
     soft_labels: np.ndarray | None = None
     noise: TwoSided | None = None
     held_out: HeldOut | None = None
     calibrated: bool = False
     tags: np.ndarray | None = None
     groups: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.report, Report):
+            self.report = Report.from_dict(self.report)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()  # in a stored pickle, the report may be a dict
 
     def scores(self, X: Any) -> np.ndarray:
         """Return n x q scores. Unless `min_max` is set, a positive one means a predicted label."""
@@ -99,10 +108,11 @@ class Fitted:
 
     def facts(self) -> dict[str, Any]:
         """Return what a model file holds besides the network and the scaler."""
-        names = "threshold", "min_max", "history", "report", "calibrated"
+        names = "threshold", "min_max", "history", "calibrated"
         rates = self.noise and {name: own.tolist() for name, own in vars(self.noise).items()}
         priors = None if self.priors is None else self.priors.tolist()
-        return {name: getattr(self, name) for name in names} | {"priors": priors, "noise": rates}
+        converted = {"report": self.report.to_dict(), "priors": priors, "noise": rates}
+        return {name: getattr(self, name) for name in names} | converted
 
     @classmethod
     def from_facts(cls, network: Any, facts: Mapping[str, Any], scaler: Any = None) -> Self:

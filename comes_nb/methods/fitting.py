@@ -95,7 +95,7 @@ def _learn_from_all(method: Method, task: Task) -> Fitted:
         rows = np.random.default_rng(task.seed).permutation(n)[: max(1, MOST_DECIDED // q)]
         _decide(fitted, task, rows, logits_of(fitted.network, task.X[rows]))
         note = "The threshold was chosen on the training rows, so it does less well on new ones."
-        fitted.report.setdefault("notes", []).append(note)
+        fitted.report.notes.append(note)
     return fitted
 
 # %% ../../nbs/api/methods/fitting.ipynb #0fc2228e
@@ -212,7 +212,7 @@ def fit_method(
     else:
         fitted = _learn_from_all(method, task)
     if notes := impossible_priors(task):
-        fitted.report.setdefault("notes", []).extend(notes)
+        fitted.report.notes.extend(notes)
     if fitted.soft_labels is not None and fitted.tags is None:
         fitted.tags = task.tags_with_gaps
     fitted.scaler = scaler
