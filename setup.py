@@ -35,7 +35,7 @@ setup(
         "comes_nb.notebooks": ["*.ipynb", "*.csv", "*.gz", "*.toml"],
         "comes_nb._book.nbs": ["**/*.ipynb", "**/*.csv", "**/*.json", "**/*.toml"],
         "comes_nb._book.docs": ["*.md", "*.png"],
-        "comes_nb._book.figures": ["*.*", "runs/*.jsonl"],
+        "comes_nb._book.figures": ["*.*", "studies/*.*", "timings/*.*", "runs/*.jsonl"],
     },
     entry_points={"console_scripts": settings["console_scripts"].split()},
 )

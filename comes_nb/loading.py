@@ -264,7 +264,8 @@ def _from_catalog(entry: Entry, options: Options) -> Dataset:
         if options.truth is not None:
             raise ValueError(f"{entry.name}: --truth does not apply to a text set of the catalog")
         data = getattr(_corpora, entry.layout)(paths)
-        _encode(data, options, ["text"])
+        if data.X is None:
+            _encode(data, options, ["text"])
     else:
         test = next((path for path in paths[1:] if path.stem.endswith("-test")), None)
         data = _load(paths[0], entry.name, options, test)

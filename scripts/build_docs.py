@@ -125,7 +125,14 @@ def beside(page: str, link: str) -> str:
 
 def read_sources() -> dict[str, str]:
     """Return the text of each page's source, by its path."""
-    patterns = ("*.md", "docs/*.md", "figures/*.md", "nbs/**/*.ipynb", ARTICLE)
+    patterns = (
+        "*.md",
+        "docs/*.md",
+        "figures/*.md",
+        "figures/[st]*/*.md",
+        "nbs/**/*.ipynb",
+        ARTICLE,
+    )
     paths = sorted(path for pattern in patterns for path in CLONE.glob(pattern))
     sources = {
         path.relative_to(CLONE).as_posix(): path.read_text("utf-8")

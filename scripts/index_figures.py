@@ -1,57 +1,85 @@
-"""Write figures/README.md: each table and picture, under the notebook that draws it."""
+"""Write figures/README.md: each table and figure, under the notebook that draws it."""
 
 import json
 from pathlib import Path
 
 CLONE = Path(__file__).resolve().parents[1]
 FORMATS = {".md": "table", ".csv": "CSV", ".tex": "LaTeX", ".png": "PNG", ".pdf": "PDF"}
+SECTIONS = {
+    ".": "The papers' tables and figures",
+    "studies": "This project's studies",
+    "timings": "Timings",
+}
 INTRODUCTION = """# Tables and figures
 
-Start with [the scorecard](../nbs/experiments/scorecard.ipynb). `make paper` redraws the experiments \
-from the records in `runs/`, and `make benchmarks` measures the times. `scripts/index_figures.py` \
-writes this page.
+Start with [the scorecard](../nbs/experiments/scorecard.ipynb). The papers' own tables and figures \
+are in this folder, this project's studies in `studies/`, and measured times in `timings/`.
+
+`make paper` redraws the experiments from the records in `runs/`, and `make benchmarks` measures \
+the times. `scripts/index_figures.py` writes this page.
 """
 
 
-def notebooks(clone: Path) -> dict[str, Path]:
-    """Return each notebook by the name with which its files begin, the scorecard first."""
+def makers(clone: Path) -> dict[str, Path]:
+    """Return each notebook or script by the name with which its files begin, the scorecard first."""
     found = {path.stem: path for path in sorted(clone.glob("nbs/experiments/*.ipynb"))}
-    found |= {f"benchmark_{p.stem}": p for p in sorted(clone.glob("nbs/benchmarks/*.ipynb"))}
+    for path in sorted(clone.glob("nbs/benchmarks/*.ipynb")):
+        found[f"benchmark_{path.stem}"] = path
+    found["benchmark_cost"] = clone / "scripts/records.py"
     return dict(sorted(found.items(), key=lambda item: item[0] != "scorecard"))
 
 
-def heading(notebook: Path, clone: Path) -> str:
+def heading(maker: Path, clone: Path) -> str:
     """Return a notebook's title as a link, and its one-line summary."""
-    title, *_, summary = json.loads(notebook.read_text("utf-8"))["cells"][0]["source"]
-    link = f"../{notebook.relative_to(clone).as_posix()}"
-    return f"## [{title.strip('# ').strip()}]({link})\n\n{summary.strip('> ').strip()}\n"
+    link = f"../{maker.relative_to(clone).as_posix()}"
+    if maker.suffix == ".py":
+        return f"### [{maker.name}]({link})\n"
+    title, *_, summary = json.loads(maker.read_text("utf-8"))["cells"][0]["source"]
+    return f"### [{title.strip('# ').strip()}]({link})\n\n{summary.strip('> ').strip()}\n"
 
 
-def entry(files: list[Path]) -> str:
+def entry(files: list[Path], clone: Path) -> str:
     """Return one line for the files that share a name, with the title of their table."""
-    titles = [f.read_text("utf-8").splitlines()[0].strip("*") for f in files if f.suffix == ".md"]
-    links = ", ".join(f"[{FORMATS[file.suffix]}]({file.name})" for file in files)
-    return f"- {' '.join([f'`{files[0].stem}`', *titles])} ({links})"
+    words = [f"`{files[0].stem}`"]
+    links = []
+    for file in files:
+        if file.suffix == ".md":
+            words.append(file.read_text("utf-8").splitlines()[0].strip("*"))
+        links.append(f"[{FORMATS[file.suffix]}]({file.relative_to(clone / 'figures').as_posix()})")
+    return f"- {' '.join(words)} ({', '.join(links)})"
+
+
+def outputs(folder: Path) -> dict[str, list[Path]]:
+    """Return the tables and figures of one folder, grouped by their name."""
+    files = [file for suffix in FORMATS for file in folder.glob(f"*{suffix}")]
+    by_name: dict[str, list[Path]] = {}
+    for file in sorted(files, key=lambda file: file.stem):
+        if file.name != "README.md":
+            by_name.setdefault(file.stem, []).append(file)
+    return by_name
 
 
 def index(clone: Path = CLONE) -> str:
-    """Return the page; a file that no notebook is named for is an error."""
-    makers = notebooks(clone)
-    outputs: dict[str, dict[str, list[Path]]] = {name: {} for name in makers}
-    files = (file for suffix in FORMATS for file in clone.glob(f"figures/*{suffix}"))
-    for file in sorted(files, key=lambda file: file.stem):
-        if file.name == "README.md":
-            continue
-        fitting = [name for name in makers if f"{file.stem}_".startswith(f"{name}_")]
-        if not fitting:
-            raise ValueError(f"no notebook is named for figures/{file.name}")
-        outputs[max(fitting, key=len)].setdefault(file.stem, []).append(file)
-    sections = (
-        "\n".join([heading(makers[name], clone), *map(entry, own.values()), ""])
-        for name, own in outputs.items()
-        if own
-    )
-    return "\n".join([INTRODUCTION, *sections])
+    """Return the page. A name that no notebook accounts for, or that occurs twice, is an error."""
+    known = makers(clone)
+    parts = [INTRODUCTION]
+    seen = set()
+    for folder, title in SECTIONS.items():
+        entries: dict[str, list[str]] = {maker: [] for maker in known}
+        for name, files in outputs(clone / "figures" / folder).items():
+            place = files[0].relative_to(clone).as_posix()
+            fitting = [maker for maker in known if f"{name}_".startswith(f"{maker}_")]
+            if not fitting:
+                raise ValueError(f"no notebook is named for {place}")
+            if name in seen:
+                raise ValueError(f"{place} has the name of a file in another folder")
+            seen.add(name)
+            entries[max(fitting, key=len)].append(entry(files, clone))
+        parts.append(f"## {title}\n")
+        for maker, lines in entries.items():
+            if lines:
+                parts.append("\n".join([heading(known[maker], clone), *lines, ""]))
+    return "\n".join(parts)
 
 
 if __name__ == "__main__":

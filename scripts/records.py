@@ -3,7 +3,7 @@
     python scripts/records.py [--delete]
 
 Every experiment notebook is executed in the paper profile, without data, so nothing is trained.
-The cost is written to figures/benchmark_cost.*.
+The cost is written to figures/timings/benchmark_cost.*.
 """
 
 import argparse
@@ -22,6 +22,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
 
 from comes_nb.experiments import notebook, runner, store
+from comes_nb.experiments._timing import save_timings
 from comes_nb.experiments.reports import plain_table
 from comes_nb.experiments.trials import Run
 
@@ -91,7 +92,7 @@ def main() -> None:
     table = plain_table(
         "What retraining the recorded runs costs", pd.DataFrame(rows), [note], digits=2
     )
-    table.save(FIGURES / "benchmark_cost")
+    save_timings(table, "cost")
 
     unused = [record["run"] for record in STORE.records() if record["key"] not in every]
     for (data, method), count in Counter((run["data"], run["method"]) for run in unused).items():

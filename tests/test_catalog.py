@@ -201,3 +201,22 @@ def test_sets_with_votes_are_joined_to_their_truth(
             data.truth[votes.row[votes.source == source]],
         )
         assert agreement[0] < 2 * (tags * truth).sum() / (tags.sum() + truth.sum()) < agreement[1]
+
+
+def test_unfair_tos_has_many_false_tags_and_few_missing_ones(data_folder, read):
+    data = read("unfair-tos", encode=False)
+    tags = data.votes.tags[data.votes.source == data.votes.names.index("zero-shot")]
+    hits = (tags * data.truth).sum()
+    assert data.truth.shape == (1000, 8) and data.truth.sum() == 119
+    assert (round(hits / tags.sum(), 2), round(hits / 119, 2)) == (0.08, 0.91)
+    assert not data.frame["text"].str.contains("The sentence is unfair").any()
+
+
+@pytest.mark.parametrize(
+    ("name", "sites", "surveys", "species"),
+    [("species-swi", 11429, 10013, 30), ("species-can", 3573, 14571, 20)],
+)
+def test_species_have_a_row_for_each_site(data_folder, read, name, sites, surveys, species):
+    data = read(name)
+    assert data.labels.shape == (sites + surveys, species) and data.test_rows.sum() == surveys
+    assert data.labels[~data.test_rows].any(axis=1).all() and np.isfinite(data.X).all()

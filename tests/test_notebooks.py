@@ -1,6 +1,7 @@
 """Run the notebooks, and hold the committed figures to their runs."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -8,8 +9,11 @@ import nbformat
 import pytest
 from nbdev.test import test_nb as run_notebook
 
-from comes_nb.experiments.notebook import experiment_notebooks
+from comes_nb.experiments.notebook import experiment_notebooks, subfolder
 from comes_nb.experiments.reproduce import reproduce
+from comes_nb.experiments.runner import run_grid
+from comes_nb.experiments.store import Store
+from comes_nb.experiments.trials import Run
 
 ROOT = Path(__file__).resolve().parents[1]
 EVERY = sorted(
@@ -57,22 +61,48 @@ def test_links_resolve(path):
     assert not [target for target in targets if not (path.parent / target).exists()]
 
 
+def failed_runs(folder):
+    """Return the method and the error of each failed run that was recorded in an output folder."""
+    records = Store(folder / "runs").records()
+    return [(r["run"]["method"], r["error"]) for r in records if r["status"] == "failed"]
+
+
+def trained_runs(folder):
+    """Return the data and the method of each run that was trained for an output folder."""
+    return [(r["run"]["data"], r["run"]["method"]) for r in Store(folder / "runs").records()]
+
+
 @pytest.mark.parametrize("experiment", experiment_notebooks())
 def test_quick_profile(experiment, tmp_path, monkeypatch):
     monkeypatch.setenv("COMES_NB_DATA", str(tmp_path / "no-data"))
     folder = reproduce([experiment], out=tmp_path)
     assert list(folder.glob(f"{experiment}*.*"))
-    assert not [path for path in folder.rglob("*.json") if '"status": "failed"' in path.read_text()]
+    assert not failed_runs(folder)
 
 
 @pytest.mark.parametrize("experiment", experiment_notebooks())
 def test_committed_tables_match_their_runs(experiment, tmp_path, monkeypatch):
     monkeypatch.setenv("COMES_NB_DATA", str(tmp_path / "no-data"))
     folder = reproduce([experiment], profile="paper", out=tmp_path)
+    assert not trained_runs(folder)
     written = [path for path in folder.iterdir() if path.is_file()]
-    assert written and not list(folder.rglob("*.json"))
+    assert written
     for path in written:
-        committed = ROOT / "figures" / path.name
+        committed = ROOT / "figures" / subfolder(experiment) / path.name
         assert committed.exists()
         if path.suffix in (".csv", ".md", ".tex"):
             assert path.read_text("utf-8") == committed.read_text("utf-8"), path.name
+
+
+def test_the_guards_see_a_failed_and_a_retrained_run(tmp_path):
+    recorded = Run("digits", "bce", settings={"epochs": 1})
+    run_grid([recorded], tmp_path / "committed")
+    store = Store(tmp_path / "runs", also=[tmp_path / "committed"])
+    run_grid([recorded], store)
+    assert trained_runs(tmp_path) == [] and failed_runs(tmp_path) == []
+
+    run_grid([replace(recorded, settings={"epochs": 2})], store)
+    assert trained_runs(tmp_path) == [("digits", "bce")] and failed_runs(tmp_path) == []
+
+    run_grid([replace(recorded, method="comes-hl", settings={"epochs": 2, "lr": 1e30})], store)
+    assert [method for method, _ in failed_runs(tmp_path)] == ["comes-hl"]

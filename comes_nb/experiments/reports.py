@@ -97,16 +97,16 @@ class Table:
         lines += [rf"{{\scriptsize\raggedright {_latex(note)}\par}}" for note in self.notes]
         return "\n".join(lines) + "\n"
 
-    def save(self, stem: StrPath) -> None:
-        """Write `stem` plus .csv, .md and .tex; the file's name is the LaTeX label."""
+    def save(self, stem: StrPath, formats: Sequence[str] = ("csv", "md", "tex")) -> None:
+        """Write `stem` with each of these endings; the file's name is the LaTeX label."""
         safe = self.frame.map(csv_text).rename(columns=csv_text)
         texts = {
             "csv": safe.to_csv(index=False, float_format="%.6g", lineterminator="\n"),
             "md": self.markdown(),
             "tex": self.latex(Path(stem).name),
         }
-        for suffix, text in texts.items():
-            write_text(Path(f"{stem}.{suffix}"), text)
+        for suffix in formats:
+            write_text(Path(f"{stem}.{suffix}"), texts[suffix])
 
     def _repr_markdown_(self) -> str:
         return self.markdown()
