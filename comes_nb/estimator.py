@@ -6,12 +6,11 @@
 __all__ = ['estimated_losses', 'ComesClassifier', 'load_model']
 
 # %% ../nbs/api/estimator.ipynb #8fee43e6
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
 from functools import partial
 from numbers import Integral
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -25,6 +24,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._files import StrPath
 from .classifier.migration import upgrade
 from .classifier.model_file import Model, damaged, read_model, write_model
+from .classifier.parameters import Parameters, snapshot
 from .classifier.targets import Labels, in_order, per_label, training_set
 from .data._cells import find
 from .data.dataset import Dataset
@@ -35,11 +35,6 @@ from .learners.perceptron import on_device
 from .notes import Caution, warn_of
 from .results import Report
 from .rows import Features, per_row
-
-if TYPE_CHECKING:
-    from comes_nb.fitting.task import Method
-    from comes_nb.learners.choice import Choice
-    from comes_nb.priors.estimation import PriorEstimator
 
 # %% ../nbs/api/estimator.ipynb #5df6f482
 _PerLabel = ArrayLike | Mapping[str, float]
@@ -88,8 +83,7 @@ def estimated_losses(
     )
 
 # %% ../nbs/api/estimator.ipynb #0c540782
-@dataclass(eq=False, repr=False)
-class ComesClassifier(ClassifierMixin, BaseEstimator):
+class ComesClassifier(Parameters, ClassifierMixin, BaseEstimator):
     """A multi-label classifier that learns from inexact labels.
 
     Parameters
@@ -184,41 +178,6 @@ standardize, label_power : optional
     [['billing']]
     """
 
-    method: "str | Method" = "auto"
-    _: KW_ONLY
-    supervision: str | None = None
-    learner: "Choice" = None
-    decision: str | None = None
-    cv: Any = None
-    embed: StrPath | None = None
-    priors: "_PerLabel | str | PriorEstimator | None" = None
-    false_tag_rate: _PerLabel | None = None
-    mean_labels: float | None = None
-    epochs: int | None = None
-    batch_size: int | None = None
-    hidden: int | Sequence[int] | None = None
-    dropout: float | None = None
-    optimizer: str | None = None
-    lr: float | None = None
-    weight_decay: float | None = None
-    momentum: float | None = None
-    schedule: str | None = None
-    standardize: bool | None = None
-    scaling: str | None = None
-    label_power: int | None = None
-    beta: float | None = None
-    options: Mapping[str, Any] | None = None
-    backbone: str | None = None
-    finetune: bool = False
-    image_size: int | None = None
-    weights: StrPath | None = None
-    augment: bool = True
-    workers: int | None = None
-    checkpoint: StrPath | None = None
-    device: str = "auto"
-    random_state: int | None = None
-    verbose: bool = False
-
     def fit(
         self,
         X: Input,
@@ -242,34 +201,34 @@ standardize, label_power : optional
         groups : array of shape (n,), optional
             Rows with the same value, such as one customer's, are held out together.
         """
-        from comes_nb.classifier import findings, training
+        from comes_nb.classifier import findings
+        from comes_nb.classifier.training import Training, about_file, tuned_stem
         from comes_nb.methods.registry import get_method
 
-        p, method = SimpleNamespace(**self.get_params(deep=False)), get_method(self.method)
+        method = get_method(self.method)
         pictures, general = self.backbone is not None, method.general
         data = training_set(X, y, truth, sample_weight, groups, pictures=pictures, general=general)
-        supervision = training.supervision_of(p, method, data)
         featurizer, rows = fit_featurizer(data, self._choices())
-        train = training.trainer(p, method, data, rows)
-        fitted = train()
+        training = Training(snapshot(self), data, rows)
+        supervision = training.supervision
+        fitted = training.fit()
         if self.finetune:
-            featurizer.backbone = training.tuned_stem(fitted)
+            featurizer.backbone = tuned_stem(fitted)
 
         read = len(X.notes) if isinstance(X, Dataset) else 0  # of these, only warnings are repeated
         notes: list[str] = [note for note in data.notes[:read] if isinstance(note, Caution)]
-        notes += data.notes[read:] + training.fit_notes(p, method, data, fitted)
+        notes += data.notes[read:] + training.notes(fitted)
         data.notes = list(dict.fromkeys(data.notes))
         fitted.report.notes = list(dict.fromkeys(notes))
         fitted.report.supervision = supervision
         warn_of(fitted.report.notes)
         findings.describe_fit(fitted, data, rows, method.name, supervision)
-        metadata = training.about_file(data) if isinstance(X, Dataset) else {}
+        metadata = about_file(data) if isinstance(X, Dataset) else {}
         self._adopt(Model(fitted, featurizer, data.label_names, metadata))
 
-        numbers = p.false_tag_rate is not None or p.mean_labels is not None
-        given = numbers or not (isinstance(p.priors, str | None) or callable(p.priors))
-        measure = partial(findings.measure_fit, stated=p.supervision is not None, given=given)
-        self._measure = partial(measure, fitted, data, rows, train, supervision)
+        stated = self.supervision is not None
+        measure = partial(findings.measure_fit, stated=stated, given=training.rates_are_given)
+        self._measure = partial(measure, fitted, data, rows, training.fit, supervision)
         if fitted.held_out is not None:  # else it takes a second fit, which can wait
             self._measured()
         return self

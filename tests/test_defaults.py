@@ -10,8 +10,9 @@ from scipy.special import expit
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit
 
 import comes_nb as cn
+from comes_nb.copies import row_groups
 from comes_nb.fitting import task as task_module
-from comes_nb.fitting.folds import deal, row_groups
+from comes_nb.fitting.folds import deal
 from comes_nb.fitting.task import Task
 from comes_nb.metrics import micro_f1
 from comes_nb.noise.independent import TwoSided

@@ -73,7 +73,7 @@ def test_a_ridge_models_fold_never_sees_its_own_tags(world, form, monkeypatch):
     monkeypatch.setattr(linear, "_MOST_LABELS", 3)  # so that there are two groups
     X, fold = form(world[0][:400], dtype=np.float32), np.arange(400) % 5
     tags = np.c_[world[1][:400], np.random.default_rng(0).random((400, 2)) < 0.5]
-    problem = Problem(X, tags, fold, np.ones(400))
+    problem = Problem(X, tags, fold)
     learned = chosen_learners("kernel", problem)["kernel"](problem)
     agreement = ((learned.chances > 0.5) == tags).mean(axis=0)
     assert agreement[:4].min() > 0.85 and agreement[4:].max() < 0.57
@@ -85,7 +85,7 @@ def test_a_ridge_models_fold_never_sees_its_own_tags(world, form, monkeypatch):
 def test_learners_take_soft_tags(world, form, learner):
     X = form(world[0][:N], dtype=np.float32)
     soft = expit(world[0][:N]).astype(np.float32)
-    problem = Problem(X, soft, np.arange(N) % 5, np.ones(N))
+    problem = Problem(X, soft, np.arange(N) % 5)
     (learn,) = chosen_learners(learner, problem).values()
     assert np.abs(learn(problem).chances - soft).mean() < 0.06
 

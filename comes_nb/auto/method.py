@@ -87,7 +87,7 @@ def _link(task: Task, problem: Problem, learned: list[Learned], estimate: Estima
         one_true = options["one_true"] > 0 and task.assumption is FalseTags and task.known is None
         link = fit_link(link, task, rows, chances, estimate[0], options["ranking"], one_true)
         if task.given_priors is not None or (options["correct"] and not is_pooled(task)):
-            link = match_priors(link, chances, problem.weights[rows])
+            link = match_priors(link, chances, problem.tags.row_weights[rows])
     link.confidence = confidence(task, *estimate, options["one_true"])
     return link
 

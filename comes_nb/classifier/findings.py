@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..copies import row_groups
 from ..data.dataset import Dataset
 from ..data.warnings import label_warnings
 from ..fitting.fitted import Fitted, HeldOut
-from ..fitting.folds import deal, group_numbers, row_groups
+from ..fitting.folds import deal
 from ..noise.independent import ASSUMPTIONS, TwoSided
 from ..notes import Caution, warn_of
 from ..quality.assessment import Scored, assess, never_predicted, unmeasured
@@ -26,6 +27,7 @@ from ..review.excerpts import text_columns
 from ..review.sheets import measuring_rows
 from ..review.suspects import rank_tags
 from ..rows import Features, Rows
+from ..tags import group_numbers
 
 # %% ../../nbs/api/classifier/findings.ipynb #3b8dd060
 _SUSPECTS = 10  # enough to show what kinds of mistakes there are

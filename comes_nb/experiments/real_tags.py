@@ -189,7 +189,7 @@ def measure_sources(trial: Trial) -> dict[str, Any]:
         task = Task(X, tags.astype(np.float32), groups=fitted.groups, find_copies=False)
         problem = problem_of(task)
         learned = LEARNERS["kernel"](problem)
-        cut = best_cut("f1", learned.chances, problem.tags[problem.held])
+        cut = best_cut("f1", learned.chances, problem.tags.dense(problem.held))
         predicted[name] = learned.regressor(new) > cut
     agreed = {name: tags > 0.5 for name, tags in (ways | {"ours": fitted.soft_labels}).items()}
     return {

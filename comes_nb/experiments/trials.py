@@ -14,12 +14,13 @@ import numpy as np
 from numpy.random import Generator
 
 from .. import metrics
+from ..copies import row_groups
 from ..data._feature_cache import _cache_folder
 from ..data.dataset import Dataset
 from ..estimates import ranking_risk
 from .fingerprint import fingerprint
 from ..fitting.fitted import Fitted
-from ..fitting.folds import deal, row_groups
+from ..fitting.folds import deal
 from ..fitting.task import Method
 from ..labels import case_a, case_b, class_priors, single_positive, uniform_complementary
 from ..learners.training import DivergenceError

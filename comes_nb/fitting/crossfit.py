@@ -15,7 +15,9 @@ from .folds import FOLDS, deal
 from .task import TagScores, Task
 from ..learners.base import Learned, Problem
 from ..learners.choice import weigh
+from ..learners.settings import Runtime
 from ..rows import Rows, matrix_of, originals, row_codes
+from ..tags import Unknown, as_tags
 
 # %% ../../nbs/api/fitting/crossfit.ipynb #41c2bd85
 def without_copies(task: Task) -> tuple[Task, np.ndarray]:
@@ -66,18 +68,11 @@ def held_folds(task: Task, members: int | None = None) -> np.ndarray:
 
 def problem_of(task: Task, members: int | None = None) -> Problem:
     """Return a task as a learner sees it."""
-    return Problem(
-        task.X,
-        task.labels,
-        held_folds(task, members),
-        np.ones(len(task.labels)) if task.weights is None else task.weights,
-        task.known,
-        seed=task.seed,
-        settings=task.settings,
-        device=task.device,
-        progress=task.progress,
-        checkpoint=task.checkpoint,
-    )
+    unknown = None if task.known is None else Unknown.from_mask(~task.known)
+    tags = replace(as_tags(task.labels), unknown=unknown, weights=task.weights)
+    runtime = Runtime(task.device, task.progress, task.checkpoint)
+    fold = held_folds(task, members)
+    return Problem(task.X, tags, fold, seed=task.seed, settings=task.settings, runtime=runtime)
 
 
 def combined(learned: list[Learned], problem: Problem) -> TagScores:

@@ -15,8 +15,8 @@ import numpy as np
 from torch import nn
 
 from .._files import StrPath
+from ..copies import row_groups
 from .fitted import Fitted
-from .folds import row_groups
 from ..learners.base import tag_shares
 from ..learners.choice import Choice
 from ..learners.mlp import MLP

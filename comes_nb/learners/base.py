@@ -7,60 +7,63 @@ __all__ = ['Learner', 'Problem', 'tag_shares', 'deviations', 'Part', 'Regressor'
 
 # %% ../../nbs/api/learners/base.ipynb #17266ffe
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
-from .._files import StrPath
-from .settings import Settings
+from .settings import Runtime, Settings
 from ..noise.independent import TwoSided
 from ..rows import Features, Matrix, Rows, matrix_of
+from ..tags import Tags, as_tags
 
 # %% ../../nbs/api/learners/base.ipynb #80f4c693
+def _without_lone_tags(tags: Tags) -> Tags:
+    """Level a label in which one row differs from all others: it could only teach that row."""
+    tagged = np.ravel((tags.given > 0.5).sum(axis=0))
+    untagged = tags.known_totals(np.ones(len(tags))) - tagged
+    is_alone = np.minimum(tagged, untagged) == 1
+    if not is_alone.any():
+        return tags
+    if (is_alone & (tagged > 1)).any():
+        values = tags.dense()
+        values[:, is_alone] = tagged[is_alone] > 1
+        return tags.with_values(values)
+    given = tags.given.copy()
+    given.data[is_alone[given.indices]] = 0
+    given.eliminate_zeros()
+    return replace(tags, given=given)
+
+
 @dataclass
 class Problem:
     """Tags to predict.
 
     Attributes
     ----------
-    X, tags : n x d scaled features, and n x q numbers from 0 to 1
-        A tag between 0 and 1 is the chance that it is there, such as several sources' consensus.
+    X : n x d scaled features
+    tags : Tags
+        With their unknown cells and the rows' weights. A plain matrix is converted.
     fold : array of shape (n,)
         Each row's fold, counted from 0; -1 for a row that is never held out.
-    weights : array of shape (n,)
-        The rows' weights, with a mean of 1.
-    known : n x q array of bool, optional
-        False where nobody was asked.
     noise : TwoSided, optional
         What is known of the noise so far, for a learner that can use it.
-    ranking, sparse_dropout, settings, device, progress, checkpoint
+    ranking, sparse_dropout, settings, runtime
         For networks.
     """
 
     X: Features
-    tags: np.ndarray
+    tags: Tags
     fold: np.ndarray
-    weights: np.ndarray
-    known: np.ndarray | None = None
     noise: TwoSided | None = None
     seed: int = 0
     ranking: float = 0.0
     sparse_dropout: float = 0.0
     settings: Settings = field(default_factory=Settings)
-    device: str = "auto"
-    progress: bool = False
-    checkpoint: StrPath | None = None
+    runtime: Runtime = field(default_factory=Runtime)
 
     def __post_init__(self) -> None:
-        # What is learned from one row's tag is that row, so a tag that stands alone is levelled.
-        tagged = (self.tags > 0.5).sum(axis=0)
-        asked = len(self.tags) if self.known is None else self.known.sum(axis=0)
-        if (alone := np.minimum(tagged, asked - tagged) == 1).any():
-            self.tags = self.tags.copy()
-            self.tags[:, alone] = tagged[alone] > 1
-            if self.known is not None:
-                self.tags *= self.known
+        self.tags = _without_lone_tags(as_tags(self.tags))
 
     @property
     def held(self) -> np.ndarray:
@@ -98,10 +101,11 @@ def tag_shares(
 
 def deviations(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     """Return regression targets, the tags less their means, and those means."""
-    means = tag_shares(problem.tags, problem.known, problem.weights).astype(np.float32)
-    targets = problem.tags - means
-    if problem.known is not None:
-        targets *= problem.known / problem.known.mean(axis=0).clip(min=1e-9)
+    means = problem.tags.shares.astype(np.float32)
+    targets = problem.tags.dense() - means
+    known = problem.tags.known()
+    if known is not None:
+        targets *= known / known.mean(axis=0).clip(min=1e-9)
     return targets, means
 
 # %% ../../nbs/api/learners/base.ipynb #055029f7

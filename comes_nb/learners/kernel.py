@@ -60,7 +60,7 @@ def _tuned(problem: Problem, X: np.ndarray, T: np.ndarray) -> tuple[Waves, float
     directions = halved(rng.normal(size=(X.shape[1], count)))
     phases = halved(rng.uniform(0, 2 * np.pi, count))
     some = rng.permutation(len(X))[:_TUNING_ROWS]
-    X, T, weights = X[some], T[some], problem.weights[some].astype(np.float32)
+    X, T, weights = X[some], T[some], problem.tags.row_weights[some].astype(np.float32)
     root, spread = np.sqrt(weights)[:, None], 2 * float(X.var(axis=0).sum()) or 1.0
     T = root * T[:, np.argsort(-T.var(axis=0))[:_TUNING_LABELS]]
 
@@ -91,7 +91,7 @@ def fit_kernel(problem: Problem) -> Learned:
     waves, ridge = _tuned(problem, X, T)
     most = _MOST_VALUES // sum(waves.directions.shape)
     rows = np.sort(np.random.default_rng(problem.seed).permutation(len(X))[:most])
-    weights = problem.weights[rows].astype(np.float32)
+    weights = problem.tags.row_weights[rows].astype(np.float32)
     Z, root = in_blocks(waves.features, X[rows]), np.sqrt(weights)[:, None]
     centre = weights @ Z / weights.sum()
     Z -= centre

@@ -87,10 +87,10 @@ _MOST_LABELS, _MOST_CELLS = 64, 2**22  # in a group; its basis then takes a few 
 
 
 def _fit_group(problem: Problem, labels: np.ndarray) -> tuple[Linear, np.ndarray]:
-    X, tags = problem.matrix, problem.tags[:, labels].astype(np.float32)
-    weights = problem.weights[:, None].astype(np.float32)
-    if problem.known is not None:
-        weights = weights * problem.known[:, labels]
+    X, tags = problem.matrix, problem.tags.given[:, labels].toarray().astype(np.float32, "C")
+    weights = problem.tags.row_weights[:, None].astype(np.float32)
+    if (known := problem.tags.known()) is not None:
+        weights = weights * known[:, labels]
     values = X.data if isinstance(X, sparse.csr_matrix) else X
     ridges = _RIDGES * (np.vdot(values, values) / len(tags) or 1)
 
@@ -110,7 +110,8 @@ def fit_linear(problem: Problem) -> Learned:
     width = np.clip(_MOST_CELLS // max(n, d), 1, _MOST_LABELS)
     model = Linear(np.empty((d, q), np.float32), np.empty(q, np.float32))
     chances = np.empty((len(problem.held), q), np.float32)
-    for labels in np.array_split(np.argsort(problem.tags.sum(axis=0)), -(-q // width)):
+    rarest_first = np.argsort(np.ravel(problem.tags.given.sum(axis=0)))
+    for labels in np.array_split(rarest_first, -(-q // width)):
         part, chances[:, labels] = _fit_group(problem, labels)
         model.weight[:, labels], model.bias[labels] = part.weight, part.bias
     return Learned(model, chances)

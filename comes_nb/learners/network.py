@@ -14,7 +14,7 @@ import torch
 from scipy.special import logit
 from torch import Tensor, nn
 
-from .base import Learned, Problem, halved, tag_shares
+from .base import Learned, Problem, halved
 from .perceptron import Network, without_torch
 from .stack import Members, Stack, merged
 from .training import BestEpoch, RowLoss, predict_logits, seeded, train
@@ -52,9 +52,10 @@ class _FoldLoss(RowLoss):
     def __init__(self, problem: Problem, noise: TwoSided, rows: np.ndarray) -> None:
         super().__init__()
         seen = problem.fold[rows, None] != np.arange(problem.fold.max() + 1)
-        known = None if problem.known is None else torch.from_numpy(problem.known[rows, None])
+        asked, weights = problem.tags.known(rows), problem.tags.row_weights[rows, None]
+        known = None if asked is None else torch.from_numpy(asked[:, None])
         self.register_buffer("rates", rates_of(noise))
-        self.register_buffer("weights", torch.tensor(seen * problem.weights[rows, None]).float())
+        self.register_buffer("weights", torch.tensor(seen * weights).float())
         self.register_buffer("known", known)
         self.ranking = problem.ranking
 
@@ -80,7 +81,7 @@ def _members(problem: Problem, noise: TwoSided, make: NetworkMaker | None) -> nn
     hidden = [min(w, widest) if i == 0 else w for i, w in enumerate(problem.settings.hidden)]
     stack = Stack(d, hidden, q, count, problem.settings.dropout, problem.seed, stem)
     stack.sparse_dropout, least = problem.sparse_dropout, 0.5 / len(problem.tags)
-    priors = noise.undo(tag_shares(problem.tags, problem.known, problem.weights))
+    priors = noise.undo(problem.tags.shares)
     stack.start_at(torch.from_numpy(logit(priors.clip(least, 1 - least))))
     return stack
 
@@ -94,8 +95,9 @@ def fit_network(problem: Problem, make: NetworkMaker | None = None) -> Learned:
     (n, q), held = problem.tags.shape, problem.held
     noise = problem.noise or TwoSided.exact(q)
     module, held_X = _members(problem, noise, make), problem.X[held]
-    tags = torch.from_numpy(problem.tags[held]).float()
-    known = None if problem.known is None else torch.from_numpy(problem.known[held]).float()
+    tags = torch.from_numpy(problem.tags.dense(held)).float()
+    asked = problem.tags.known(held)
+    known = None if asked is None else torch.from_numpy(asked).float()
 
     def out_of_fold(module: nn.Module) -> np.ndarray:
         logits = predict_logits(module, held_X).reshape(len(held), -1, q)
@@ -104,11 +106,11 @@ def fit_network(problem: Problem, make: NetworkMaker | None = None) -> Learned:
     def rating(module: nn.Module) -> float:
         logits = torch.from_numpy(out_of_fold(module))
         losses = tag_loss(logits, tags, rates_of(noise), known, problem.ranking)
-        return -float(losses.numpy() @ problem.weights[held])
+        return -float(losses.numpy() @ problem.tags.row_weights[held])
 
     alone = problem.fold.max() == 0  # then nothing is learned from the rows of its fold
     rows = np.flatnonzero(problem.fold < 0) if alone else np.arange(n)
-    X, labels = (problem.X[rows], problem.tags[rows]) if alone else (problem.X, problem.tags)
+    X, labels = problem.X[rows] if alone else problem.X, problem.tags.dense(rows)
     size = min(problem.settings.batch_size, max(_SMALLEST_BATCH, n // _STEPS))
     best = BestEpoch(rating, getattr(X, "patience", None) or _PATIENCE)
     history = train(
@@ -118,10 +120,10 @@ def fit_network(problem: Problem, make: NetworkMaker | None = None) -> Learned:
         labels,
         replace(problem.settings, batch_size=size),
         seed=problem.seed,
-        device=problem.device,
-        progress=problem.progress,
+        device=problem.runtime.device,
+        progress=problem.runtime.progress,
         after_epoch=best,
-        checkpoint=problem.checkpoint,
+        checkpoint=problem.runtime.checkpoint,
     )
     best.restore(module)
     logits = out_of_fold(module)

@@ -73,6 +73,6 @@ def fit_trees(problem: Problem) -> Learned:
             random_state=(problem.seed + number) % 2**32,
         )
         wanted = targets[train] if len(means) > 1 else targets[train, 0]
-        forests.append(forest.fit(X[train], wanted, problem.weights[train]))
+        forests.append(forest.fit(X[train], wanted, problem.tags.row_weights[train]))
         chances.append(forest.predict(X[own]).reshape(len(own), -1).astype(np.float32) + means)
     return Learned(_flatten(forests, means), problem.gather(chances))

@@ -19,7 +19,7 @@ from ..estimates import best_cut
 from ..features.scaling import RobustScaler, Scaler, SparseZScore
 from ..fitting.decisions import MOST_DECIDED, check_decision, promised_cut
 from ..fitting.fitted import Fitted, HeldOut
-from ..fitting.folds import deal, group_numbers
+from ..fitting.folds import deal
 from ..fitting.task import Method, Task
 from ..labels import as_candidates, check_priors, check_supervision, split_unknown
 from ..learners.perceptron import logits_of
@@ -28,6 +28,7 @@ from ..metrics import average_precision
 from ..noise.independent import ASSUMPTIONS
 from ..priors.estimation import has_given_rates, impossible_priors, prior_estimator
 from ..rows import Matrix, Rows, as_features, matrix_of, per_row, scaled
+from ..tags import group_numbers
 
 # %% ../../nbs/api/methods/fitting.ipynb #305d0e24
 def _checked_truth(truth: Any, shape: tuple[int, ...]) -> np.ndarray | None:
