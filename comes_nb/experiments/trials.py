@@ -223,6 +223,7 @@ class Trial:
     def fit_with(self, changes: Mapping[str, Any], **arguments: Any) -> Fitted:
         """Train once, with changed settings or options, and further arguments of `fit_method`."""
         each_epoch = self.run.select == "clean" and len(self.validation)
+        validation = (self.X[self.validation], self._rating) if each_epoch else None
         method, checkpoint = get_method(self.run.method), None
         options = {name: value for name, value in changes.items() if name in method.options}
         settings = {name: value for name, value in changes.items() if name not in options}
@@ -237,14 +238,13 @@ class Trial:
             truth=self.checked,
             settings={**self.run.settings, **settings},
             options={**self.run.options, **options},
-            validation=(self.X[self.validation], self._rating) if each_epoch else None,
             seed=self.run.seeds["model"],
             device=self.device,
             checkpoint=checkpoint,
             groups=None if self.groups is None else self.groups[self.train],
             find_copies=self.run.priors not in ("bbe", "km1", "km2", "regrouping"),
             votes=None if self.votes is None else self.votes.take(self.train),
-            **{"decision": self.run.decision, **arguments},
+            **{"decision": self.run.decision, "validation": validation, **arguments},
         )
 
     def fit(self) -> Fitted:
