@@ -33,12 +33,15 @@ def take_rows(matrix: Compressed, rows: np.ndarray) -> Compressed:
     indptr, indices, data = matrix
     starts = np.zeros(len(rows) + 1, np.int64)
     starts[1:] = np.cumsum(indptr[rows + 1] - indptr[rows])
-    columns, values = np.empty(starts[-1], np.int64), np.empty(starts[-1], data.dtype)
+    columns = np.empty(starts[-1], np.int64)
+    values = np.empty(starts[-1], data.dtype)
     for i in range(len(rows)):
         # Unsigned indices spare Numba its check for negative ones.
-        source, target = np.uint64(indptr[rows[i]]), np.uint64(starts[i])
+        source = np.uint64(indptr[rows[i]])
+        target = np.uint64(starts[i])
         for k in range(np.uint64(starts[i + 1] - starts[i])):
-            columns[target + k], values[target + k] = indices[source + k], data[source + k]
+            columns[target + k] = indices[source + k]
+            values[target + k] = data[source + k]
     return starts, columns, values
 
 # %% ../nbs/api/kernels.ipynb #9bc942bb
@@ -46,16 +49,19 @@ def take_rows(matrix: Compressed, rows: np.ndarray) -> Compressed:
 def transpose(matrix: Compressed, width: int) -> Compressed:
     """Return the CSR form of the transpose of a CSR matrix with `width` columns."""
     indptr, indices, data = matrix
+    # A counting sort. Counts go two places on, so that filling leaves each start in its place.
     starts = np.zeros(width + 2, np.int64)
     for j in indices:
         starts[np.uint64(j + 2)] += 1
     starts = np.cumsum(starts)
-    rows, values = np.empty_like(indices), np.empty_like(data)
+    rows = np.empty_like(indices)
+    values = np.empty_like(data)
     for i in range(len(indptr) - 1):
         for at in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
             column = np.uint64(indices[at] + 1)
             place = np.uint64(starts[column])
-            rows[place], values[place] = i, data[at]
+            rows[place] = i
+            values[place] = data[at]
             starts[column] += 1
     return starts[:-1], rows, values
 
@@ -63,7 +69,8 @@ def transpose(matrix: Compressed, width: int) -> Compressed:
 @numba.njit(inline="always")
 def _add_rows(out: np.ndarray, matrix: Compressed, row: int, dense: np.ndarray) -> None:
     indptr, indices, data = matrix
-    last, zero = indptr[row + 1] - 1, np.float32(0)
+    last = indptr[row + 1] - 1
+    zero = np.float32(0)  # the weight of an entry past the row's end
     for at in range(indptr[row], last + 1, 4):
         a, s = indices[at], data[at]
         b, t = indices[min(at + 1, last)], data[at + 1] if at + 1 <= last else zero
@@ -85,9 +92,12 @@ def _sgd_row(
     # Single precision cannot tell a weak decay from none, so the change of w is computed.
     a, b, c, d = np.float32(ww - 1), np.float32(wv), np.float32(vw), np.float32(vv)
     for k in range(len(gradient)):
-        w, v, g = weight[j, k], state[0, j, k], gradient[k]
+        w = weight[j, k]
+        v = state[0, j, k]
+        g = gradient[k]
         weight[j, k] = w + (a * w + b * v - np.float32(lr) * g)
-        state[0, j, k], gradient[k] = c * w + d * v + g, 0
+        state[0, j, k] = c * w + d * v + g
+        gradient[k] = 0
 
 
 @numba.njit(inline="always")
@@ -97,9 +107,12 @@ def _adam_row(
     lr, beta1, rest1, beta2, rest2, eps, decay, shrink = rule
     for k in range(len(gradient)):
         g = gradient[k] + decay * weight[j, k]
-        m, v = beta1 * state[0, j, k] + rest1 * g, beta2 * state[1, j, k] + rest2 * g * g
+        m = beta1 * state[0, j, k] + rest1 * g
+        v = beta2 * state[1, j, k] + rest2 * g * g
         weight[j, k] = shrink * weight[j, k] - lr * m / (np.sqrt(v) + eps)
-        state[0, j, k], state[1, j, k], gradient[k] = m, v, 0
+        state[0, j, k] = m
+        state[1, j, k] = v
+        gradient[k] = 0
 
 # %% ../nbs/api/kernels.ipynb #e37a0ec1
 @_compiled
@@ -119,14 +132,16 @@ def step_and_multiply(
 
     Both batches are transposed. With an empty `product`, no row is left behind.
     """
+    last_starts = last[0]
     starts, rows, values = following
     gradient, offset, total = np.zeros((3, weight.shape[1]), np.float32)
     if centre is not None:
         total = upstream.sum(0)
-    lazy = adam is None and centre is None and len(product) > 0
+    may_skip = adam is None and centre is None and len(product) > 0
     for j in range(len(weight)):
         behind[j] += 1
-        if lazy and last[0][j] == last[0][j + 1] and starts[j] == starts[j + 1]:
+        is_unused = last_starts[j] == last_starts[j + 1] and starts[j] == starts[j + 1]
+        if may_skip and is_unused:
             continue
         if centre is not None:
             for k in range(len(total)):
@@ -138,7 +153,8 @@ def step_and_multiply(
             _adam_row(weight, state, j, gradient, adam)
         behind[j] = 0
         for at in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
-            i, x = np.uint64(rows[at]), values[at]
+            i = np.uint64(rows[at])
+            x = values[at]
             for k in range(weight.shape[1]):
                 product[i, k] += x * weight[j, k]
         if centre is not None:
@@ -147,7 +163,7 @@ def step_and_multiply(
     if centre is not None:
         product -= offset
 
-# %% ../nbs/api/kernels.ipynb #af72a8b3
+# %% ../nbs/api/kernels.ipynb #0e080720
 @_compiled
 def hamming_risk(
     logits: np.ndarray,
@@ -192,14 +208,18 @@ def hamming_risk(
 @_compiled
 def sigmoid_pairs(exponentials: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
     """Return the weighted sum of pairwise sigmoids over all examples, and its gradient."""
-    (q, n), one = weights.shape, weights.dtype.type(1)
-    total, gradient = 0.0, np.zeros_like(weights)
+    q, n = weights.shape
+    one = weights.dtype.type(1)
+    total = 0.0
+    gradient = np.zeros_like(weights)
     for j in range(q):
-        value, own = np.zeros_like(weights[j]), gradient[j].copy()
+        value = np.zeros_like(weights[j])
+        own = gradient[j].copy()  # a copy cannot overlap row k, so the loop below is vectorised
         for k in range(j + 1, q):
             for i in range(n):
                 inverse = one / (exponentials[j, i] + exponentials[k, i])
-                above, below = exponentials[j, i] * inverse, exponentials[k, i] * inverse
+                above = exponentials[j, i] * inverse
+                below = exponentials[k, i] * inverse
                 slope = (weights[j, i] - weights[k, i]) * above * below
                 value[i] += weights[j, i] * above + weights[k, i] * below
                 own[i] += slope

@@ -16,7 +16,7 @@ import comes_nb as cn
 from comes_nb.data.digits import digit_pictures
 from comes_nb.experiments.runner import run_grid
 from comes_nb.experiments.trials import Run, Source
-from comes_nb.learners import training
+from comes_nb.learners.checkpoints import Checkpoint
 from comes_nb.learners.settings import FINETUNE_SETTINGS
 from comes_nb.methods.registry import METHODS
 from comes_nb.pictures.backbones import Backbone, load_backbone
@@ -49,14 +49,14 @@ def model(method="comes-hl", **changes):
 
 def interrupted_after(epochs):
     """Interrupt training once this many checkpoints have been written."""
-    store, written = training._store, []
+    store, written = Checkpoint.store, []
 
     def store_and_stop(*arguments):
         written.append(store(*arguments))
         if len(written) == epochs:
             raise KeyboardInterrupt
 
-    return patch.object(training, "_store", store_and_stop)
+    return patch.object(Checkpoint, "store", store_and_stop)
 
 
 @pytest.mark.parametrize("name", MATRIX_ONLY)
@@ -178,7 +178,7 @@ def test_a_resumed_fit_equals_an_unbroken_one(tmp_path, method):
     fitted = model(method, finetune=True, epochs=5, lr=0.05, checkpoint=tmp_path / "state")
     with interrupted_after(3), pytest.raises(KeyboardInterrupt):
         fitted.fit(X, Y)
-    with patch.object(training, "_store", wraps=training._store) as store:
+    with patch.object(Checkpoint, "store", autospec=True, side_effect=Checkpoint.store) as store:
         fitted.fit(X, Y)
     assert len(store.call_args_list) <= 2 and fitted.history_ == unbroken.history_
     assert (fitted.decision_function(X) == unbroken.decision_function(X)).all()
@@ -211,7 +211,7 @@ def test_an_interrupted_grid_resumes(tmp_path, cache):
     unbroken = run_grid(runs, tmp_path / "unbroken").drop(columns=times)
     with interrupted_after(3), pytest.raises(KeyboardInterrupt):
         run_grid(runs, tmp_path / "runs")
-    with patch.object(training, "_store", wraps=training._store) as store:
+    with patch.object(Checkpoint, "store", autospec=True, side_effect=Checkpoint.store) as store:
         assert run_grid(runs, tmp_path / "runs").drop(columns=times).equals(unbroken)
     assert store.call_count == 1 and not list(cache.rglob("*.pt"))
 

@@ -9,6 +9,7 @@ __all__ = ['Optimizer']
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -26,44 +27,71 @@ from .settings import Settings
 _BETA1, _BETA2, _EPS = 0.9, 0.999, 1e-8  # torch.optim's defaults
 
 
+@dataclass
+class _State:
+    """What an optimiser keeps for one parameter: its moments, stacked, and its count of steps."""
+
+    moments: Tensor
+    steps: Tensor
+
+
 class _SparseSteps:
-    def __init__(self, layer: Layer, state: tuple[Tensor, Tensor], settings: Settings, lr: float):
-        self.weight, self.moments, self.steps = layer.weight.detach(), *state
+    """Multiplies sparse batches by a layer's weight, and updates that weight between them."""
+
+    def __init__(self, layer: Layer, state: _State, settings: Settings, lr: float) -> None:
+        self.weight = layer.weight.detach()
         self.centre = None if layer.centre is None else layer.centre.numpy()
-        self.settings, self.lr = settings, lr
-        self.behind = np.zeros(len(self.weight), np.int64)
-        self.owed: tuple[Compressed, Tensor] | None = None
+        self.state = state
+        self.settings = settings
+        self.lr = lr
+        self.steps_behind = np.zeros(len(self.weight), np.int64)
+        self.pending: tuple[Compressed, Tensor] | None = None  # the last batch, and its product
 
     def __call__(self, batch: SparseBatch) -> Tensor:
-        columns = transpose(batch.arrays, batch.shape[1])
+        by_column = transpose(batch.arrays, batch.shape[1])
         product = self.weight.new_zeros(batch.shape[0], self.weight.shape[1])
-        if self.owed is None:
+        if self.pending is None:
             product.addmm_(batch.tensor(), self.weight)
             if self.centre is not None:
                 product -= torch.from_numpy(self.centre) @ self.weight
         else:
-            last, leaf = self.owed
-            assert leaf.grad is not None
-            arrays = leaf.grad.contiguous().numpy(), columns, product.numpy(), self.weight.numpy()
-            state = self.moments.numpy(), self.centre, *self._rules(), self.behind
-            step_and_multiply(last, *arrays, *state)
-        self.owed = columns, product.requires_grad_()
+            last_batch, last_product = self.pending
+            assert last_product.grad is not None
+            is_sgd = self.settings.optimizer == "sgd"
+            step_and_multiply(
+                last_batch,
+                last_product.grad.contiguous().numpy(),
+                by_column,
+                product.numpy(),
+                self.weight.numpy(),
+                self.state.moments.numpy(),
+                self.centre,
+                self._sgd_rule() if is_sgd else None,
+                None if is_sgd else self._next_adam_rule(),
+                self.steps_behind,
+            )
+        self.pending = by_column, product.requires_grad_()
         return product
 
-    def settle(self) -> None:
-        if self.owed is not None:
-            nothing = np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0, np.float32)
-            self(SparseBatch(nothing, (0, len(self.weight))))
+    def finish(self) -> None:
+        """Take the pending step, by passing a batch without rows."""
+        if self.pending is not None:
+            empty = np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0, np.float32)
+            self(SparseBatch(empty, (0, len(self.weight))))
 
-    def _rules(self) -> tuple[tuple | None, np.ndarray | None]:
-        kind, lr, decay = self.settings.optimizer, self.lr, self.settings.weight_decay
-        if kind == "sgd":
-            return (float(lr), float(self.settings.momentum), float(decay)), None
-        step = int(self.steps.add_(1))
+    def _sgd_rule(self) -> tuple[float, float, float]:
+        return float(self.lr), float(self.settings.momentum), float(self.settings.weight_decay)
+
+    def _next_adam_rule(self) -> np.ndarray:
+        step = int(self.state.steps.add_(1))
         root = math.sqrt(1 - _BETA2**step)  # the bias corrections go into the rate and epsilon
-        rates = lr * root / (1 - _BETA1**step), _BETA1, 1 - _BETA1, _BETA2, 1 - _BETA2
-        decays = (decay, 1.0) if kind == "adam" else (0.0, 1 - lr * decay)
-        return None, np.array([*rates, _EPS * root, *decays], np.float32)
+        rate = self.lr * root / (1 - _BETA1**step)
+        if self.settings.optimizer == "adam":  # weight decay joins the gradient
+            decay, shrink = self.settings.weight_decay, 1.0
+        else:  # AdamW shrinks the weight itself
+            decay, shrink = 0.0, 1 - self.lr * self.settings.weight_decay
+        rule = [rate, _BETA1, 1 - _BETA1, _BETA2, 1 - _BETA2, _EPS * root, decay, shrink]
+        return np.array(rule, np.float32)
 
 # %% ../../nbs/api/learners/optimizers.ipynb #0f4c9ced
 class Optimizer:
@@ -75,70 +103,87 @@ class Optimizer:
     def __init__(
         self, modules: list[nn.Module], settings: Settings, centre: np.ndarray | None = None
     ) -> None:
-        self.settings, self.centre = settings, centre
+        self.settings = settings
+        self.centre = centre
         parts = [part for module in modules for part in module.modules()]
         self.layers = [part for part in parts if isinstance(part, Layer)]
+
         factors = {p: 1.0 for module in modules for p in module.parameters() if p.requires_grad}
-        for part in parts:
-            if isinstance(factor := getattr(part, "lr_factor", None), int | float):
+        for part in parts:  # outermost first, so that an inner part's factor wins
+            factor = getattr(part, "lr_factor", None)
+            if isinstance(factor, int | float):
                 factors |= {p: factor for p in part.parameters() if p.requires_grad}
-        self.groups = {f: [p for p in factors if factors[p] == f] for f in set(factors.values())}
+        self.groups: dict[float, list[nn.Parameter]] = {}
+        for parameter, factor in factors.items():
+            self.groups.setdefault(factor, []).append(parameter)
+
         moments = 1 if settings.optimizer == "sgd" else 2
-        steps = {p: torch.zeros((), device=p.device) for p in factors}
-        self.state = {p: (p.new_zeros(moments, *p.shape), steps[p]) for p in factors}
-        self.moments = {p: self.state[p][0].unbind() for p in factors}
+        self.state = {
+            p: _State(p.new_zeros(moments, *p.shape), torch.zeros((), device=p.device))
+            for p in factors
+        }
+        self.moments = {p: state.moments.unbind() for p, state in self.state.items()}
 
     @contextmanager
     def epoch(self, lr: float) -> Iterator[None]:
         """Surround steps at one learning rate. The weights are up to date only outside."""
         self.lr = lr
-        sparse = []
         if self.centre is not None:
             self.layers[0].subtract(-self.centre)
             self.layers[0].centre = self.layers[0].weight.new_tensor(self.centre)
+        sparse_steps = []
         for layer in self.layers:
             if layer.weight.is_cpu and layer.weight.requires_grad:
                 layer.product = _SparseSteps(layer, self.state[layer.weight], self.settings, lr)
-                sparse.append(layer.product)
+                sparse_steps.append(layer.product)
         try:
             yield
-            for steps in sparse:
-                steps.settle()
+            for steps in sparse_steps:
+                steps.finish()
         finally:
             for layer in self.layers:
-                layer.centre = layer.product = None
+                layer.centre = None
+                layer.product = None
             if self.centre is not None:
                 self.layers[0].subtract(self.centre)
 
+    @torch.no_grad()
     def step(self) -> None:
         """Apply the gradients, and clear them."""
         for factor, group in self.groups.items():
-            if touched := [p for p in group if p.grad is not None]:
-                with torch.no_grad():
-                    self._update(touched, self.lr * factor)
+            with_gradient = [p for p in group if p.grad is not None]
+            if with_gradient:
+                self._update(with_gradient, self.lr * factor)
 
     def _update(self, parameters: list[Any], lr: float) -> None:
-        kind, gradients = self.settings.optimizer, [p.grad for p in parameters]
-        first, *second = map(list, zip(*(self.moments[p] for p in parameters), strict=True))
-        shared: dict[str, Any] = {"lr": lr, "weight_decay": self.settings.weight_decay}
+        gradients = [p.grad for p in parameters]
+        first_moments: list[Any] = [self.moments[p][0] for p in parameters]
         # A fused rule walks through memory, so all must be laid out alike: not channels-last.
-        alike = all(tensor.is_contiguous() for tensor in (*parameters, *gradients))
-        shared |= {"fused": alike, "foreach": False, "maximize": False}
-        if kind == "sgd":
-            shared |= {"momentum": self.settings.momentum, "dampening": 0.0, "nesterov": False}
-            velocities: list[Any] = first if self.settings.momentum else [None] * len(first)
+        can_fuse = all(tensor.is_contiguous() for tensor in (*parameters, *gradients))
+        shared: dict[str, Any] = {
+            "lr": lr,
+            "weight_decay": self.settings.weight_decay,
+            "fused": can_fuse,
+            "foreach": False,
+            "maximize": False,
+        }
+        if self.settings.optimizer == "sgd":
+            momentum = self.settings.momentum
+            velocities = first_moments if momentum else [None] * len(parameters)
+            shared |= {"momentum": momentum, "dampening": 0.0, "nesterov": False}
             sgd(parameters, gradients, velocities, **shared)
         else:
+            rule: Any = adamw if self.settings.optimizer == "adamw" else adam
+            second_moments = [self.moments[p][1] for p in parameters]
+            steps = [self.state[p].steps for p in parameters]
             shared |= {"beta1": _BETA1, "beta2": _BETA2, "eps": _EPS, "amsgrad": False}
-            rule: Any = adamw if kind == "adamw" else adam
-            steps = [self.state[p][1] for p in parameters]
-            rule(parameters, gradients, first, *second, [], steps, **shared)
+            rule(parameters, gradients, first_moments, second_moments, [], steps, **shared)
         for parameter in parameters:
             parameter.grad = None
 
     def state_dict(self) -> list[Tensor]:
         """Return what a checkpoint needs."""
-        return [tensor for pair in self.state.values() for tensor in pair]
+        return [tensor for state in self.state.values() for tensor in (state.moments, state.steps)]
 
     def load_state_dict(self, state: list[Tensor]) -> None:
         """Continue from a `state_dict`."""

@@ -12,7 +12,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from .mlp import MLP, Batch, _dropped, _thinned
+from .mlp import MLP, Batch, dropped
 
 # %% ../../nbs/api/learners/stack.ipynb #aab4e5e3
 class Stack(MLP):
@@ -30,8 +30,10 @@ class Stack(MLP):
     ) -> None:
         widths = [*hidden, outputs]
         super().__init__(inputs, [], members * widths[0], dropout=dropout, seed=seed, stem=stem)
-        generator, self.members = torch.Generator().manual_seed(seed + 1), members
-        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
+        self.members = members
+        self.weights = nn.ParameterList()
+        self.biases = nn.ParameterList()
+        generator = torch.Generator().manual_seed(seed + 1)  # the first layer has used `seed`
         for before, after in pairwise(widths):
             start = torch.rand(members, before, after, generator=generator) * 2 - 1
             self.weights.append(start / before**0.5)
@@ -39,14 +41,14 @@ class Stack(MLP):
 
     def forward(self, batch: Batch) -> Tensor:
         """Return batch x (members * outputs) logits."""
-        if self.training and self.sparse_dropout:
-            batch = _thinned(batch, self.sparse_dropout, self.generator)
-        x = self.layers[0](batch if self.stem is None else self.stem(batch))
-        x = x.unflatten(1, (self.members, -1)).transpose(0, 1)
+        x = self.first_layer(batch)
+        x = x.unflatten(1, (self.members, -1)).transpose(0, 1)  # members x batch x width
         for weight, bias in zip(self.weights, self.biases, strict=True):
             x = x.relu()
-            if self.training and self.dropout:  # random numbers are dear, so members share them
-                x = x * _dropped(torch.ones_like(x[0]), self.dropout, self.generator)
+            if self.training and self.dropout:
+                # Drawing random numbers is slow, so the members share one mask.
+                mask = dropped(torch.ones_like(x[0]), self.dropout, self.generator)
+                x = x * mask
             x = torch.baddbmm(bias, x, weight)
         return x.transpose(0, 1).flatten(1)
 

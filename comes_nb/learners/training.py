@@ -8,29 +8,26 @@ __all__ = ['Loss', 'RowLoss', 'choose_device', 'seeded', 'DivergenceError', 'epo
 
 # %% ../../nbs/api/learners/training.ipynb #b9e4fd49
 import math
-import pickle
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from itertools import chain
-from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
 import torch
 from numba.core import event
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from tqdm.auto import tqdm
 
-from .._files import StrPath, atomic_path
-from .mlp import MLP, Batch, ByHand, SparseBatch, batches, is_plain
+from .._files import StrPath
+from .checkpoints import Checkpoint, run_digest
+from .mlp import MLP, Batch, SparseBatch, batches
 from .optimizers import Optimizer
 from .settings import Settings
-from ..losses import compiled_gradient
 from ..rows import Features, Rows, as_features
 
 # %% ../../nbs/api/learners/training.ipynb #ffc69ffd
@@ -72,12 +69,12 @@ def _placed(module: nn.Module, device: torch.device) -> nn.Module:
 def _without_denormals() -> Iterator[None]:
     # A saturated sigmoid's gradient and a decaying momentum end as denormal numbers, which a CPU
     # multiplies slowly. The switch is the thread's own, so it covers the compiled kernels too.
-    already = sys.float_info.min / 2 == 0
+    were_flushed = sys.float_info.min / 2 == 0
     torch.set_flush_denormal(True)
     try:
         yield
     finally:
-        torch.set_flush_denormal(already)
+        torch.set_flush_denormal(were_flushed)
 
 
 def _mixed_precision(X: Features, device: torch.device) -> AbstractContextManager[Any]:
@@ -91,19 +88,28 @@ _GLOBAL_GENERATOR = threading.RLock()
 
 
 @contextmanager
+def _repeatable_gpu_kernels() -> Iterator[None]:
+    cudnn = torch.backends.cudnn
+    before = cudnn.deterministic
+    cudnn.deterministic = True
+    try:
+        with sdpa_kernel(SDPBackend.MATH):
+            yield
+    finally:
+        cudnn.deterministic = before
+
+
+@contextmanager
 def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
     """Borrow PyTorch's global generators, seeded, while other threads that want them wait."""
-    gpus, cudnn = [device] if device and device.type == "cuda" else [], torch.backends.cudnn
-    with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=gpus):
+    gpus = [device] if device is not None and device.type == "cuda" else []
+    kernels = _repeatable_gpu_kernels() if gpus else nullcontext()
+    with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=gpus), kernels:
         torch.default_generator.manual_seed(seed)
         for gpu in gpus:
             with torch.cuda.device(gpu):
                 torch.cuda.manual_seed(seed)
-        before, cudnn.deterministic = cudnn.deterministic, True  # for a backbone's convolutions
-        try:
-            yield
-        finally:
-            cudnn.deterministic = before
+        yield
 
 
 @contextmanager
@@ -152,41 +158,12 @@ def _forecast(network: nn.Module, X: Rows, settings: Settings, device: torch.dev
         total.item()  # waits for a GPU
         network.zero_grad()
     seconds = (time.perf_counter() - start) * len(order)
-    epoch, whole = map(tqdm.format_interval, (seconds, seconds * settings.epochs))
+    epoch = tqdm.format_interval(seconds)
+    whole = tqdm.format_interval(seconds * settings.epochs)
     return (
         f"Fine-tuning on {X.shape[0]:,} rows ({device.type}) will take about {epoch} an epoch, "
         f"and {whole} if all {settings.epochs} epochs are run."
     )
-
-# %% ../../nbs/api/learners/training.ipynb #30c51a29
-def _restore(path: Path, parts: dict[str, Any]) -> list[float]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if not path.exists():
-        return []
-    try:
-        state = torch.load(path, map_location="cpu", weights_only=True)
-        for name, part in parts.items():
-            part.load_state_dict(state[name])
-    except (RuntimeError, EOFError, KeyError, OSError, pickle.UnpicklingError):
-        raise ValueError(f"{path} is not a readable checkpoint; delete it to start again") from None
-    return state["history"]
-
-
-def _store(path: Path, parts: dict[str, Any], history: list[float]) -> None:
-    state = {name: part.state_dict() for name, part in parts.items()}
-    with atomic_path(path) as temporary:
-        torch.save({"history": history, **state}, temporary)
-
-
-def _run_identity(X: Features, loss: Loss, modules: list[nn.Module], *facts: Any) -> str:
-    state: list[Any] = [X.digest() if isinstance(X, Rows) else X]
-    for module in modules:
-        state += [tensor.cpu().numpy() for tensor in module.state_dict().values()]
-        for part in module.modules():
-            for name, value in vars(part).items():
-                if isinstance(value, str | int | float | Tensor) and name != "training":
-                    state.append(repr([name, value.tolist() if torch.is_tensor(value) else value]))
-    return joblib.hash([state, getattr(loss, "__qualname__", type(loss).__qualname__), *facts])
 
 # %% ../../nbs/api/learners/training.ipynb #aa93033b
 class DivergenceError(FloatingPointError):
@@ -210,16 +187,24 @@ def epoch_batches(n: int, batch_size: int, seed: int, epoch: int) -> list[np.nda
 # %% ../../nbs/api/learners/training.ipynb #a2b4280f
 def _backward(
     loss: Loss, logits: Tensor, labels: np.ndarray, rows: np.ndarray, scale: float
-) -> tuple[Tensor | float, Tensor]:
-    """Return a batch's loss, and `scale` times its gradient at the logits."""
-    logits = logits.detach().float()
+) -> Tensor:
+    """Send back the gradient of `scale` times a batch's loss, and return the loss."""
     targets = torch.from_numpy(labels[rows].astype(np.float32)).to(logits.device)
-    if compiled := compiled_gradient(loss, logits, targets):
-        return compiled[0], compiled[1].mul_(scale)
-    extra = [torch.from_numpy(rows).to(logits.device)] if isinstance(loss, RowLoss) else []
-    value = loss(logits.requires_grad_(), targets, *extra)
-    (value * scale).backward()
-    return value.detach(), torch.zeros_like(logits) if logits.grad is None else logits.grad
+    if isinstance(loss, RowLoss):
+        value = loss(logits, targets, torch.from_numpy(rows).to(logits.device))
+    else:
+        value = loss(logits, targets)
+    value.backward(torch.full_like(value, scale))
+    return value.detach()
+
+
+def _check_finite(network: nn.Module, history: list[float], settings: Settings) -> None:
+    weights = sum(parameter.detach().sum().item() for parameter in network.parameters())
+    if not math.isfinite(history[-1] + weights):
+        raise DivergenceError(
+            f"training diverged in epoch {len(history)}: the loss or a weight is not finite. "
+            f"Lower the learning rate (now {settings.lr:g}) or scale the features"
+        )
 
 # %% ../../nbs/api/learners/training.ipynb #dc009b0c
 def train(
@@ -266,58 +251,52 @@ def train(
     DivergenceError
         If the loss or a weight stops being finite.
     """
-    settings, device = settings or Settings(), choose_device(device)
-    X, labels = as_features(X, sparsify=isinstance(network, MLP)), np.asarray(labels)
+    settings = settings or Settings()
+    device = choose_device(device)
+    X = as_features(X, sparsify=isinstance(network, MLP))
+    labels = np.asarray(labels)
     if X.shape[0] != len(labels):
         raise ValueError(f"there are {X.shape[0]} rows of features but {len(labels)} of labels")
     if centre is not None and not isinstance(network, MLP):
         raise ValueError("only the built-in MLP can centre sparse features, as 'z-score' needs")
     modules = [_placed(part, device) for part in (network, loss) if isinstance(part, nn.Module)]
-    optimizer, precision = Optimizer(modules, settings, centre), _mixed_precision(X, device)
+    optimizer = Optimizer(modules, settings, centre)
+    precision = _mixed_precision(X, device)
 
     history: list[float] = []
+    saved = None
     if checkpoint is not None:
         recipe = repr((settings, loss_scale, seed, type(after_epoch)))
-        run = _run_identity(X, loss, modules, labels, centre, recipe)
-        file = Path(checkpoint).expanduser() / f"{run}.pt"
-        parts: dict[str, Any] = dict(zip(("network", "loss"), modules, strict=False))
-        parts["optimizer"] = optimizer
-        if isinstance(after_epoch, BestEpoch):
-            parts["best"] = after_epoch
-        history = _restore(file, parts)
+        parts = {"network": network, "loss": loss, "optimizer": optimizer, "best": after_epoch}
+        saved = Checkpoint(checkpoint, run_digest(X, loss, modules, labels, centre, recipe), parts)
+        history = saved.restore()
 
-    is_slow = isinstance(X, Rows)
-    if progress and isinstance(X, Rows):
+    show_batches = False
+    if progress and isinstance(X, Rows):  # fine-tuning, where even one epoch takes long
         print(_forecast(network, X, settings, device), file=sys.stderr)
+        show_batches = True
 
     def run_epoch(epoch: int) -> float:
         network.train()
         if isinstance(loss, RowLoss):
             loss.begin_epoch(epoch)
         order = epoch_batches(len(labels), settings.batch_size, seed, epoch)
-        by_hand = ByHand(network) if isinstance(network, MLP) and is_plain(network) else None
+        steps = tqdm(order, unit="batch", leave=False) if show_batches else order
         values = []
         with optimizer.epoch(settings.rate(epoch)):
-            steps = tqdm(order, unit="batch", leave=False) if progress and is_slow else order
-            for rows, x in zip(steps, batches(X, order, training=True), strict=True):
-                if by_hand:
-                    logits, backward = by_hand.forward(x), by_hand.backward
-                else:
-                    with precision:
-                        logits = _forward(network, x, device).float()
-                    backward = logits.backward
-                value, gradient = _backward(loss, logits, labels, rows, loss_scale)
-                backward(gradient)
+            for rows, batch in zip(steps, batches(X, order, training=True), strict=True):
+                with precision:
+                    logits = _forward(network, batch, device).float()
+                values.append(_backward(loss, logits, labels, rows, loss_scale))
                 optimizer.step()
-                values.append(value)
         return float(sum(values)) / len(values)
 
     with _epoch_bar(settings.epochs, progress, len(history)) as bar:
         for epoch in range(len(history), settings.epochs):
-            own = hash((seed, epoch)) % 2**63
+            epoch_seed = hash((seed, epoch)) % 2**63
             with (
-                seeded(own, device),
-                _own_generator(network, own, device),
+                seeded(epoch_seed, device),
+                _own_generator(network, epoch_seed, device),
                 _without_denormals(),
                 torch.enable_grad(),
             ):
@@ -329,32 +308,35 @@ def train(
             if after_epoch is not None and after_epoch(network):
                 bar.total = bar.n  # finished, not broken off
                 break
-            if checkpoint is not None:
-                _store(file, parts, history)
-    if not math.isfinite(history[-1] + sum(p.detach().sum().item() for p in network.parameters())):
-        raise DivergenceError(
-            f"training diverged in epoch {len(history)}: the loss or a weight is not finite. "
-            f"Lower the learning rate (now {settings.lr:g}) or scale the features"
-        )
-    if checkpoint is not None:
-        file.unlink(missing_ok=True)
+            if saved is not None:
+                saved.store(history)
+    _check_finite(network, history, settings)
+    if saved is not None:
+        saved.delete()
     network.eval()
     return history
 
 # %% ../../nbs/api/learners/training.ipynb #e6ca1bc8
+_PREDICTED_ROWS = 2048  # of a matrix at a time: enough that the overhead of a call is small
+_PREDICTED_EXAMPLES = 32  # images or texts at a time, whose activations take much more memory
+
+
 def predict_logits(network: nn.Module, X: ArrayLike | Features) -> np.ndarray:
     """Return a network's n x q logits, computed in batches on the device where it is."""
     X = as_features(X, sparsify=False)
+    n = X.shape[0]
     device = next(network.parameters()).device
-    size = 32 if isinstance(X, Rows) else 2048  # pictures and texts take much memory
-    parts = np.array_split(np.arange(X.shape[0]), math.ceil(X.shape[0] / size))
+    size = _PREDICTED_EXAMPLES if isinstance(X, Rows) else _PREDICTED_ROWS
+    parts = np.array_split(np.arange(n), math.ceil(n / size))
     network.eval()
+    logits = None
     with torch.no_grad():
-        outputs = (_forward(network, x, device).cpu().numpy() for x in batches(X, parts))
-        first = next(outputs)
-        logits = np.empty((X.shape[0], first.shape[1]), first.dtype)  # stacking would need twice
-        for rows, block in zip(parts, chain([first], outputs), strict=True):
+        for rows, batch in zip(parts, batches(X, parts), strict=True):
+            block = _forward(network, batch, device).cpu().numpy()
+            if logits is None:  # filled in place, since stacking would take twice the memory
+                logits = np.empty((n, block.shape[1]), block.dtype)
             logits[rows] = block
+    assert logits is not None
     return logits
 
 # %% ../../nbs/api/learners/training.ipynb #16246904
@@ -362,19 +344,24 @@ class BestEpoch:
     """An `after_epoch` function that keeps the best weights, and stops after `patience` epochs."""
 
     def __init__(self, score: Callable[[nn.Module], float], patience: int | None = None) -> None:
-        self.score, self.patience = score, patience
+        self.score = score
+        self.patience = patience
         self.scores: list[float] = []
         self.epoch = 0
         self._state: dict[str, Tensor] = {}
 
     def __call__(self, network: nn.Module) -> bool:
-        self.scores.append(float(self.score(network)))
-        if not self._state or not self.scores[-1] <= self.scores[self.epoch]:  # NaN: keep the last
-            self.epoch = len(self.scores) - 1
+        score = float(self.score(network))
+        self.scores.append(score)
+        latest = len(self.scores) - 1
+        # Written so that a score of NaN, which says nothing, keeps the latest epoch.
+        is_no_better = bool(self._state) and score <= self.scores[self.epoch]
+        if not is_no_better:
+            self.epoch = latest
             frozen = {name for name, p in network.named_parameters() if not p.requires_grad}
             state = network.state_dict()
             self._state = {name: state[name].clone() for name in state if name not in frozen}
-        return self.patience is not None and len(self.scores) - 1 - self.epoch >= self.patience
+        return self.patience is not None and latest - self.epoch >= self.patience
 
     def restore(self, network: nn.Module) -> None:
         """Put the best epoch's weights back into `network`."""
@@ -386,4 +373,6 @@ class BestEpoch:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Continue from a `state_dict`."""
-        self.scores, self.epoch, self._state = state["scores"], state["epoch"], state["weights"]
+        self.scores = state["scores"]
+        self.epoch = state["epoch"]
+        self._state = state["weights"]
