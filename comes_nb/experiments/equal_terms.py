@@ -12,7 +12,7 @@ from typing import Any
 
 import joblib
 import numpy as np
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, roc_auc_score
 
 from .. import metrics
 from ..estimates import best_cut, ranking_risk
@@ -75,7 +75,8 @@ class _TunedTrial(Trial):
 
     def __init__(self, trial: Trial) -> None:
         vars(self).update({name: part for name, part in vars(trial).items() if name != "truth"})
-        self.run = replace(trial.run, select="clean")  # has `_rating` rate every epoch
+        # "clean" only makes `_rating` see every epoch; this trial's rating reads the tags.
+        self.run = replace(trial.run, select="clean")
         self.estimator = _Priors(trial.run.priors) if trial.run.priors else None
         vars(self).update(priors=self.estimator)
 
@@ -97,15 +98,24 @@ class _TunedTrial(Trial):
         return best_cut("f1", scores, 1 - ruled_out * weights)
 
 # %% ../../nbs/api/experiments/equal_terms.ipynb #e957b4c3
-def on_equal_terms(trial: Trial) -> dict[str, Any]:
-    """Tune and train a trial's method without true labels, and return its test metrics."""
+def on_equal_terms(trial: Trial, by_label: bool = False) -> dict[str, Any]:
+    """Tune and train a trial's method without true labels, and return its test metrics.
+
+    With `by_label`, they include `auc_by_label`, the area under each label's ROC curve.
+    """
+    is_tuned = len(trial.validation) > 0  # auto tunes itself
     blind = _TunedTrial(trial)
-    fitted = blind.fit() if len(trial.validation) else trial.fit()
-    truth, scores = trial.truth[trial.test], fitted.scores(trial.X[trial.test])
-    predicted = tuned = fitted.decide(scores)
-    if len(trial.validation):
+    fitted = blind.fit() if is_tuned else trial.fit()
+    truth = trial.truth[trial.test]
+    scores = fitted.scores(trial.X[trial.test])
+    predicted = fitted.decide(scores)
+    tuned = predicted
+    if is_tuned:
         tuned = scores > blind.f1_threshold(fitted.scores(trial.X[trial.validation]))
-    return metrics.evaluate(truth, break_ties(scores), predicted) | {
+    results: dict[str, Any] = dict(metrics.evaluate(truth, break_ties(scores), predicted))
+    if by_label:
+        results["auc_by_label"] = roc_auc_score(truth, scores, average=None)
+    return results | {
         "micro_f1": f1_score(truth, predicted, average="micro", zero_division=0),
         "tuned_micro_f1": f1_score(truth, tuned, average="micro", zero_division=0),
         "average_precision_ties_wrong": metrics.average_precision(truth, scores),
@@ -121,8 +131,9 @@ def _row(method: Method, network: Mapping[str, Any], auto: Mapping[str, Any]) ->
     if method.name == "auto":
         return row | dict(auto)
     if len(method.search) > BUDGET:
-        listed = f"{method.name!r} lists {len(method.search)}"
-        raise ValueError(f"every method tries {BUDGET} settings, but {listed}")
+        raise ValueError(
+            f"every method tries {BUDGET} settings, but {method.name!r} lists {len(method.search)}"
+        )
     if method.options and not method.search and method not in BUILT_IN:
         tuned = f"only the learning rate of {method.name!r} is tuned"
         advice = f"list {BUDGET} settings in its Method(search=...)"

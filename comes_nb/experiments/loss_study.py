@@ -12,9 +12,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-import torch
 from scipy.stats import rankdata
-from torch import Tensor
 
 from .. import metrics
 from .benchmark import benchmark_source, on_frozen_folds
@@ -23,19 +21,24 @@ from .protocols import grid
 from .trials import Run, Trial
 from ..fitting.task import Method
 from ..learners.training import DivergenceError
+from ..losses import TagLikelihood
 from ..methods.fitting import fit_method
 
 # %% ../../nbs/api/experiments/loss_study.ipynb #9398d5db
 def _true_rates(trial: Trial) -> np.ndarray:
-    tags, truth = trial.labels[trial.train], trial.truth[trial.train]
-    # Half a row on either side keeps the rates of a rare label inside (0, 1).
-    return np.array([((tags * own).sum(0) + 0.5) / (own.sum(0) + 1) for own in (1 - truth, truth)])
+    """Return two rows: the rate at which each label is tagged when false, and when true."""
+    tags = trial.labels[trial.train]
+    truth = trial.truth[trial.train]
+    rates = []
+    for cells in (1 - truth, truth):
+        # Half a row on either side keeps the rates of a rare label inside (0, 1).
+        rates.append(((tags * cells).sum(axis=0) + 0.5) / (cells.sum(axis=0) + 1))
+    return np.array(rates)
 
 
-def _two_sided_loss(rates: np.ndarray, logits: Tensor, tags: Tensor) -> Tensor:
-    if_false, if_true = logits.new_tensor(rates)
-    tagged = torch.lerp(if_false, if_true, logits.sigmoid())
-    return torch.nn.functional.binary_cross_entropy(tagged, tags.to(logits))
+def _two_sided(rates: np.ndarray) -> Method:
+    if_false, if_true = rates
+    return Method("two-sided", loss=lambda task: TagLikelihood(if_false, 1 - if_true))
 
 # %% ../../nbs/api/experiments/loss_study.ipynb #584df0d7
 CRITERIA = ("tags", "corrected", "clean")
@@ -43,7 +46,8 @@ _LEAST_CONTRAST = 0.1  # between the two rates; below it, one label's noise woul
 
 
 def _ratings(trial: Trial, rates: np.ndarray, scores: np.ndarray) -> dict[str, float]:
-    tags, (if_false, if_true) = trial.labels[trial.validation], rates
+    tags = trial.labels[trial.validation]
+    if_false, if_true = rates
     false = (if_true - tags) / (if_true - if_false).clip(min=_LEAST_CONTRAST)
     return {
         "tags": metrics.average_precision(tags, scores),
@@ -54,16 +58,16 @@ def _ratings(trial: Trial, rates: np.ndarray, scores: np.ndarray) -> dict[str, f
 
 def by_each_criterion(trial: Trial, two_sided: bool = False) -> dict[str, Any]:
     """Train at each rate of the search, and measure the model that each criterion chooses."""
-    run, rates, held = trial.run, _true_rates(trial), len(trial.validation)
-    method = run.method
-    if two_sided:
-        method = Method("two-sided", loss=lambda task: partial(_two_sided_loss, rates))
+    run = trial.run
+    rates = _true_rates(trial)
+    method = _two_sided(rates) if two_sided else run.method
+    held = len(trial.validation)
     models: list[tuple[dict[str, float], np.ndarray]] = []
 
     def remember(scores: np.ndarray) -> float:
         if np.isfinite(scores).all():
             models.append((_ratings(trial, rates, scores[:held]), scores[held:]))
-        return 0.0
+        return 0.0  # the epochs are only collected here, and chosen below
 
     for changes in run.search:
         with suppress(DivergenceError):  # the epochs before it still count
@@ -92,6 +96,8 @@ CANDIDATES = ("mirflickr-5000", "YeastCC", "BRIGHTER ptbr, union")
 TWO_SIDED = ("BRIGHTER ptbr, one rater", "app reviews, GPT-4o", "MFRC, GPT")
 LOSSES: dict[str, dict[str, Any]] = {
     "BCE": {"method": "bce"},
+    "BCE, corrected": {"method": "bce-corrected"},
+    "Likelihood": {"method": "likelihood"},
     "COMES-HL": {"method": "comes-hl"},
     "COMES-RL": {"method": "comes-rl"},
     "Two-sided": {"method": "bce", "measure": partial(by_each_criterion, two_sided=True)},
