@@ -20,6 +20,7 @@ from comes_nb.theory.controls import Panel
 
 CLONE = Path(__file__).resolve().parents[1]
 MOST_FRAMES = 110  # for one figure: under a minute to draw, and about a megabyte
+PIXELS_PER_INCH = 100  # on the page: a chart's smallest labels are then twelve pixels high
 COLOURS = 64  # enough for smooth edges on a chart, at a quarter of the bytes
 
 
@@ -39,11 +40,19 @@ class Frames:
 
     folder: Path
     controls: list[Control]
+    size: tuple[int, int]  # on the page
 
     @property
     def first(self) -> Path:
         """The picture that a page opens with."""
         return frame_path(self.folder, [control.start for control in self.controls])
+
+
+def size_on_page(file: Path | io.BytesIO) -> tuple[int, int]:
+    """Return the width and height in pixels at which the site shows a chart."""
+    with Image.open(file) as chart:
+        scale = PIXELS_PER_INCH / chart.info["dpi"][0]
+        return round(scale * chart.width), round(scale * chart.height)
 
 
 def frame_path(folder: Path, steps: list[int]) -> Path:
@@ -113,7 +122,7 @@ def draw_frames(panel: Panel, steps: dict[str, list[int]], folder: Path) -> Fram
             png = panel.render(dict(zip(steps, (value for _, value in setting), strict=True)))
             _palette(png).save(folder / "partial", "webp", lossless=True)
             (folder / "partial").replace(path)
-    return Frames(folder, controls)
+    return Frames(folder, controls, size_on_page(io.BytesIO(panel.picture)))
 
 
 def frames_of(notebook: Path, cache: Path) -> dict[str, Frames]:

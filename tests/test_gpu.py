@@ -39,8 +39,11 @@ def fit_on(device, X, tags, method="auto", **parameters):
 def assert_travels(model, X):
     """A model trained on the GPU predicts the same on a CPU, from its file and from its pickle."""
     expected = model.predict_proba(X)
-    model.save("model")
-    for copy in cn.load_model("model"), pickle.loads(pickle.dumps(model)):
+    copies = [pickle.loads(pickle.dumps(model))]
+    if model.method != "mlml":  # it keeps its training rows, which a model file refuses
+        model.save("model")
+        copies.append(cn.load_model("model"))
+    for copy in copies:
         np.testing.assert_allclose(
             copy.set_params(device="cpu").predict_proba(X), expected, atol=0.01
         )

@@ -1,10 +1,11 @@
 """The site: its pages and links, its frames, and what a reader sees in Chromium."""
 
+import os
 import re
 import sys
-from html import escape
+from html.parser import HTMLParser
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
 import matplotlib.pyplot as plt
@@ -20,7 +21,7 @@ sys.path.append(str(ROOT / "scripts"))
 
 import build_docs  # noqa: E402
 import frames  # noqa: E402
-import site_pages  # noqa: E402
+import site_sources  # noqa: E402
 
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
 DESKTOP = {"viewport": {"width": 1280, "height": 800}}
@@ -30,54 +31,105 @@ WIDEST = [  # the pages with the longest equations, the widest tables and the lo
     "nbs/theory/08_theorem6.html",
     "nbs/theory/16_smile.html",
     "nbs/experiments/table2.html",
-    "reference/estimator.html",
+    "reference/comes_nb.html",
 ]
 
 
+CHART_SCALES = """charts => charts.map(chart =>
+    chart.getBoundingClientRect().width / parseFloat(chart.getAttribute("width") ?? chart.style.width))"""
+SMALLEST_SCALE = 0.79  # of a chart's full size, at which its labels are ten pixels high
+
+
 def built(out):
-    """The whole site, quickly: with plain code, and with frames only for the tour."""
+    """The folder of the whole site, with a few frames for the tour and none elsewhere."""
     with pytest.MonkeyPatch.context() as patch, plt.rc_context():
-        patch.setattr(site_pages, "_coloured", lambda code, _: escape(code))
         patch.setattr(frames, "MOST_FRAMES", 3)
-        site = build_docs.Site(out, ["nbs/index.ipynb"])
-        site.write()
-    return site
+        return build_docs.build(out, [ROOT / "nbs/index.ipynb"]).parent
+
+
+class Addresses(HTMLParser):
+    """The anchors of some HTML, and the addresses that it links to and loads."""
+
+    def __init__(self, html):
+        super().__init__()
+        self.anchors, self.links, self.loads = {""}, set(), set()
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        named = dict(attrs)
+        self.anchors.add(named.get("id", ""))
+        addresses = self.links if tag == "a" else self.loads
+        addresses.update(named[name] for name in ("href", "src") if named.get(name))
+
+
+def broken_links(root):
+    """The links that lead to no file or anchor, and whatever is loaded from another host.
+
+    Sphinx checks the links in Markdown. This also sees those in HTML and in notebooks' outputs.
+    """
+    files = {path for path in root.rglob("*") if path.is_file()}
+    pages = {}
+    for path in sorted(path for path in files if path.suffix == ".html"):
+        html = path.read_text("utf-8")
+        if path.name != "index.html":  # all have the same menu, so one check of it serves
+            html = re.sub(r'(?s)<aside class="sidebar-drawer">.*?</aside>', "", html)
+        pages[path] = Addresses(html)
+    broken = []
+    for path, page in pages.items():
+        for link in sorted(page.links | page.loads):
+            parts = urlsplit(link)
+            target = Path(os.path.normpath(path.parent / unquote(parts.path or path.name)))
+            if parts.scheme or parts.netloc:
+                is_sound = parts.scheme == "data" or link not in page.loads
+            elif target in pages:
+                is_sound = unquote(parts.fragment) in pages[target].anchors
+            else:
+                is_sound = target in files
+            if not is_sound:
+                broken.append(f"{path.relative_to(root).as_posix()}: {link}")
+    return broken
 
 
 def check_pages(site):
     found = [*ROOT.glob("nbs/**/*.ipynb"), *ROOT.glob("docs/*.md"), *ROOT.glob("*.md")]
-    names = {p.relative_to(ROOT).as_posix() for p in found if ".ipynb_checkpoints" not in p.parts}
-    assert names <= set(site.order) and len(site.order) == len(set(site.order))
+    sources = [path for path in found if ".ipynb_checkpoints" not in path.parts]
+    pages = {path.relative_to(ROOT).with_suffix(".html").as_posix() for path in sources}
+    front = (site / "index.html").read_text("utf-8")
+    sidebar = re.search(r'(?s)<div class="sidebar-tree">.*?</aside>', front)[0]
+    menu_order = re.findall(r'href="([^"#]+)"', sidebar)
+    assert pages <= set(menu_order) and len(menu_order) == len(set(menu_order))
     order = [
-        "nbs/site/article.md",
-        "nbs/theory/01_lemma1.ipynb",
-        "nbs/guides/your_own_data.ipynb",
-        "nbs/experiments/table2.ipynb",
-        "nbs/api/losses.ipynb",
-        "nbs/api/loading.ipynb",
+        "nbs/theory/01_lemma1.html",
+        "nbs/experiments/table2.html",
+        "nbs/guides/your_own_data.html",
+        "nbs/api/losses.html",
     ]
-    assert [page for page in site.order if page in order] == order
-    assert not build_docs.broken_links(site.out)
-    reference = site.sources["reference/theory.md"]
-    assert "hamming_bounds(\n    n: float," in reference and ">>> bounds = " in reference
-    assert "`loss_bound`, `lipschitz` *(float)*" in reference
+    assert [page for page in menu_order if page in order] == order
+    assert not broken_links(site)
+
+    reference = (site / "reference/comes_nb.theory.html").read_text("utf-8")
+    assert 'id="comes_nb.theory.bounds.hamming_bounds"' in reference
+    assert "lipschitz" in reference and "&gt;&gt;&gt; " in reference
 
 
 def check_layout(page, site):
     for name in WIDEST:
-        page.goto((site.out / name).as_uri())
+        page.goto((site / name).as_uri())
         page.evaluate("document.fonts.ready.then(fitEquations)")
         assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
         cut_off = "all => all.filter(each => each.scrollWidth > each.clientWidth + 1).length"
         assert not page.eval_on_selector_all(".formula", cut_off), name
+        shown = page.eval_on_selector_all("img.chart", CHART_SCALES)
+        assert all(scale > SMALLEST_SCALE for scale in shown), name
+        assert shown or not ("theorem" in name or name == "index.html")
         if "theorem" in name:
             assert page.evaluate("[...document.fonts].map(font => font.status)") == ["loaded"]
 
 
 def check_controls(page, site, press):
     """Move each control of the front page by `press`, and back by the keyboard."""
-    page.goto((site.out / "index.html").as_uri())
-    figures = page.locator("figure:has(form)").all()
+    page.goto((site / "index.html").as_uri())
+    figures = page.locator("figure:has(form.controls)").all()
     assert len(figures) == 3
     for figure in figures:
         picture, control = figure.locator("img"), figure.locator("input, select")
@@ -109,14 +161,17 @@ def test_the_site(tmp_path):
             check_layout(page, site)
             check_controls(page, site, press)
 
-            press(page.get_by_role("button", name="Menu"))
-            press(page.locator("nav summary", has_text="The papers").first)
-            assert page.locator("nav").evaluate("nav => nav.scrollWidth <= nav.clientWidth")
-            page.keyboard.press("Escape")
-            page.get_by_role("searchbox").fill("ComesClassifier")
-            press(page.locator("[role=search] a").first)
+            if device is PHONE:
+                press(page.locator("label.nav-overlay-icon"))
+            press(page.locator(".sidebar-tree li.has-children > label").first)
+            sidebar = page.locator(".sidebar-scroll")
+            assert sidebar.get_by_role("link", name=re.compile("^Lemma 1")).is_visible()
+            assert sidebar.evaluate("menu => menu.scrollWidth <= menu.clientWidth")
+            page.get_by_placeholder("Search").fill("ComesClassifier")
+            page.keyboard.press("Enter")
+            press(page.locator("#search-results li a").first)
             page.wait_for_url(re.compile(r"reference/.*#.*\.ComesClassifier$"))
-            assert all(url.startswith(site.out.as_uri()) for url in requests)
+            assert all(url.startswith(site.as_uri()) for url in requests)
         browser.close()
 
 
@@ -147,24 +202,47 @@ def square(n):
     assert first[1] == (255, 0, 0) and drawn("red") == first and drawn("blue")[1] == (0, 0, 255)
 
 
-def test_an_equation_keeps_its_number_and_can_wrap():
-    html = site_pages.markdown_html("So\n\n$$a=-b+c. \\tag{7}$$\n\nand $c$, for $5 or $6.")
+def small_site(folder, text):
+    """Build a site of one page with the project's settings, and return the page's text as HTML."""
+    files = {Path("index.md"): f"# Title\n\n{text}".encode()}
+    build_docs.write_sources(files, folder / "source")
+    with pytest.MonkeyPatch.context() as patch:
+        without_api = ["--define", "exclude_patterns=reference"]
+        main = build_docs.build_main
+        patch.setattr(build_docs, "build_main", lambda words: main([*words, *without_api]))
+        build_docs.run_sphinx(folder)
+    return re.search(r"(?s)<article.*</article>", (folder / "html/index.html").read_text("utf-8"))[
+        0
+    ]
+
+
+def test_an_equation_keeps_its_number_and_can_wrap(tmp_path):
+    html = small_site(tmp_path, "So\n\n$$a=-b+c. \\tag{7}$$\n\nand $c$, for $5 or $6.")
     block, prose = html.split("</div>")
     assert block.count("<math>") == 3 and ">(7)<" in block and "tag" not in block
     assert prose.count("<math>") == 1 and "</math>,</span>" in prose and "$5 or $6" in prose
 
 
-def test_results_come_before_their_folded_code():
+def test_a_broken_link_stops_the_build(tmp_path):
+    with pytest.raises(SystemExit, match="faults"):
+        small_site(tmp_path, "[A page](absent.md)")
+
+
+def test_code_is_folded_where_the_result_matters_more():
     table = v4.new_output("display_data", {"text/html": "<table></table>"})
     cell = v4.new_code_cell("frame", outputs=[table])
-    shown, code = site_pages.laid_out(cell, "theory", "TABLE")
-    assert shown == "TABLE" and code.startswith("<details>") and "frame" in code
-    code, shown = site_pages.laid_out(cell, "guides", "TABLE")
-    assert shown == "TABLE" and code.startswith("<pre>")
+    assert site_sources.fold_label(cell, "theory") == "The code for this table"
+    assert site_sources.fold_label(cell, "guides") is None
+    assert site_sources.fold_label(v4.new_code_cell("#| export\nimport os"), "api") == "Imports"
 
-    (imports,) = site_pages.laid_out(v4.new_code_cell("#| export\nimport os"), "api", "")
-    assert imports.startswith("<details>") and "export" not in imports
-    assert not list(site_pages.laid_out(v4.new_code_cell("#| hide\nassert True"), "api", ""))
+
+def test_a_notebook_is_shown_without_its_directives_and_hidden_cells():
+    source = ROOT / "nbs/api/losses.ipynb"
+    assert "#| export" in source.read_text("utf-8") and "#| default_exp" in source.read_text(
+        "utf-8"
+    )
+    page = site_sources.notebook_page(source, {})
+    assert "class ComesHL" in page and "#|" not in page
 
 
 def test_broken_links_and_other_hosts_are_found(tmp_path):
@@ -176,4 +254,4 @@ def test_broken_links_and_other_hosts_are_found(tmp_path):
     (site / "a.html").write_text("".join(f'<a id="top" href="{link}">' for link in good + bad))
     (site / "b.html").write_text('<h2 id="here"><img src="lost.png"><script src="//a.invalid/b">')
     loaded = ["b.html: //a.invalid/b", "b.html: lost.png"]
-    assert build_docs.broken_links(site) == [*(f"a.html: {link}" for link in bad), *loaded]
+    assert broken_links(site) == [*(f"a.html: {link}" for link in bad), *loaded]
