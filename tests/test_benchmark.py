@@ -58,3 +58,16 @@ def test_an_address_in_a_note_stays_a_link():
     note = "save https://example.org/music_style.mat as a_b <i>"
     text = plain_table("t", pd.DataFrame({"a": [1]}), [note]).markdown()
     assert r"save <https://example.org/music_style.mat> as a\_b \<i\>" in text
+
+
+@pytest.mark.parametrize("name", ["UNFAIR-ToS, GPT-3.5", "app reviews, Gemini"])
+def test_a_cases_rates_are_those_of_its_tags(data_folder, name):
+    data, case = benchmark.load_fold(name, 0), benchmark.CASES[name]
+    assert data.labels[data.truth == 0].mean() == pytest.approx(case["flip_rate"], abs=5e-4)
+    assert 1 - data.labels[data.truth == 1].mean() == pytest.approx(case["miss_rate"], abs=5e-4)
+
+
+def test_a_new_version_keeps_the_runs_of_the_old_cases():
+    runs = benchmark.benchmark_runs(cases=["YeastCC", "UNFAIR-ToS, GPT-3.5"], folds_run=1)
+    versions = {run.data.name: run.data.settings["benchmark"] for run in runs}
+    assert versions == {"YeastCC": 1, "UNFAIR-ToS, GPT-3.5": 2} and benchmark.VERSION == 2

@@ -43,8 +43,11 @@ def test_notebook_is_tidy(path):
         output for cell in nbformat.read(path, 4).cells for output in cell.get("outputs", [])
     ]
     assert not [o for o in outputs if o.output_type == "error" or o.get("name") == "stderr"]
-    texts = (str(o.get("text", "")) + str(o.get("data", {}).get("text/plain", "")) for o in outputs)
-    assert not re.search(r"/(tmp|home|root|Users)/", " ".join(texts))
+    texts = [str(o.get("text", "")) for o in outputs]
+    texts += [
+        str(part) for o in outputs for kind, part in o.get("data", {}).items() if "text" in kind
+    ]
+    assert not re.search(r"(?<![\w./-])/(tmp|home|root|Users|work)/", " ".join(texts))
     assert path.stat().st_size < 500_000
 
 
@@ -72,6 +75,18 @@ def trained_runs(folder):
     return [(r["run"]["data"], r["run"]["method"]) for r in Store(folder / "runs").records()]
 
 
+def committed_files(experiment):
+    """Return the names of an experiment's files; table2_fair.md is not one of table2's."""
+    longer = [other for other in experiment_notebooks() if other.startswith(f"{experiment}_")]
+    files = (ROOT / "figures" / subfolder(experiment)).glob("*.*")
+
+    def begins_with(file, maker):
+        return f"{file.stem}_".startswith(f"{maker}_")
+
+    own = (file for file in files if begins_with(file, experiment))
+    return {file.name for file in own if not any(begins_with(file, other) for other in longer)}
+
+
 @pytest.mark.parametrize("experiment", experiment_notebooks())
 def test_quick_profile(experiment, tmp_path, monkeypatch):
     monkeypatch.setenv("COMES_NB_DATA", str(tmp_path / "no-data"))
@@ -86,10 +101,9 @@ def test_committed_tables_match_their_runs(experiment, tmp_path, monkeypatch):
     folder = reproduce([experiment], profile="paper", out=tmp_path)
     assert not trained_runs(folder)
     written = [path for path in folder.iterdir() if path.is_file()]
-    assert written
+    assert written and {path.name for path in written} == committed_files(experiment)
     for path in written:
         committed = ROOT / "figures" / subfolder(experiment) / path.name
-        assert committed.exists()
         if path.suffix in (".csv", ".md", ".tex"):
             assert path.read_text("utf-8") == committed.read_text("utf-8"), path.name
 

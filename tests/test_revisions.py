@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from comes_nb import losses
-from comes_nb.experiments import store
+import comes_nb
+from comes_nb import ComesClassifier, losses
+from comes_nb.experiments import equal_terms, store
 from comes_nb.experiments.fingerprint import fingerprint
 from comes_nb.experiments.store import describe
 from comes_nb.experiments.trials import Run
@@ -17,9 +18,10 @@ from comes_nb.methods.registry import BUILT_IN, get_method
 from comes_nb.priors.estimation import PRIOR_ESTIMATORS
 
 SCRIPT = runpy.run_path(str(Path(__file__).resolve().parents[1] / "scripts/revise.py"))
-signature, same_signature = SCRIPT["signature"], SCRIPT["same_signature"]
+fits, same_signature = SCRIPT["fits"], SCRIPT["same_signature"]
 REVISED = [("methods", method.name) for method in BUILT_IN]
 REVISED += [("priors", name) for name in PRIOR_ESTIMATORS]
+REVISED += [("measures", name) for name in SCRIPT["MEASURES"]]
 
 
 @pytest.fixture
@@ -36,9 +38,13 @@ def table(pytestconfig, monkeypatch):
 @pytest.mark.parametrize("kind, name", REVISED, ids=[name for _, name in REVISED])
 def test_behaviour_is_that_of_the_revision(table, kind, name):
     remedy = f"if the change is meant, run: python scripts/revise.py {name}"
-    for labels, found in signature(kind, name).items():
-        assert labels in table[kind].get(name, {}), remedy
-        assert same_signature(table[kind][name][labels], found), remedy
+    for label, fit in fits(kind, name).items():
+        assert label in table[kind].get(name, {}), remedy
+        assert same_signature(table[kind][name][label], fit()), f"{label}: {remedy}"
+
+
+def still_holds(table, kind, name, label):
+    return same_signature(table[kind][name][label], fits(kind, name)[label]())
 
 
 @pytest.mark.parametrize("name", ["comes-hl", "comes-rl", "bce"])
@@ -47,8 +53,42 @@ def test_the_guard_sees_a_gradient_that_is_a_twentieth_larger(table, monkeypatch
     monkeypatch.setattr(
         training, "_backward", lambda *given: backward(*given[:-1], 1.05 * given[-1])
     )
-    found = signature("methods", name)["candidate"]
-    assert not same_signature(table["methods"][name]["candidate"], found)
+    assert not still_holds(table, "methods", name, "candidate")
+
+
+def test_the_guard_sees_checked_rows_that_are_ignored(table, monkeypatch):
+    fit = ComesClassifier.fit
+    monkeypatch.setattr(ComesClassifier, "fit", lambda self, X, y, truth: fit(self, X, y))
+    assert still_holds(table, "methods", "auto", "text")
+    assert not still_holds(table, "methods", "auto", "checked")
+
+
+def test_the_guard_sees_sources_that_are_reduced_to_their_majority(table, monkeypatch):
+    def majority(sources):
+        given = (sum(tags, []) for tags in zip(*sources.values(), strict=True))
+        return [sorted({tag for tag in row if row.count(tag) >= 2}) for row in given]
+
+    monkeypatch.setattr(comes_nb, "Sources", majority)
+    assert not still_holds(table, "methods", "auto", "sources")
+
+
+def test_the_guard_sees_a_changed_protocol(table, monkeypatch):
+    monkeypatch.setattr(equal_terms, "best_cut", lambda *_: 0.0)  # no threshold is tuned
+    assert not still_holds(table, "measures", "on_equal_terms", "results")
+
+
+def test_a_measures_revision_is_in_the_key_of_its_runs(table):
+    def key():
+        def on_equal_terms(trial):
+            return {}
+
+        on_equal_terms.__module__ = "comes_nb.experiments.equal_terms"
+        return describe(Run("digits", "bce", measure=store.with_revision(on_equal_terms)))
+
+    before = key()
+    assert before == describe(Run("digits", "bce", measure=equal_terms.on_equal_terms))
+    table["measures"]["on_equal_terms"]["revision"] += 1
+    assert key() != before
 
 
 @pytest.mark.parametrize("kind, name", [("methods", "comes-hl"), ("priors", "bbe")])

@@ -69,6 +69,24 @@ def test_a_run_that_kills_its_process_fails_alone(monkeypatch):
     assert statuses == ["ok", "ok", "failed", "ok", "ok", "ok"]
 
 
+def test_a_worker_ends_with_its_caller_though_its_parent_never_changes():
+    """As on Windows. Here the worker's parent is this test, which outlives the caller."""
+    sleep = "import time; time.sleep(600)"
+    with subprocess.Popen([sys.executable, "-c", sleep]) as caller:
+        watch = f"from comes_nb.experiments import workers; workers._end_with({caller.pid})"
+        command = [sys.executable, "-u", "-c", f"{watch}; print('watching'); {sleep}"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as worker:
+            try:
+                assert worker.stdout.readline() == "watching\n"
+                time.sleep(0.2)
+                assert worker.poll() is None
+                caller.kill()
+                assert worker.wait(timeout=60) == 1
+            finally:
+                caller.kill()
+                worker.kill()
+
+
 def test_killed_then_resumed(serial, tmp_path):
     program = (
         "import sys; from comes_nb.experiments.protocols import grid; "

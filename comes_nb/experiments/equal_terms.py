@@ -17,6 +17,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 from .. import metrics
 from ..estimates import best_cut, ranking_risk
 from .protocols import grid
+from .store import with_revision
 from .trials import Run, Source, Trial
 from ..fitting.task import Method, Task
 from ..labels import class_priors
@@ -98,6 +99,7 @@ class _TunedTrial(Trial):
         return best_cut("f1", scores, 1 - ruled_out * weights)
 
 # %% ../../nbs/api/experiments/equal_terms.ipynb #e957b4c3
+@with_revision
 def on_equal_terms(trial: Trial, by_label: bool = False) -> dict[str, Any]:
     """Tune and train a trial's method without true labels, and return its test metrics.
 
@@ -121,9 +123,6 @@ def on_equal_terms(trial: Trial, by_label: bool = False) -> dict[str, Any]:
         "average_precision_ties_wrong": metrics.average_precision(truth, scores),
         **{f"chosen_{name}": value for name, value in fitted.report.get("chosen", {}).items()},
     }
-
-
-on_equal_terms.revision = 1  # type: ignore[attr-defined]  # raise it when the protocol changes
 
 # %% ../../nbs/api/experiments/equal_terms.ipynb #d69b3a50
 def _row(method: Method, network: Mapping[str, Any], auto: Mapping[str, Any]) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from .. import metrics
 from .benchmark import benchmark_source, on_frozen_folds
 from .equal_terms import FOLDS, HELD_OUT, LEARNING_RATES
 from .protocols import grid
+from .store import with_revision
 from .trials import Run, Trial
 from ..fitting.task import Method
 from ..learners.training import DivergenceError
@@ -56,6 +57,7 @@ def _ratings(trial: Trial, rates: np.ndarray, scores: np.ndarray) -> dict[str, f
     }
 
 
+@with_revision
 def by_each_criterion(trial: Trial, two_sided: bool = False) -> dict[str, Any]:
     """Train at each rate of the search, and measure the model that each criterion chooses."""
     run = trial.run
@@ -87,9 +89,6 @@ def by_each_criterion(trial: Trial, two_sided: bool = False) -> dict[str, Any]:
         results[f"rating_{criterion}"] = ratings[criterion]
         results[criterion] = metrics.average_precision(trial.truth[trial.test], scores)
     return results
-
-
-by_each_criterion.revision = 1  # type: ignore[attr-defined]  # raise it when the protocol changes
 
 # %% ../../nbs/api/experiments/loss_study.ipynb #f07dc55e
 CANDIDATES = ("mirflickr-5000", "YeastCC", "BRIGHTER ptbr, union")

@@ -18,6 +18,7 @@ import pandas as pd
 from scipy.special import expit
 
 from .. import metrics
+from .store import with_revision
 from .trials import Run, Source, Trial
 from ..fitting.fitted import min_max
 from ..fitting.task import Method
@@ -84,6 +85,7 @@ _STILL = {"epochs": 1, "lr": 1e-12}  # too small a step to change a single-preci
 UNTRAINED = {"method": "bce", "settings": _STILL, "tags": {"method": "Untrained"}}
 
 # %% ../../nbs/api/experiments/protocols.ipynb #8e210d76
+@with_revision
 def both_rules(trial: Trial) -> dict[str, Any]:
     """Measure a run as usual, adding the Hamming loss of stretched probabilities.
 

@@ -20,6 +20,7 @@ from torch import Tensor
 
 from ..data.dataset import Dataset
 from .benchmark import benchmark_source
+from .store import with_revision
 from .trials import Run, Source, Trial
 from ..fitting.fitted import Fitted
 from ..labels import class_priors
@@ -101,6 +102,7 @@ def _fit(trial: Trial) -> Fitted:
     return max(fits, key=lambda fitted: rating(fitted.scores(held_out)))
 
 
+@with_revision
 def measure_regret(trial: Trial) -> dict[str, Any]:
     """Train on a draw of the logistic truth, and return both regrets."""
     fitted = _fit(trial)
@@ -113,14 +115,10 @@ def measure_regret(trial: Trial) -> dict[str, Any]:
     }
 
 
+@with_revision
 def measure_metrics(trial: Trial) -> dict[str, Any]:
     """Train on real features in the same way, and return the metrics on the test rows."""
     return trial.score(_fit(trial))
-
-
-# Raise these when the protocol changes; scripts/revise.py guards them.
-measure_regret.revision = 1  # type: ignore[attr-defined]
-measure_metrics.revision = 1  # type: ignore[attr-defined]
 
 # %% ../../nbs/api/experiments/regret.ipynb #b4ca2188
 def _some_rows(source: Source, rows: int, draw: int) -> Dataset:

@@ -12,12 +12,14 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache, partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
+import psutil
 import scipy
 import torch
 from joblib import Parallel, delayed, effective_n_jobs
@@ -40,8 +42,9 @@ def _now() -> str:
 
 
 def _execute(number: int, run: Run, data: Dataset, device: str) -> Outcome:
-    start, threads = time.perf_counter(), torch.get_num_threads()
-    limit = threads if isinstance(data.X, Rows) else 1
+    start = time.perf_counter()
+    threads = torch.get_num_threads()
+    limit = threads if isinstance(data.X, Rows) else 1  # only fine-tuning gains from more
     cpu_time = time.thread_time if limit == 1 else time.process_time  # threads may share a process
     cpu_start = cpu_time()
     outcome: dict[str, Any]
@@ -71,11 +74,28 @@ def _killed(number: int) -> Outcome:
     return number, {"status": "failed", "error": error, "finished": _now()}
 
 
+_WATCH_SECONDS = 0.5  # between two looks at the caller
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 @cache
-def _end_with(parent: int) -> None:
+def _end_with(caller: int) -> None:
+    """End this process once the caller has ended.
+
+    Watching `os.getppid()` would not do, because on Windows it never changes.
+    """
+
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(caller)
+            while _is_alive(process):
+                time.sleep(_WATCH_SECONDS)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
@@ -88,7 +108,8 @@ def _execute_for(caller: int, job: Job, device: str) -> Outcome:
 
 # %% ../../nbs/api/experiments/workers.ipynb #d592fa20
 def _on_cores(work: list[Job], jobs: int, device: str) -> Iterator[Outcome]:
-    left, suspects = {job[0]: job for job in work}, list[int]()
+    left = {job[0]: job for job in work}
+    suspects: list[int] = []  # the runs that were under way when a worker died
     while left:
         chosen = [left[suspects.pop(0)]] if suspects else list(left.values())
         pool = Parallel(jobs, "loky", "generator_unordered", batch_size=1, max_nbytes=None)
@@ -99,7 +120,9 @@ def _on_cores(work: list[Job], jobs: int, device: str) -> Iterator[Outcome]:
                 yield number, outcome
         except BrokenProcessPool:
             if len(chosen) == 1:
-                yield _killed(left.pop(chosen[0][0])[0])
+                number = chosen[0][0]
+                del left[number]
+                yield _killed(number)
             else:
                 suspects = list(islice(left, effective_n_jobs(jobs)))
 
