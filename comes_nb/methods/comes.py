@@ -7,6 +7,7 @@ __all__ = ['COMES_HL', 'COMES_RL', 'BCE', 'PRIORS']
 
 # %% ../../nbs/api/methods/comes.ipynb #f8d73136
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -30,24 +31,31 @@ class _Mirrored(nn.Module):
     def forward(self, logits: Tensor, positives: Tensor) -> Tensor:
         return self.loss(-logits, 1 - positives)
 
-
-def _oriented(kind: type[nn.Module], task: Task) -> Loss:
-    if task.single_positive:
-        return _Mirrored(kind(1 - task.priors, **task.options))
-    return kind(task.priors, **task.options)
+# %% ../../nbs/api/methods/comes.ipynb #aff00b31
+def _oriented(kind: type[ComesHL | ComesRL], task: Task, **extra: Any) -> Loss:
+    is_mirrored = task.single_positive
+    priors = 1 - task.priors if is_mirrored else task.priors
+    options = dict(task.options)
+    if options.pop("for_data", False):
+        candidates = 1 - task.labels if is_mirrored else task.labels
+        # A fit is one process's own, even if that process is part of a distributed job.
+        loss = kind.for_data(candidates, priors, synchronize=False, **options)
+    else:
+        loss = kind(priors, **options, **extra)
+    return _Mirrored(loss) if is_mirrored else loss
 
 # %% ../../nbs/api/methods/comes.ipynb #1343d4ae
 COMES_HL = Method(
     "comes-hl",
-    loss=partial(_oriented, ComesHL),
+    loss=partial(_oriented, ComesHL, warn=False),
     label="COMES-HL",
     supervisions=SUPERVISIONS,
     settings={"label_power": 1},
-    options={"correction": "abs", "surrogate": "logistic"},
+    options={"correction": "abs", "surrogate": "logistic", "for_data": False},
 )
 
 # %% ../../nbs/api/methods/comes.ipynb #309039b7
-_THRESHOLD_ENTRIES = 2**21  # scores used to choose the threshold
+_THRESHOLD_ENTRIES = 2**21  # scores used to choose the threshold; sorting more takes seconds
 
 
 def _fit_ranking(task: Task) -> Fitted:
@@ -58,7 +66,8 @@ def _fit_ranking(task: Task) -> Fitted:
 
     n, q = task.labels.shape
     rows = np.random.default_rng(task.seed).permutation(n)[: _THRESHOLD_ENTRIES // q]
-    scores, labels = predict_logits(network, task.X[rows]), task.labels[rows]
+    scores = predict_logits(network, task.X[rows])
+    labels = task.labels[rows]
     if task.single_positive:
         fitted.threshold = -best_threshold(1 - labels, -scores, 1 - task.priors)
     else:
@@ -71,7 +80,7 @@ COMES_RL = Method(
     fit=_fit_ranking,
     label="COMES-RL",
     supervisions=SUPERVISIONS,
-    options={"beta": 0.0, "surrogate": "sigmoid"},
+    options={"beta": 0.0, "surrogate": "sigmoid", "for_data": False},
     label_power=2,
 )
 
@@ -84,7 +93,8 @@ BCE = Method("bce", loss=_cross_entropy, label="BCE", supervisions=SUPERVISIONS)
 
 # %% ../../nbs/api/methods/comes.ipynb #f0aa8d39
 def _fit_priors(task: Task) -> Fitted:
-    inputs, q = task.X.shape[1], task.labels.shape[1]
+    inputs = task.X.shape[1]
+    q = task.labels.shape[1]
     network = MLP(inputs, [], q, stem=task.network().stem)
     network.set_output(torch.zeros(inputs, q), torch.from_numpy(logit(task.priors)).float())
     return Fitted(network)
