@@ -6,10 +6,9 @@
 __all__ = ['estimated_losses', 'ComesClassifier', 'load_model']
 
 # %% ../nbs/api/estimator.ipynb #8fee43e6
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import fields, replace
 from functools import partial
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -22,9 +21,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ._files import StrPath
+from .classifier.choosing import choose, tags_by_name
 from .classifier.migration import upgrade
-from .classifier.model_file import Model, damaged, read_model, write_model
-from .classifier.parameters import Parameters, snapshot
+from .classifier.model_file import Model, read_model, write_model
+from .classifier.parameters import Parameters, PerLabel, snapshot
 from .classifier.targets import Labels, in_order, per_label, training_set
 from .data._cells import find
 from .data.dataset import Dataset
@@ -37,52 +37,51 @@ from .results import Report
 from .rows import Features, per_row
 
 # %% ../nbs/api/estimator.ipynb #5df6f482
-_PerLabel = ArrayLike | Mapping[str, float]
+def _final_classifier(estimator: BaseEstimator) -> Any:
+    """The classifier itself, out of any search or pipeline around it."""
+    inner = getattr(estimator, "best_estimator_", estimator)
+    return inner[-1] if isinstance(inner, Pipeline) else inner
 
 
-def _chosen(probabilities: np.ndarray, threshold: ArrayLike, top_k: int | None) -> np.ndarray:
-    levels, q = np.asarray(threshold), probabilities.shape[1]
-    fits = levels.dtype.kind in "iuf" and levels.shape in ((), (q,))
-    if not (fits and ((levels >= 0) & (levels <= 1)).all()):
-        raise ValueError(f"threshold must be one probability, or one per label; got {threshold!r}")
-    chosen = (probabilities >= levels).astype(np.uint8)
-    if top_k is not None:
-        if not isinstance(top_k, Integral) or top_k < 1:
-            raise ValueError(f"top_k must be an integer, 1 or more; got {top_k!r}")
-        order = np.argsort(np.where(chosen, -probabilities, 1), kind="stable")
-        np.put_along_axis(chosen, order[:, top_k:], 0, axis=1)
-    return chosen
-
-# %% ../nbs/api/estimator.ipynb #257b157a
 def estimated_losses(
     estimator: BaseEstimator,
     X: Input,
     y: Labels | None,
     sample_weight: ArrayLike | None = None,
-    priors: _PerLabel | None = None,
+    priors: PerLabel | None = None,
     supervision: str | None = None,
 ) -> dict[str, float]:
     """Estimate a classifier's, pipeline's or search's true losses from weak labels."""
     if y is None and not isinstance(X, Dataset):
         raise ValueError("y is needed, unless X is a Dataset that brings its labels")
-    scores = (getattr(estimator, "decision_function", None) or estimator.predict_proba)(X)
-    last = getattr(estimator, "best_estimator_", estimator)
-    last = last[-1] if isinstance(last, Pipeline) else last
-    if priors is None and not hasattr(last, "priors_"):
-        raise ValueError(f"{type(last).__name__} has no priors_; give the scorer priors=")
-    names = getattr(last, "label_names_", None) or [str(j) for j in range(np.shape(scores)[1])]
-    fitted = getattr(last, "_fitted", None)
+    if hasattr(estimator, "decision_function"):
+        scores = estimator.decision_function(X)
+    else:
+        scores = estimator.predict_proba(X)
+    classifier = _final_classifier(estimator)
+    numbers = [str(j) for j in range(np.shape(scores)[1])]
+    names = getattr(classifier, "label_names_", numbers)
+    if priors is not None:
+        priors = per_label(priors, names, "priors")
+    elif hasattr(classifier, "priors_"):
+        priors = classifier.priors_
+    else:
+        raise ValueError(f"{type(classifier).__name__} has no priors_; give the scorer priors=")
+    fitted = getattr(classifier, "_fitted", None)  # None for another library's classifier
     return weak_estimates(
         in_order(X if y is None else y, names),
         scores,
         estimator.predict(X) if fitted is None else fitted.decide(scores),
-        last.priors_ if priors is None else per_label(priors, names, "priors"),
-        supervision or str(getattr(last, "supervision_", "candidate")),
+        priors,
+        supervision or str(getattr(classifier, "supervision_", "candidate")),
         noise=getattr(fitted, "noise", None),
         sample_weight=per_row(sample_weight, len(scores), "sample_weight"),
     )
 
-# %% ../nbs/api/estimator.ipynb #0c540782
+# %% ../nbs/api/estimator.ipynb #d9ef511b
+_BLOCK_SCORES = 4_000_000  # held at once where only decisions are wanted: some tens of megabytes
+
+
 class ComesClassifier(Parameters, ClassifierMixin, BaseEstimator):
     """A multi-label classifier that learns from inexact labels.
 
@@ -238,35 +237,62 @@ standardize, label_power : optional
 
     def _adopt(self, model: Model) -> Self:
         """Take on a model from training, a model file or an earlier release's pickle."""
-        self._fitted, self.featurizer_, self.label_names_, self.metadata_ = model
-        fitted, featurizer, q = model.fitted, model.featurizer, len(model.label_names)
+        fitted, featurizer = model.fitted, model.featurizer
+        self._fitted = fitted
+        self.featurizer_ = featurizer
+        self.label_names_ = model.label_names
+        self.metadata_ = model.metadata
         self.encoder_ = featurizer.encoder
         self.backbone_ = featurizer.backbone if featurizer.kind == "pictures" else None
-        self.priors_, self.soft_labels_ = np.asarray(fitted.priors), fitted.soft_labels
-        self.history_, self.report_ = fitted.history, fitted.report
-        self.supervision_: str = fitted.report.get("supervision") or str(self.supervision)
+        self.priors_ = np.asarray(fitted.priors)
+        self.soft_labels_ = fitted.soft_labels
+        self.history_ = fitted.history
+        self.report_ = fitted.report
+        self.supervision_: str = fitted.report.supervision or str(self.supervision)
+
         # scikit-learn's scorers would take one or two numbers for the classes of one binary target
-        self.classes_ = np.arange(q) if q > 2 else np.tile([0, 1], (q, 1))
-        self.n_features_in_ = len(featurizer.columns or range(featurizer.width))
-        self.__dict__.pop("feature_names_in_", None)
+        n_labels = len(model.label_names)
+        self.classes_ = np.arange(n_labels) if n_labels > 2 else np.tile([0, 1], (n_labels, 1))
         if featurizer.columns:
+            self.n_features_in_ = len(featurizer.columns)
             self.feature_names_in_ = np.array(featurizer.columns, object)
+        else:
+            self.n_features_in_ = featurizer.width
+            vars(self).pop("feature_names_in_", None)  # of an earlier fit
         return self
 
+    def _as_dataset(self, X: Input) -> Dataset:
+        check_is_fitted(self)
+        return as_dataset(X, pictures=self.backbone_ is not None)
+
     def _features(self, X: Input) -> Features:
-        given = as_dataset(X, pictures=self.backbone_ is not None)
+        """The rows of an input, with a warning of whatever is odd about them."""
+        given = self._as_dataset(X)
         data = replace(given, notes=[])
         rows = self.featurizer_.transform(data, self._choices())
         given.notes += [note for note in data.notes if note not in given.notes]
         warn_of(data.notes)
         return rows
 
-    def decision_function(self, X: Input) -> np.ndarray:
-        """Return n x q scores; the higher, the likelier the label."""
-        check_is_fitted(self)
-        rows, network = self._features(X), self._fitted.network
+    def _scores(self, rows: Features) -> np.ndarray:
+        network = self._fitted.network
         with on_device(network, self.device), config_context(transform_output="default"):
             return self._fitted.scores(rows)
+
+    def _score_blocks(self, X: Input) -> Iterator[np.ndarray]:
+        """Yield the scores of some rows at a time, since rows x labels may not fit in memory."""
+        rows = self._features(X)
+        n_rows = rows.shape[0]
+        step = max(1, _BLOCK_SCORES // len(self.label_names_))
+        if n_rows <= step:
+            yield self._scores(rows)
+            return
+        for start in range(0, n_rows, step):
+            yield self._scores(rows[np.arange(start, min(start + step, n_rows))])
+
+    def decision_function(self, X: Input) -> np.ndarray:
+        """Return n x q scores; the higher, the likelier the label."""
+        return self._scores(self._features(X))
 
     def predict_proba(self, X: Input) -> np.ndarray:
         """Return n x q numbers from 0 to 1. Only "auto" calibrates them as probabilities."""
@@ -274,15 +300,15 @@ standardize, label_power : optional
         return self._fitted.probabilities(scores)
 
     def _decide(
-        self, scores: np.ndarray, threshold: _PerLabel | None = None, top_k: int | None = None
+        self, scores: np.ndarray, threshold: PerLabel | None = None, top_k: int | None = None
     ) -> np.ndarray:
         if threshold is None and top_k is None:
             return self._fitted.decide(scores)
         levels = per_label(0 if threshold is None else threshold, self.label_names_, "threshold")
-        return _chosen(self._fitted.probabilities(scores), levels, top_k)
+        return choose(self._fitted.probabilities(scores), levels, top_k)
 
     def predict(
-        self, X: Input, *, threshold: _PerLabel | None = None, top_k: int | None = None
+        self, X: Input, *, threshold: PerLabel | None = None, top_k: int | None = None
     ) -> np.ndarray:
         """Return n x q predictions: 1 for a label predicted to be true, whatever the supervision.
 
@@ -293,18 +319,51 @@ standardize, label_power : optional
         top_k : int, optional
             Predict each row's likeliest labels; with `threshold`, at most this many.
         """
-        return self._decide(self.decision_function(X), threshold, top_k)
+        blocks = [self._decide(scores, threshold, top_k) for scores in self._score_blocks(X)]
+        return np.concatenate(blocks)
 
     def predict_tags(
-        self, X: Input, *, threshold: _PerLabel | None = None, top_k: int | None = None
+        self, X: Input, *, threshold: PerLabel | None = None, top_k: int | None = None
     ) -> list[list[str]]:
         """Return the names of each row's predicted labels, the likeliest first. See `predict`."""
-        scores = self.decision_function(X)
-        chosen = map(np.flatnonzero, self._decide(scores, threshold, top_k))
-        return [
-            [self.label_names_[j] for j in labels[np.argsort(-chances[labels], kind="stable")]]
-            for labels, chances in zip(chosen, self._fitted.probabilities(scores), strict=True)
-        ]
+        tags = []
+        for scores in self._score_blocks(X):
+            predicted = self._decide(scores, threshold, top_k)
+            tags += tags_by_name(predicted, scores, self.label_names_)
+        return tags
+
+    def explain(
+        self, X: Input, *, top: int = 5, threshold: PerLabel | None = None, top_k: int | None = None
+    ) -> pd.DataFrame:
+        """Return the words or columns that most raised each predicted tag.
+
+        Parameters
+        ----------
+        top : int
+            The most parts to list for each tag of each row.
+        threshold, top_k : optional
+            Which tags are predicted, and so explained; see `predict`.
+
+        Returns
+        -------
+        DataFrame
+            `row` is a position in `X`, and `part` is a word or the name of a column. `effect` is
+            how far the log-odds of `label` fall when that part is taken away. A notebook shows
+            the texts with those words marked.
+        """
+        data = self._as_dataset(X)
+        return self._explain(data, self.predict(data, threshold=threshold, top_k=top_k), top)
+
+    def _explain(self, data: Dataset, predicted: np.ndarray, top: int = 5) -> pd.DataFrame:
+        from comes_nb.explaining.effects import explain, parts_of
+
+        choices = replace(self._choices(), verbose=False)
+
+        def featurize(changed: Dataset) -> Features:  # without warnings of the changes
+            return self.featurizer_.transform(replace(changed, notes=[]), choices)
+
+        parts = parts_of(data, self.featurizer_, self._fitted.scaler, featurize)
+        return explain(parts, self._scores, predicted, self.label_names_, top)
 
     def estimate(
         self, X: Input, y: Labels | None = None, sample_weight: ArrayLike | None = None
@@ -325,7 +384,7 @@ standardize, label_power : optional
         return 1 - estimates["ranking_loss" if len(self.classes_) > 1 else "hamming_loss"]
 
     def _measured(self) -> Report:
-        """`report_`, with the figures of held-out rows in it."""
+        """`report_`, with the metrics of held-out rows in it."""
         check_is_fitted(self)
         if "_measure" in vars(self):
             self._measure()
@@ -339,7 +398,7 @@ standardize, label_power : optional
         "hamming_loss", "ranking_loss", "precision", "recall" and "micro_f1" each hold a "value"
         and its 95% interval, "low" and "high". "basis" says what they were measured against;
         docs/quality.md lists the rest. A named method is fitted once more when they are first
-        needed: here, or by `report`, `shares`, `save` or pickling.
+        needed: here, or by `report` or `shares`. To save them with such a model, ask first.
         """
         from comes_nb.quality.assessment import quality_of
 
@@ -375,7 +434,7 @@ standardize, label_power : optional
         from comes_nb.quality.shares import shares
 
         summary = self._measured().get("counting")
-        data = as_dataset(X, pictures=self.backbone_ is not None)
+        data = self._as_dataset(X)
         if isinstance(by, str):
             columns = {name: t[name] for t in (data.ids, data.frame) if t is not None for name in t}
             by = columns[find([by], list(columns))[0]]
@@ -390,45 +449,34 @@ standardize, label_power : optional
         from comes_nb.report.page import write_report
 
         measured = self._measured()
-        rows = None if show is None else as_dataset(show, pictures=self.backbone_ is not None)
+        rows = None if show is None else self._as_dataset(show)
         write_report(measured, path, rows)
 
     def save(self, path: StrPath) -> None:
         """Write the model to one safetensors file, atomically."""
-        self._measured()
-        names, embedder = self.label_names_, self.featurizer_.embedder
-        parameters = self.get_params(deep=False) | {
-            "method": getattr(self.method, "name", self.method),
-            "learner": self.learner if isinstance(self.learner, str) else None,
-            "embed": embedder.name if embedder else self.embed,
-            "priors": per_label(self.priors, names, "priors"),
-            "false_tag_rate": per_label(self.false_tag_rate, names, "false_tag_rate"),
-            "random_state": self.random_state if isinstance(self.random_state, Integral) else None,
-            "device": "auto",
-            "workers": None,
-            "cv": self.cv if isinstance(self.cv, Integral) else None,
-            "checkpoint": None,
-        }
-        write_model(path, Model(self._fitted, self.featurizer_, names, self.metadata_), parameters)
+        check_is_fitted(self)
+        model = Model(self._fitted, self.featurizer_, self.label_names_, self.metadata_)
+        write_model(path, model, self.get_params(deep=False))
 
     def __getstate__(self) -> dict[str, Any]:
-        if "_measure" in vars(self):
-            self._measured()
-        return super().__getstate__()
+        state = dict(super().__getstate__())
+        state.pop("_measure", None)  # it holds the training rows
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if "_fitted" in state and "supervision_" not in state:
-            upgrade(self.__dict__)
+        if "_fitted" in state:
+            upgrade(vars(self))
             self._adopt(Model(self._fitted, self.featurizer_, self.label_names_, self.metadata_))
-        elif "_fitted" in state:
-            self.report_ = self._fitted.report
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.target_tags.multi_output = True
-        tags.target_tags.two_d_labels = tags.classifier_tags.multi_label = True
-        tags.target_tags.single_output = tags.classifier_tags.multi_class = False
+        tags.input_tags.sparse = True
+        tags.target_tags.multi_output = True
+        tags.target_tags.two_d_labels = True
+        tags.target_tags.single_output = False
+        tags.classifier_tags.multi_label = True
+        tags.classifier_tags.multi_class = False
         return tags
 
     @property
@@ -444,7 +492,7 @@ standardize, label_power : optional
             return super()._repr_mimebundle_(**options)
         return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
-# %% ../nbs/api/estimator.ipynb #816f087a
+# %% ../nbs/api/estimator.ipynb #000e1a1d
 def load_model(path: StrPath, *, embed: StrPath | None = None) -> ComesClassifier:
     """Read a classifier that `ComesClassifier.save` wrote. No code from the file is run.
 
@@ -466,6 +514,6 @@ def load_model(path: StrPath, *, embed: StrPath | None = None) -> ComesClassifie
 
         if model.featurizer.embedder is None:
             raise ValueError(f"{path} was trained without a sentence encoder, so takes no embed")
-        parameters["embed"] = model.featurizer.embedder.name = locate(embed)
-    with damaged(path):
-        return ComesClassifier(**parameters)._adopt(model)
+        model.featurizer.embedder.name = locate(embed)
+        parameters["embed"] = model.featurizer.embedder.name
+    return ComesClassifier(**parameters)._adopt(model)

@@ -26,7 +26,7 @@ LAYERS = """
     priors
     auto methods
     quality report
-    classifier estimator
+    classifier explaining estimator
     scorers cleaning
     theory experiments cli
 """.split()  # noqa: SIM905

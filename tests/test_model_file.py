@@ -1,6 +1,8 @@
 """A damaged model file never predicts, and gives one line."""
 
+import copy
 import json
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +15,7 @@ from safetensors.numpy import load_file, save_file
 from scipy import sparse
 
 import comes_nb as cn
+from comes_nb.classifier import model_file, training
 
 pytestmark = pytest.mark.filterwarnings("ignore::comes_nb.notes.ComesWarning")  # of so few rows
 VERSION_1 = Path(__file__).parent / "fixtures" / "model-v1.safetensors"
@@ -50,7 +53,7 @@ def rewrite(source, target, change, dropped=None):
 @pytest.mark.parametrize(
     "change, message",
     [
-        (lambda m: m | {"format_version": "4"}, "newer model format 4"),
+        (lambda m: m | {"format_version": "5"}, "newer model format 5"),
         (lambda m: m | {"format_version": "1"}, "checksum"),
         (lambda m: m | {"format": "other"}, "not a comes_nb model"),
         (lambda m: m | {"classifier": m["classifier"].replace('"1"', '"9"')}, "checksum"),
@@ -112,3 +115,34 @@ def test_every_scaler_is_saved(tmp_path, scaling):
     loaded = cn.load_model(tmp_path / "m")
     assert type(loaded._fitted.scaler) is type(fitted._fitted.scaler)
     assert (loaded.decision_function(words) == fitted.decision_function(words)).all()
+
+
+def test_a_fault_of_the_reader_is_not_blamed_on_the_file(saved, monkeypatch):
+    def failing(error):
+        def unpack(*_):
+            raise error
+
+        return unpack
+
+    monkeypatch.setattr(model_file, "unpack", failing(TypeError("a bug")))
+    with pytest.raises(ValueError, match="matches its checksum.*a bug") as caught:
+        cn.load_model(saved)
+    assert "damaged" not in str(caught.value) and isinstance(caught.value.__cause__, TypeError)
+    monkeypatch.setattr(model_file, "unpack", failing(ModuleNotFoundError(name="torch")))
+    with pytest.raises(ModuleNotFoundError):
+        cn.load_model(saved)
+
+
+def test_saving_and_pickling_never_train(tmp_path, monkeypatch):
+    model = cn.ComesClassifier("bce", epochs=1, random_state=0).fit(X, X[:, :3] > 0)
+    with monkeypatch.context() as patched:
+        patched.setattr(training, "fit_method", lambda *_, **__: pytest.fail("it trained"))
+        model.save(tmp_path / "m")
+        pickled = pickle.dumps(model)
+        copies = [cn.load_model(tmp_path / "m"), pickle.loads(pickled), copy.deepcopy(model)]
+        assert [one.quality_["source"] for one in copies] == ["none"] * 3
+    assert X[0].tobytes() not in pickled
+    assert model.quality_["source"] == "tags"
+    model.save(tmp_path / "m")
+    for one in cn.load_model(tmp_path / "m"), pickle.loads(pickle.dumps(model)):
+        assert one.quality_["micro_f1"] == model.quality_["micro_f1"]

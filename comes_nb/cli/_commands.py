@@ -102,6 +102,7 @@ class Predict(UsingModel):
     )
     threshold = value("P", "predict the tags whose score is at least P", probability)
     top_k = value("N", "predict each row's N likeliest tags, and write only their scores", count)
+    explain = switch("add a column with the words or columns that most raised each predicted tag")
 
 
 class Evaluate(UsingModel, Labelled):

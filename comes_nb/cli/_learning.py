@@ -87,6 +87,9 @@ def fit(args: Fit, notes: Notes) -> None:
     model = ComesClassifier(**parameters(args, data)).fit(data)
     inputs.check_paths(args)  # someone may have answered a sheet of that name meanwhile
     model.save(args.output)
+    if model.report_.quality is None:  # a named method, which is fitted again to be measured
+        model._measured()
+        model.save(args.output)
     notes.say("\nWhat the model assumes of each label (not measured):")
     notes.say(label_table(model, data.labels.mean(axis=0)))
     say_quality(model, notes)
