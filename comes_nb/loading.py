@@ -83,9 +83,11 @@ def _carry(data: Dataset, encoder: TableEncoder, options: Options) -> None:
     ids |= {n for n in spare if cells.key(n) in known or (options.encoder and _named_like_id(n))}
     carried = pd.concat([data.ids, data.frame[[n for n in names if n in ids]]], axis=1)
     data.ids = carried if carried.shape[1] else None
-    data.frame = data.frame[used] if used != names else data.frame
+    unused = [name for name in encoder.unused if name in names and name not in ids]
+    kept = sorted([*used, *unused], key=names.index) if unused else used
+    data.frame = data.frame[kept] if kept != names else data.frame
     are_floats = isinstance(data.X, np.ndarray) and set(data.frame.dtypes) == {np.dtype(float)}
-    are_floats = are_floats and encoder.feature_names == encoder.columns  # and are not categories
+    are_floats = are_floats and encoder.feature_names == kept  # and are not categories
     if are_floats and not np.isnan(data.frame.to_numpy().sum()):
         view = pd.DataFrame(data.X, data.frame.index, used, copy=False)  # which halves the memory
         data.frame, view.attrs = view, data.frame.attrs

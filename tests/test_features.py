@@ -75,7 +75,9 @@ def test_a_column_that_was_constant_has_no_effect(make, constant):
 
 
 def restored(table):
-    return TableEncoder.from_dict(json.loads(json.dumps(TableEncoder.fit(table).to_dict())))
+    return TableEncoder.from_dict(
+        json.loads(json.dumps(TableEncoder.fit(table, keep=table).to_dict()))
+    )
 
 
 @pytest.mark.parametrize(
@@ -84,9 +86,9 @@ def restored(table):
         (["2.500", "1,5"], "2.500", 2500, "2.5", "decimal mark"),
         (["2.500", "1.5"], "2.500", 2.5, "2,5", "decimal mark"),
         (["2,500", "1,5"], "2,500", 2.5, "2.5", "decimal mark"),
-        (["31/01/1970", "01/02/1970"], "03/01/1970", 2, "01/31/1970", "start with its day"),
-        (["01/31/1970", "02/01/1970"], "01/03/1970", 2, "31/01/1970", "start with its month"),
-        (["1970-01-31", "1970-02-01"], "13/01/1970", 12, "03/01/1970", "day or month"),
+        (["20/01/1970", "01/02/1970"], "03/01/1970", 2, "01/31/1970", "start with its day"),
+        (["01/20/1970", "02/01/1970"], "01/03/1970", 2, "31/01/1970", "start with its month"),
+        (["1970-01-20", "1970-02-01"], "13/01/1970", 12, "03/01/1970", "day or month"),
     ],
 )
 def test_cells_are_read_as_in_training(column, cell, value, contradiction, message):
@@ -106,7 +108,7 @@ def test_a_files_decimal_mark_is_stored_with_the_model(tmp_path):
 
 
 def test_every_container_gives_the_same_scores():
-    table = TABLE[:80].assign(city=["Oslo", "Rome"] * 40, day=pd.date_range("2024", periods=80))
+    table = TABLE[:80].assign(city=["Oslo", "Rome"] * 40, wait=pd.to_timedelta(range(80), "h"))
     fitted, shuffled = model(epochs=1).fit(table, Y[:80]), table.iloc[:, ::-1]
     expected = fitted.decision_function(table)
     for X in (shuffled, pa.table(shuffled), shuffled.to_dict("records"), shuffled.to_dict("list")):
@@ -162,8 +164,8 @@ def test_libsvm_columns_are_matched_by_index(tmp_path):
 
 def test_every_note_reaches_the_user():
     table = TABLE[:40].assign(order_id=range(40), born=["01/02/2024", "03/04/2024"] * 20)
-    with pytest.warns(ComesWarning, match="day and month cannot be told apart.*born"):
-        fitted = model(epochs=1).fit(table.assign(city=["Oslo", "Rome"] * 20), Y[:40])
+    fitted = model(epochs=1).fit(table.assign(city=["Oslo", "Rome"] * 20), Y[:40])
+    assert any("Dates, left out" in note and "born" in note for note in fitted.report_["notes"])
     assert any("Identifiers" in note and "order_id" in note for note in fitted.report_["notes"])
     with pytest.warns(ComesWarning, match=r"not seen in training.*: city \(40\)"):
         fitted.predict(table.assign(city="Lima"))

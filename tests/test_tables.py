@@ -278,9 +278,9 @@ def test_features_and_labels_in_separate_files(read, tmp_path):
 
 
 def test_the_encoder_treats_a_row_alike_in_any_file(read):
-    rows = [f"31/01/1970,{2 + k * 2} kg,{7 + k},a\n01/02/1970,,{7 + k},b\n" for k in range(3)]
-    train = read("day,weight,shop_id,tags\n" + "".join(rows))
-    assert train.X[0].tolist() == [30, 2, 1, 0, 0] and 2 <= (usual := train.X[1, 1]) <= 6
+    rows = [f"21/01/1970,{2 + k * 2} kg,{7 + k},a\n01/02/1970,,{7 + k},b\n" for k in range(3)]
+    train = read("day,weight,shop_id,tags\n" + "".join(rows), features=["day", "weight", "shop_id"])
+    assert train.X[0].tolist() == [20, 2, 1, 0, 0] and 2 <= (usual := train.X[1, 1]) <= 6
     encoder = TableEncoder.from_dict(json.loads(json.dumps(train.encoder.to_dict())))
     new = read(
         "SHOP_ID,extra,Weight,day\n8.0,x,,02/01/1970\n5,y,1,1970-01-03\n", [], encoder=encoder
@@ -290,7 +290,7 @@ def test_the_encoder_treats_a_row_alike_in_any_file(read):
 
 
 def test_dates_that_could_be_either_are_not_guessed(read):
-    data = read("day,f,tags\n01/02/2024,1.5,a\n03/04/2024,2.5,b\n")
+    data = read("day,f,tags\n01/02/2024,1.5,a\n03/04/2024,2.5,b\n", features=["day", "f"])
     assert data.feature_names == ["f"] and "day and month cannot be told apart" in notes(data)
 
 

@@ -215,7 +215,11 @@ def test_a_file_of_texts_needs_no_options(embed, request, tmp_path, monkeypatch)
 
 def test_the_aliases_are_fetched_at_pinned_revisions(monkeypatch):
     library, asked = pytest.importorskip("sentence_transformers"), []
-    monkeypatch.setattr(library, "SentenceTransformer", lambda _, **given: asked.append(given))
+    monkeypatch.setattr(
+        library,
+        "SentenceTransformer",
+        lambda _, **given: asked.append(given) or torch.nn.Identity(),
+    )
     for alias in embedding.ALIASES:
         embedding.open_encoder(embedding.locate(alias), "cpu")
     embedding._open.cache_clear()

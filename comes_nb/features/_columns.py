@@ -6,25 +6,31 @@
 __all__ = []
 
 # %% ../../nbs/api/features/columns.ipynb #6845a6a5
+import ast
+import json
 import re
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import Enum
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from ..data import _cells as cells
+from . import dates
 from .text import NGrams
 from ..pictures.files import _has_suffix
 
 # %% ../../nbs/api/features/columns.ipynb #5769286c
 @dataclass
 class _Column:
+    """The plan for one column."""
+
     name: str
     kind: str  # "number", "flag", "date", "category" or "text"
-    fill: float = 0.0
+    fill: float = 0.0  # what a gap becomes
     unit: str = ""
     day_first: bool | None = False  # None if no training date showed it
     categories: list[str] = field(default_factory=list)
@@ -32,6 +38,7 @@ class _Column:
     exact: bool = False  # categories are compared as written
     ngrams: NGrams | None = None
     nearly_full: bool = False  # hardly a training cell was empty
+    period: list[float] | None = None  # of dates: the first and last day that the model knows
 
     @property
     def width(self) -> int:
@@ -49,73 +56,114 @@ class _Column:
 
 
 class _LeftOut(Enum):
+    """Why a column is not a feature, in the words of the note that lists such columns."""
+
     IDENTIFIER = "Identifiers, kept out of the features (--text reads one as prose)"
     EMPTY = "Empty or always the same text, so left out"
+    DATE = "Dates, left out because new rows will have later ones (--features includes one)"
+    NESTED = "Lists or nested values, left out (--features or --text includes one)"
     UNCLEAR_DATE = "left out, as day and month cannot be told apart (write 2024-01-31)"
 
+
+class _Parsed(NamedTuple):
+    """Some texts as numbers, with a mask of those that could not be read, and the reason."""
+
+    values: np.ndarray
+    unreadable: np.ndarray
+    problem: str
+
 # %% ../../nbs/api/features/columns.ipynb #5fe1152b
-_DAY_AND_MONTH = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]\d{4}")
+def _contradicts(text: str, day_first: bool | None) -> bool:
+    """Say whether a date cannot be read in this order; None is an order that is not known."""
+    match = dates.DAY_AND_MONTH.match(text)
+    if match is None:
+        return False
+    if day_first is None:
+        return True
+    month = match[3] if day_first else match[1]
+    return int(month) > dates.MONTHS
 
 
-def _dates(texts: list[str], plan: _Column) -> tuple[np.ndarray, np.ndarray, str]:
-    """Days since 1970, which texts cannot be read, and why."""
-    first = cells.day_first(texts) if plan.day_first is None else plan.day_first
-    values, pairs = cells.days(texts, bool(first)), map(_DAY_AND_MONTH.match, texts)
-    month = 2 if first else 1  # its group in the pattern
-    unclear = np.array([bool(p and (first is None or int(p[month]) > 12)) for p in pairs])
+def _dates(texts: list[str], plan: _Column) -> _Parsed:
+    day_first = dates.day_first(texts) if plan.day_first is None else plan.day_first
+    values = dates.days(texts, bool(day_first))
+    unclear = np.array([_contradicts(text, day_first) for text in texts])
     if unclear.any():
-        order = "day" if first else "month"
-        why = "may start with its day or month" if first is None else f"must start with its {order}"
-        return values, unclear, f"{why}, as this column is read; write dates as 2024-01-31"
-    bad = np.isnan(values) & [text.lower() not in cells.MISSING for text in texts]
-    return values, bad, "is not a date; correct it or leave it empty"
+        rule = {
+            None: "may start with its day or month",
+            True: "must start with its day",
+            False: "must start with its month",
+        }[day_first]
+        problem = f"{rule}, as this column is read; write dates as 2024-01-31"
+        return _Parsed(values, unclear, problem)
+    is_filled = np.array([text.lower() not in cells.MISSING for text in texts])
+    problem = "is not a date; correct it or leave it empty"
+    return _Parsed(values, is_filled & np.isnan(values), problem)
 
 # %% ../../nbs/api/features/columns.ipynb #d7227708
 _WITH_UNIT = re.compile(r"([$€£¥]?) ?([-+−(]?[\d.,'’ ]*\d[-)]?)( ?[%$€£¥]| [^\d ]{1,12}|)")
 
 
 def _split_unit(text: str) -> tuple[str, str]:
-    found = _WITH_UNIT.fullmatch(text)
-    return (found[2], (found[1] + found[3]).strip()) if found else (text, "")
+    """Split "€ 5" or "5 kg" into the number and its unit."""
+    match = _WITH_UNIT.fullmatch(text)
+    if match is None:
+        return text, ""
+    before, number, after = match.groups()
+    return number, (before + after).strip()
 
 
-def _numbers(texts: list[str], plan: _Column) -> tuple[np.ndarray, np.ndarray, str]:
-    """Numbers, which texts cannot be read, and why."""
+def _without_unit(text: str, expected: str) -> str:
+    number, unit = _split_unit(text)
+    return number if unit == expected else text
+
+
+def _why_not_a_number(text: str, plan: _Column) -> str:
+    _, (unreadable_either_way,) = cells.numbers(pa.array([text]))
+    if plan.decimal and not unreadable_either_way:
+        return f"does not fit this column's decimal mark, {plan.decimal!r}"
+    if re.fullmatch(r"[-+]?\d+,\d{3}", text):
+        return "has a decimal or a thousands comma; say --decimal , or --decimal ."
+    return "is not a number; correct it or leave it empty"
+
+
+def _numbers(texts: list[str], plan: _Column) -> _Parsed:
     if plan.unit:
-        parts = map(_split_unit, texts)
-        texts = [n if unit == plan.unit else t for t, (n, unit) in zip(texts, parts, strict=True)]
+        texts = [_without_unit(text, plan.unit) for text in texts]
     array = pa.array(texts, pa.string())
-    values, bad = cells.numbers(array, plan.decimal, strict=plan.decimal is not None)
-    first = texts[bad.argmax()]
-    if plan.decimal and not cells.numbers(pa.array([first]))[1][0]:
-        return values, bad, f"does not fit this column's decimal mark, {plan.decimal!r}"
-    if re.fullmatch(r"[-+]?\d+,\d{3}", first):
-        return values, bad, "has a decimal or a thousands comma; say --decimal , or --decimal ."
-    return values, bad, "is not a number; correct it or leave it empty"
+    values, unreadable = cells.numbers(array, plan.decimal, strict=plan.decimal is not None)
+    return _Parsed(values, unreadable, _why_not_a_number(texts[unreadable.argmax()], plan))
 
 # %% ../../nbs/api/features/columns.ipynb #cdc14e0c
-_LARGEST = float(np.finfo(np.float32).max)
+_LARGEST = float(np.finfo(np.float32).max)  # features are single-precision numbers
+
+
+def _parse_cells(column: pd.Series, plan: _Column) -> np.ndarray:
+    codes, texts = cells.distinct(column)
+    parse = _dates if plan.kind == "date" else _numbers
+    parsed = parse([cells.tidy(text) for text in texts], plan)
+    values = parsed.values[codes]
+    unreadable = parsed.unreadable[codes]
+    if column.dtype == object and plan.decimal:  # a cell that is a number already stays as it is
+        is_number = np.array([isinstance(cell, float) for cell in column], bool)
+        values[is_number] = column[is_number]
+        unreadable[is_number] = False
+    cells.refuse(column, unreadable, parsed.problem)
+    return values
 
 
 def _values(column: pd.Series, plan: _Column) -> np.ndarray:
-    """A column of numbers, flags or dates as numbers, NaN where missing."""
+    """Return a column of numbers, flags or dates as numbers, with NaN for a gap."""
     if plan.kind == "flag":
-        values, bad = cells.flags(column)
-        cells.refuse(column, bad, "is neither yes nor no")
-        return np.maximum(values, 0)
+        values, unreadable = cells.flags(column)
+        cells.refuse(column, unreadable, "is neither yes nor no")
+        return np.maximum(values, 0)  # -1 is a way to write no
     if column.dtype.kind == "m":
         column = column.dt.total_seconds()
     if column.dtype.kind in "biuf" and plan.kind == "number":
         values = column.to_numpy(float, na_value=np.nan)
     else:
-        codes, texts = cells.distinct(column)
-        read = _dates if plan.kind == "date" else _numbers
-        values, bad, problem = read([cells.tidy(text) for text in texts], plan)
-        values, bad = values[codes], bad[codes]
-        if column.dtype == object and plan.decimal:  # a typed number is never parsed again
-            typed = np.array([isinstance(cell, float) for cell in column], bool)
-            values[typed], bad[typed] = column[typed], False
-        cells.refuse(column, bad, problem)
+        values = _parse_cells(column, plan)
     cells.refuse(column, np.abs(values) > _LARGEST, "is infinite or too large for a feature")
     return values
 
@@ -124,22 +172,35 @@ _MAX_CATEGORIES = 1000  # rarer values have too few rows to learn from
 
 
 def _category(text: str, exact: bool) -> str:
-    key = text if exact else cells.key(text)
-    return "" if not exact and key in cells.MISSING and key != "none" else key
+    if exact:
+        return text
+    key = cells.key(text)
+    is_gap = key in cells.MISSING and key != "none"  # among categories, "none" is an answer
+    return "" if is_gap else key
+
+
+def _text_counts(column: pd.Series) -> dict[str, int]:
+    """Return how many cells hold each text. A gap is the empty text."""
+    codes, texts = cells.distinct(column)
+    counts: Counter[str] = Counter()
+    for text, count in zip(texts, np.bincount(codes, minlength=len(texts)).tolist(), strict=True):
+        counts[text] += count
+    return +counts  # without the texts that no cell holds
 
 
 def _shared_values(column: pd.Series, exact: bool) -> list[str]:
-    """The commonest categories that several of the cells have."""
-    codes, texts = cells.distinct(column)
+    """Return the commonest categories that several of the cells have."""
     counts: Counter[str] = Counter()
-    for text, count in zip(texts, np.bincount(codes, minlength=len(texts)), strict=True):
+    for text, count in _text_counts(column).items():
         counts[_category(text, exact)] += count
     shared = [value for value, count in counts.items() if count > 1]
-    return sorted(sorted(shared, key=lambda value: (-counts[value], value))[:_MAX_CATEGORIES])
+    commonest_first = sorted(shared, key=lambda value: (-counts[value], value))
+    return sorted(commonest_first[:_MAX_CATEGORIES])
 
 # %% ../../nbs/api/features/columns.ipynb #7a2438ee
 _PROSE_WORDS = 2.5  # per cell: between a full name and a subject line
 _FEW_VALUES = 20  # sentences that repeat, such as a survey's answers, are categories
+_OPENING = 200  # characters of a cell, which are enough to count that many words
 _PROSE_NAMES = re.compile(
     r"(text|title|subject|summary|description|comment|message|body|query|review|note|question"
     r"|abstract|content|sentence|utterance|headline|caption|feedback|tweet)s?"
@@ -153,81 +214,138 @@ def _word_count(text: str) -> float:
 
 
 def _name_pictures(texts: list[str]) -> bool:
-    return 2 * sum(map(_has_suffix, texts)) > len(texts)
+    """Say whether most of some texts are the names of image files."""
+    return sum(map(_has_suffix, texts)) > len(texts) / 2
+
+
+def _last_word(name: str) -> str:
+    words = cells.words(name)
+    return words[-1] if words else ""
 
 
 def _is_prose(name: str, sample: list[str], values: int, rows: int) -> bool:
-    if values < 2 or values <= min(_FEW_VALUES, rows / 2) or _name_pictures(sample):
+    """Say whether a column with so many different `values` in so many `rows` is prose."""
+    mostly_repeats = values <= min(_FEW_VALUES, rows / 2)
+    if values < 2 or mostly_repeats or _name_pictures(sample):
         return False
-    called_so = any(map(_PROSE_NAMES.fullmatch, cells.words(name)[-1:]))
-    words = np.mean([_word_count(text[:200]) for text in sample])
-    return bool(words >= (1 if called_so else _PROSE_WORDS))
+    fewest_words = 1 if _PROSE_NAMES.fullmatch(_last_word(name)) else _PROSE_WORDS
+    return bool(np.mean([_word_count(text[:_OPENING]) for text in sample]) >= fewest_words)
 
 
 def _texts(column: pd.Series) -> list[str]:
-    """Each cell as text, and a gap as none."""
+    """Return each cell as text, and a gap as the empty text."""
     codes, texts = cells.distinct(column)
     return [texts[code] for code in codes]
 
 # %% ../../nbs/api/features/columns.ipynb #06eff3ed
+_NESTED_SAMPLE = 50  # values that are parsed; a column is of one kind, so a few settle it
+
+
+def _is_nested(text: str) -> bool:
+    text = text.strip()
+    if not text.startswith(("[", "{")):
+        return False
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            return isinstance(parse(text), list | dict | set)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    return False
+
+
+def _mostly_nested(texts: list[str]) -> bool:
+    sample = texts[:: len(texts) // _NESTED_SAMPLE + 1]
+    return sum(map(_is_nested, sample)) > len(sample) / 2
+
+# %% ../../nbs/api/features/columns.ipynb #fbea0b66
+_NEARLY_ALL = 0.9
+_MOST_CODES = 10  # a rating scale with "don't know" beside it has no more numbers than this
+
+
 def _as_number(name: str, texts: list[str], shares: np.ndarray) -> _Column | None:
+    """Plan a column as numbers if it is one. `shares` is each text's share of the cells."""
     if any(re.fullmatch(r"0\d+", text) for text in texts):
         return None
-    plain = ~cells.numbers(pa.array(texts), ".")[1]
-    numeric = plain | [bool(_WITH_UNIT.fullmatch(text)) for text in texts]
+    _, unreadable = cells.numbers(pa.array(texts), ".")
+    is_plain = ~unreadable
+    is_numeric = is_plain | [bool(_WITH_UNIT.fullmatch(text)) for text in texts]
     digits, units = zip(*map(_split_unit, texts), strict=True)
-    marked = [text for text in np.array(digits, object)[numeric] if re.search(r"\d[.,]\d", text)]
-    one_unit = numeric.all() and len(set(units)) == 1
-    mostly = shares @ numeric > 0.5 and (numeric.sum() > 10 or marked)
-    if not (one_unit or shares @ plain >= 0.9 or mostly):
+    numbers = np.array(digits, object)[is_numeric]
+    with_mark = [number for number in numbers if re.search(r"\d[.,]\d", number)]
+
+    has_one_unit = is_numeric.all() and len(set(units)) == 1
+    are_measurements = len(numbers) > _MOST_CODES or bool(with_mark)
+    mostly_measured = shares @ is_numeric > 0.5 and are_measurements
+    if not (has_one_unit or shares @ is_plain >= _NEARLY_ALL or mostly_measured):
         return None
-    unit = max(units) if len(set(units) - {""}) == 1 and shares @ plain < 0.5 else ""
-    decimal = cells.decimal_mark(pa.array(marked, pa.string()))
-    if marked and not any("," in text for text in marked):
-        decimal = decimal or "."
-    return _Column(name, "number", unit=unit, decimal=decimal)
 
-# %% ../../nbs/api/features/columns.ipynb #75f7e9d7
+    plan = _Column(name, "number", decimal=cells.decimal_mark(pa.array(with_mark, pa.string())))
+    written_units = set(units) - {""}
+    if len(written_units) == 1 and shares @ is_plain < 0.5:
+        (plan.unit,) = written_units
+    if plan.decimal is None and with_mark and not any("," in number for number in with_mark):
+        plan.decimal = "."
+    return plan
+
+# %% ../../nbs/api/features/columns.ipynb #f12576df
 _SAMPLE = 5000  # different values that a decision looks at
+_LONGEST_CELL = 1000  # characters; no number or date is longer
+_MOSTLY_DISTINCT = 0.8  # of the rows, which leaves room for some that were sent twice
+_FEWEST_IDENTIFIERS = 10  # rows; among fewer, the values of a category may all differ too
 
 
-def _plan_text(column: pd.Series) -> _Column | _LeftOut:
-    name, (codes, texts) = str(column.name), cells.distinct(column)
-    counts = zip(texts, np.bincount(codes, minlength=len(texts)), strict=True)
-    filled = {text: n for text, n in counts if n and text.strip().lower() not in cells.MISSING}
-    if not filled:
+def _plan_dates(name: str, texts: list[str]) -> _Column | _LeftOut:
+    tidied = map(cells.tidy, texts)
+    either_order = [text for text in tidied if dates.DAY_AND_MONTH.match(text)]
+    if not either_order:
+        return _Column(name, "date", day_first=None)
+    day_first = dates.day_first(either_order)
+    if day_first is None:
+        return _LeftOut.UNCLEAR_DATE
+    return _Column(name, "date", day_first=day_first)
+
+
+def _plan_text(column: pd.Series, named: bool) -> _Column | _LeftOut:
+    name = str(column.name)
+    counts = _text_counts(column)
+    texts = sorted(text for text in counts if text.strip().lower() not in cells.MISSING)
+    if not texts:
         return _LeftOut.EMPTY
-    some, rows = list(filled)[:: len(filled) // _SAMPLE + 1], sum(filled.values())
-    shares = np.array([filled[text] for text in some], float)
-    sample, shares = [cells.tidy(text[:1000]) for text in some], shares / shares.sum()
-    if shares @ [cells.is_date(text) for text in sample] > 0.5:
-        telling = list(filter(_DAY_AND_MONTH.match, map(cells.tidy, filled)))
-        first = cells.day_first(telling) if telling else None
-        if telling and first is None:
-            return _LeftOut.UNCLEAR_DATE
-        return _Column(name, "date", day_first=first)
+    if not named and _mostly_nested(texts):
+        return _LeftOut.NESTED
+
+    rows = sum(counts[text] for text in texts)
+    chosen = texts[:: len(texts) // _SAMPLE + 1]
+    sample = [cells.tidy(text[:_LONGEST_CELL]) for text in chosen]
+    shares = np.array([counts[text] for text in chosen], float)
+    shares /= shares.sum()
+    if shares @ [dates.is_date(text) for text in sample] > 0.5:
+        return _plan_dates(name, texts) if named else _LeftOut.DATE
     if number := _as_number(name, sample, shares):
         return number
-    if len(filled) == 1 and rows == len(column) > 1:
+    if len(texts) == 1 and rows == len(column) > 1:
         return _LeftOut.EMPTY
-    if _is_prose(name, sample, len(filled), rows):
+    if _is_prose(name, sample, len(texts), rows):
         return _Column(name, "text")
-    if rows >= 10 and len(filled) > 0.8 * rows:
+    if rows >= _FEWEST_IDENTIFIERS and len(texts) > _MOSTLY_DISTINCT * rows:
         return _LeftOut.IDENTIFIER
     return _Column(name, "category")
 
-# %% ../../nbs/api/features/columns.ipynb #d8c10f76
-def _plan(column: pd.Series) -> _Column | _LeftOut:
-    """How to encode a column, or why to leave it out."""
+# %% ../../nbs/api/features/columns.ipynb #7c3cb541
+def _plan(column: pd.Series, named: bool = False) -> _Column | _LeftOut:
+    """Say how to encode a column, or why to leave it out."""
     name = str(column.name)
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: column {name!r} holds complex numbers")
     if isinstance(column.dtype, pd.CategoricalDtype):
         return _Column(name, "category")
-    if column.dtype.kind not in "biufm" and cells.is_flag(column):
+    is_numeric = column.dtype.kind in "biufm"
+    if not is_numeric and cells.is_flag(column):
         return _Column(name, "flag")
-    if cells.words(name)[-1:] == ["id"] and len(cells.distinct(column)[1]) > 3:
-        return _Column(name, "category")
-    if column.dtype.kind in "biufm":
+    if _last_word(name) == "id":
+        values = _text_counts(column).keys() - {""}
+        if len(values) > 2:  # two values need only one feature, as a number
+            return _Column(name, "category")
+    if is_numeric:
         return _LeftOut.EMPTY if column.isna().all() else _Column(name, "number")
-    return _plan_text(column)
+    return _plan_text(column, named)

@@ -6,8 +6,8 @@
 __all__ = ['KINDS', 'Choices', 'Featurizer', 'MatrixFeaturizer', 'TableFeaturizer', 'PictureFeaturizer', 'fit_featurizer']
 
 # %% ../../nbs/api/features/featurizer.ipynb #261e2574
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -77,6 +77,10 @@ class Featurizer:
         """Return the rows of a new input, laid out as in training."""
         raise NotImplementedError
 
+    def label_rows(self, texts: Sequence[str], choices: Choices) -> sparse.csr_matrix | None:
+        """Return a row of features for each text that describes a label, if this kind reads text."""
+        return None
+
     def facts(self) -> dict[str, Any]:
         """Return its fields as plain JSON values, without a backbone, which is stored apart."""
         facts = {name: value for name, value in vars(self).items() if name != "backbone"}
@@ -93,7 +97,9 @@ class Featurizer:
             facts["encoder"] = TableEncoder.from_dict(facts["encoder"])
         if facts.get("embedder"):
             facts["embedder"] = Embedder(**facts["embedder"])
-        return cls(**facts) if backbone is None else cls(**facts | {"backbone": backbone})
+        if backbone is not None:
+            facts["backbone"] = backbone
+        return cls(**facts)
 
     @property
     def columns(self) -> list[str] | None:
@@ -113,7 +119,7 @@ class Featurizer:
 
 # %% ../../nbs/api/features/featurizer.ipynb #c6136154
 def _by_index(X: Matrix, start: int, width: int, notes: list[str]) -> sparse.csr_matrix:
-    """`X` with its first column moved to `start`, cut or padded to `width`."""
+    """Return `X` with its first column moved to `start`, cut or padded to `width`."""
     entries = sparse.coo_matrix(X)
     column = entries.col + start
     known = (column >= 0) & (column < width)
@@ -125,12 +131,13 @@ def _by_index(X: Matrix, start: int, width: int, notes: list[str]) -> sparse.csr
 
 def _of_width(X: ArrayLike | Features, width: int, from_file: bool = False) -> Features:
     X = as_features(X)
-    if (found := X.shape[1]) != width and from_file:
+    found = X.shape[1]
+    if found == width:
+        return X
+    if from_file:
         raise ValueError(f"it has {found} features, but the model takes {width}")
-    if found != width:  # in scikit-learn's words
-        expected = f"ComesClassifier is expecting {width} features as input"
-        raise ValueError(f"X has {found} features, but {expected}")
-    return X
+    expected = f"ComesClassifier is expecting {width} features as input"  # scikit-learn's words
+    raise ValueError(f"X has {found} features, but {expected}")
 
 # %% ../../nbs/api/features/featurizer.ipynb #1c391cc8
 @dataclass
@@ -152,26 +159,31 @@ class MatrixFeaturizer(Featurizer):
     @classmethod
     def fit(cls, data: Dataset, choices: Choices) -> tuple[Self, Features]:
         """Note the columns' names."""
-        X, names, usual = as_features(data.X), data.feature_names, None
+        X = as_features(data.X)
+        featurizer = cls(X.shape[1], from_file=bool(data.files))
         if isinstance(X, Matrix):
             data.notes += outlier_notes(X, data)
-            usual = magnitudes(X)
+            featurizer.usual = magnitudes(X)
+        names = data.feature_names
         if isinstance(names, range):
-            return cls(X.shape[1], None, names.start, True, usual), X
-        if names is not None and len(names) != X.shape[1]:
-            names = None
-        return cls(X.shape[1], names and list(names), None, bool(data.files), usual), X
+            featurizer.start = names.start
+            featurizer.from_file = True
+        elif names is not None and len(names) == featurizer.width:
+            featurizer.names = list(names)
+        return featurizer, X
 
-    def _plain(self, data: Dataset) -> tuple[Matrix, list[str] | range | None]:
-        """The input's numbers, and their names."""
+    def _numbers_of(self, data: Dataset) -> tuple[Matrix, list[str] | range | None]:
+        """Return the input's numbers, and their names."""
         if data.X is None:
             frame = _with_text_names(data.frame)
-            if self.names is None or list(frame) == [str(j) for j in range(frame.shape[1])]:
+            is_unnamed = list(frame) == [str(j) for j in range(frame.shape[1])]
+            if self.names is None or is_unnamed:
                 return frame.to_numpy(), None
             return frame[cells.find(self.names, frame.columns)].to_numpy(), None
         if data.encoder and data.frame is not None:
             used = data.frame[cells.find(self.names or list(data.frame), data.frame.columns)]
-            if not set(used) <= set(data.feature_names or ()) or used.isna().any(axis=None):
+            has_categories = not set(used) <= set(data.feature_names or ())
+            if has_categories or used.isna().any(axis=None):
                 problem = "it has gaps or categories, but the model was trained on plain numbers"
                 if self.from_file:
                     raise ValueError(problem)
@@ -182,7 +194,7 @@ class MatrixFeaturizer(Featurizer):
         """Put the columns in training's order."""
         if isinstance(data.X, Pictures):
             raise ValueError("these are pictures, but the model was trained on a table of features")
-        X, names = self._plain(data)
+        X, names = self._numbers_of(data)
         if self.start is not None and isinstance(names, range):
             X = _by_index(X, names.start - self.start, self.width, data.notes)
         elif self.names is not None and isinstance(names, list) and names != self.names:
@@ -196,7 +208,7 @@ class MatrixFeaturizer(Featurizer):
 
 # %% ../../nbs/api/features/featurizer.ipynb #51e7350d
 def _table_for(encoder: TableEncoder, data: Dataset) -> pd.DataFrame | None:
-    """The raw columns of the input, or None if it has only numbers without names."""
+    """Return the raw columns of the input, or None if it has only numbers without names."""
     frame = data.frame
     if frame is None:
         if not isinstance(data.feature_names, list) or data.encoder is not None:
@@ -210,11 +222,17 @@ def _table_for(encoder: TableEncoder, data: Dataset) -> pd.DataFrame | None:
         if list(frame) != encoder.columns:
             needed = cells.listing(encoder.columns)
             raise ValueError(f"the model reads the columns {needed}; pass a table or dicts")
-    if data.ids is not None and (others := [name for name in data.ids if name not in frame]):
+    others = [] if data.ids is None else [name for name in data.ids if name not in frame]
+    if others:
         return pd.concat([frame, data.ids[others].set_axis(frame.index)], axis=1)
     return frame
 
 # %% ../../nbs/api/features/featurizer.ipynb #5dc83702
+def _side_by_side(blocks: list[Matrix]) -> sparse.csr_matrix:
+    as_sparse = [sparse.csr_matrix(block, dtype=np.float32) for block in blocks]
+    return sparse.hstack(as_sparse, format="csr")
+
+
 @dataclass
 class TableFeaturizer(Featurizer):
     """For columns of numbers, categories, dates and prose."""
@@ -241,17 +259,21 @@ class TableFeaturizer(Featurizer):
             data.feature_names = data.encoder.feature_names
         data.notes += data.encoder.notes + outlier_notes(data.X, data)
         featurizer = cls(0, data.encoder, usual=magnitudes(data.X, data.encoder.is_number))
-        if choices.embed is not None and data.encoder.text_columns and choices.finetune:
-            from comes_nb.features.finetuning import TextEncoder
-
-            featurizer.backbone = TextEncoder.load(choices.embed)
-            data.notes.append(f"Text is read by {featurizer.backbone.name}, which is fine-tuned.")
-        elif choices.embed is not None and data.encoder.text_columns:
-            featurizer.embedder = Embedder.load(choices.embed, choices.device)
-            data.notes.append(f"Text is also read by {featurizer.embedder.name}.")
+        if choices.embed is not None and data.encoder.text_columns:
+            data.notes.append(featurizer._load_pretrained(choices.embed, choices))
         X = as_features(featurizer._with_embeddings(data.X, data.frame, choices))
         featurizer.width = X.shape[1]
         return featurizer, featurizer._with_texts(X, data.frame)
+
+    def _load_pretrained(self, name: StrPath, choices: Choices) -> str:
+        """Open the sentence encoder, and return a note on how it is used."""
+        if choices.finetune:
+            from comes_nb.features.finetuning import TextEncoder
+
+            self.backbone = TextEncoder.load(name)
+            return f"Text is read by {self.backbone.name}, which is fine-tuned."
+        self.embedder = Embedder.load(name, choices.device)
+        return f"Text is also read by {self.embedder.name}."
 
     def _texts(self, frame: pd.DataFrame) -> list[list[str]]:
         frame = _with_text_names(frame)
@@ -269,9 +291,21 @@ class TableFeaturizer(Featurizer):
     def _with_embeddings(self, X: Matrix, frame: pd.DataFrame, choices: Choices) -> Matrix:
         if self.embedder is None:
             return X
-        read = partial(self.embedder.transform, device=choices.device, progress=choices.verbose)
-        blocks = [X, *map(read, self._texts(frame))]
-        return sparse.hstack([sparse.csr_matrix(b, dtype=np.float32) for b in blocks], format="csr")
+        vectors = [
+            self.embedder.transform(texts, device=choices.device, progress=choices.verbose)
+            for texts in self._texts(frame)
+        ]
+        return _side_by_side([X, *vectors])
+
+    def label_rows(self, texts: Sequence[str], choices: Choices) -> sparse.csr_matrix | None:
+        """Return rows that hold each text in every column of prose, and nothing in the others."""
+        if not self.encoder.text_columns:
+            return None
+        blocks: list[Matrix] = [self.encoder.transform_texts(texts)]
+        if self.embedder is not None:
+            vectors = self.embedder.transform(texts, device=choices.device)
+            blocks += [vectors] * len(self.encoder.text_columns)
+        return _side_by_side(blocks)
 
     def transform(self, data: Dataset, choices: Choices) -> Features:
         """Encode the columns by name. A bare matrix must be encoded already."""
@@ -322,22 +356,27 @@ class PictureFeaturizer(Featurizer):
         """Read the pictures."""
         from comes_nb.pictures.finetuning import PictureRows, frozen_features
 
-        pictures, workers = Pictures(data.X), choices.workers
+        pictures = Pictures(data.X)
         if self.in_network:
             pictures.check()
-            return PictureRows(pictures, self.backbone, choices.augment, workers)
-        how: dict[str, Any] = {"device": choices.device, "progress": choices.verbose}
-        return frozen_features(pictures, self.backbone, workers=workers, **how)
+            return PictureRows(pictures, self.backbone, choices.augment, choices.workers)
+        return frozen_features(
+            pictures,
+            self.backbone,
+            device=choices.device,
+            workers=choices.workers,
+            progress=choices.verbose,
+        )
 
 # %% ../../nbs/api/features/featurizer.ipynb #1256c92d
-KINDS = {kind.kind: kind for kind in (PictureFeaturizer, TableFeaturizer, MatrixFeaturizer)}
+KINDS = {kind.kind: kind for kind in (MatrixFeaturizer, TableFeaturizer, PictureFeaturizer)}
 
 
 def fit_featurizer(data: Dataset, choices: Choices) -> tuple[Featurizer, Features]:
     """Return the featurizer for a training input, and its rows. `data` gains its notes."""
     if choices.backbone is not None:
         data.X = Pictures(data.X)
-    kind = next(kind for kind in KINDS.values() if kind.takes(data))
+    kind = next(kind for kind in reversed(KINDS.values()) if kind.takes(data))
     if kind is not PictureFeaturizer and (choices.image_size or choices.weights):
         raise ValueError("image_size and weights are for pictures; pass Pictures or a backbone")
     if kind is not PictureFeaturizer and choices.finetune and choices.embed is None:
@@ -346,6 +385,7 @@ def fit_featurizer(data: Dataset, choices: Choices) -> tuple[Featurizer, Feature
             '"multilingual", or pass Pictures'
         )
     featurizer, X = kind.fit(data, choices)
-    if choices.embed is not None and not (featurizer.encoder and featurizer.encoder.text_columns):
+    reads_text = featurizer.encoder is not None and bool(featurizer.encoder.text_columns)
+    if choices.embed is not None and not reads_text:
         raise ValueError("embed is for text, and no column is read as text; name one with --text")
     return featurizer, X

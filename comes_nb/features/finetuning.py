@@ -7,6 +7,7 @@ __all__ = ['ARCHITECTURES', 'TextEncoder', 'TextRows']
 
 # %% ../../nbs/api/features/finetuning.ipynb #f2cd8774
 import copy
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -16,8 +17,7 @@ import torch
 from torch import Tensor, nn
 
 from .._files import StrPath
-from .embedding import locate, open_encoder, prompt_of
-from .text import _LONGEST
+from .embedding import LONGEST_TEXT, locate, open_encoder, prompt_of
 from ..learners.training import seeded
 from ..rows import Matrix, Rows
 
@@ -26,26 +26,71 @@ ARCHITECTURES = (
     *("albert", "bert", "camembert", "deberta-v2", "distilbert"),
     *("electra", "modernbert", "mpnet", "roberta", "xlm-roberta"),
 )
-_MOST_TOKENS = 128  # of a text; a batch of such texts then takes about 1 GB to train on
-_MOST_WEIGHTS, _MOST_LAYERS = 10**9, 48  # beyond any of those architectures' published models
-_LIKE_LENGTH = 0.7  # of a group's longest text; smaller groups lose more than they save in padding
-_LENGTH = 8.0  # of a feature vector, so that every encoder suits one learning rate
+_MOST_WEIGHTS = 10**9  # beyond any of those architectures' published models
+_MOST_LAYERS = 48  # likewise
+_NOT_ARCHITECTURE = re.compile(
+    r"_.*|auto_map|custom_pipelines|.*implementation|.*kernel.*config|quantization_config"
+    r"|(torch_)?dtype|id2label|label2id|num_labels"
+)
 
 
-def _transformer(config: dict[str, Any]) -> Any:
+def _transformer(config: dict[str, Any], *, only_defaults: bool) -> Any:
+    """Build a transformer with random weights.
+
+    With `only_defaults`, a setting is ignored unless the architecture has a default for it.
+    """
     from transformers import AutoConfig, AutoModel  # optional, and slow to import
 
-    if (kind := config["model_type"]) not in ARCHITECTURES:
-        known = ", ".join(ARCHITECTURES)
-        raise ValueError(f"a {kind!r} encoder cannot be fine-tuned, only {known}")
-    declared = AutoConfig.for_model(kind).to_dict().keys() - {"_name_or_path", "id2label", "dtype"}
-    built = AutoConfig.for_model(**{name: config[name] for name in config.keys() & declared})
+    kind = config["model_type"]
+    if kind not in ARCHITECTURES:
+        raise ValueError(
+            f"a {kind!r} encoder cannot be fine-tuned, only {', '.join(ARCHITECTURES)}"
+        )
+    names = {name for name in config if not _NOT_ARCHITECTURE.fullmatch(name)}
+    if only_defaults:
+        names &= AutoConfig.for_model(kind).to_dict().keys()
+    built = AutoConfig.for_model(**{name: config[name] for name in names})
     with torch.device("meta"):  # allocate nothing for sizes that a file merely claims
         too_deep = built.num_hidden_layers > _MOST_LAYERS
         if too_deep or AutoModel.from_config(built).num_parameters() > _MOST_WEIGHTS:
             raise ValueError("this encoder is too large to be fine-tuned")
     with seeded(0):
         return AutoModel.from_config(built)
+
+# %% ../../nbs/api/features/finetuning.ipynb #77276486
+def _pool(mode: str, vectors: Tensor, is_token: Tensor) -> Tensor:
+    """Reduce texts x tokens x width `vectors` to one for each text. Padding comes last."""
+    lengths = is_token.sum(1, keepdim=True)
+    mask = is_token[..., None]
+    match mode:
+        case "cls":
+            return vectors[:, 0]
+        case "lasttoken":
+            return vectors[torch.arange(len(vectors)), lengths[:, 0] - 1]
+        case "max":
+            return vectors.masked_fill(~mask, -torch.inf).amax(1)
+        case "mean":
+            return (vectors * mask).sum(1) / lengths
+        case "mean_sqrt_len_tokens":
+            return (vectors * mask).sum(1) / lengths.sqrt()
+        case "weightedmean":
+            positions = mask.cumsum(1) * mask
+            return (vectors * positions).sum(1) / positions.sum(1)
+    raise ValueError(f"an encoder with the pooling {mode!r} cannot be fine-tuned")
+
+
+def _pooling_of(source: Any) -> list[str]:
+    """Return the modes whose results a `SentenceTransformer` joins."""
+    for module in source:
+        if modes := getattr(module, "pooling_mode", None):
+            return [modes] if isinstance(modes, str) else list(modes)
+    return ["mean"]
+
+# %% ../../nbs/api/features/finetuning.ipynb #50a2231d
+_MOST_TOKENS = 128  # of a text; a batch of such texts then takes about 1 GB to train on
+_LIKE_LENGTH = 0.7  # of a group's longest text; smaller groups lose more than they save in padding
+_LENGTH = 8.0  # of a feature vector, so that every encoder suits one learning rate
+_PADDING = -1
 
 
 class TextEncoder(nn.Module):
@@ -61,61 +106,96 @@ class TextEncoder(nn.Module):
         A `transformers` configuration as a dict, and a `tokenizers` tokenizer as JSON.
     prompt : str
         Put before every text.
+    pooling : list of str, optional
+        The pooling modes, whose results are joined. A stored model that names none takes the
+        mean, and was built from only those settings that have a default.
     """
 
     lr_factor = 1.0
     head_lr_factor = 100.0  # the new last layer has everything to learn, in a few hundred steps
+    pooling: list[str] | None = None
 
-    def __init__(self, name: str, config: dict[str, Any], tokenizer: str, prompt: str = "") -> None:
+    def __init__(
+        self,
+        name: str,
+        config: dict[str, Any],
+        tokenizer: str,
+        prompt: str = "",
+        pooling: list[str] | None = None,
+    ) -> None:
         from tokenizers import Tokenizer
 
         super().__init__()
-        self.name, self.config, self.prompt = name, config, prompt
-        self.tokenizer, self.body = Tokenizer.from_str(tokenizer), _transformer(config)
-        self.width: int = self.body.config.hidden_size
+        self.name = name
+        self.config = config
+        self.prompt = prompt
+        self.pooling = pooling
+        self.tokenizer = Tokenizer.from_str(tokenizer)
+        self.body = _transformer(config, only_defaults=pooling is None)
         self.body.get_input_embeddings().requires_grad_(False)
+        self.width: int = self.body.config.hidden_size * len(self._modes)
+
+    @property
+    def _modes(self) -> list[str]:
+        return self.pooling or ["mean"]
 
     @classmethod
     def load(cls, name: StrPath) -> Self:
         """Open a pretrained encoder by its alias, its name on the hub, or its folder."""
-        source = open_encoder(locate(name), "cpu")
-        if (body := source.transformers_model) is None:
+        location = locate(name)
+        source = open_encoder(location, "cpu")
+        body = source.transformers_model
+        if body is None:
             raise ValueError(f"{name} is not a transformer, so it cannot be fine-tuned")
         tokenizer = copy.deepcopy(source.tokenizer.backend_tokenizer)
         tokenizer.no_padding()
         tokenizer.enable_truncation(min(source.max_seq_length or _MOST_TOKENS, _MOST_TOKENS))
-        prompt = prompt_of(source, locate(name))
-        encoder = cls(locate(name), body.config.to_dict(), tokenizer.to_str(), prompt)
+        prompt = prompt_of(source, location)
+        config = body.config.to_dict()
+        encoder = cls(location, config, tokenizer.to_str(), prompt, _pooling_of(source))
         encoder.body.load_state_dict(body.state_dict())
-        words = encoder.body.get_input_embeddings().weight
-        words.copy_(words.half())  # a model file then needs two bytes for each
+        word_vectors = encoder.body.get_input_embeddings().weight
+        word_vectors.copy_(word_vectors.half())  # a model file then needs two bytes for each
         return encoder.eval()
 
     def facts(self) -> dict[str, Any]:
         """Return the arguments that rebuild it, as a model file holds them."""
-        own = {name: getattr(self, name) for name in ("name", "config", "prompt")}
-        return own | {"tokenizer": self.tokenizer.to_str()}
+        return {
+            "name": self.name,
+            "config": self.config,
+            "tokenizer": self.tokenizer.to_str(),
+            "prompt": self.prompt,
+            "pooling": self.pooling,
+        }
+
+    def _ids(self, text: str) -> Tensor:
+        prompted = self.prompt + text[:LONGEST_TEXT]
+        valid = prompted.encode(errors="replace").decode()  # half an emoji stops the tokenizer
+        return torch.tensor(self.tokenizer.encode(valid).ids or [0])  # every text needs a token
 
     def tokens(self, texts: np.ndarray) -> Tensor:
         """Return some texts as a batch."""
-        cut = (self.prompt + text[:_LONGEST] for text in texts)
-        valid = (text.encode(errors="replace").decode() for text in cut)
-        ids = [torch.tensor(self.tokenizer.encode(text).ids or [0]) for text in valid]
-        return nn.utils.rnn.pad_sequence(ids, batch_first=True, padding_value=-1)
+        ids = [self._ids(text) for text in texts]
+        return nn.utils.rnn.pad_sequence(ids, batch_first=True, padding_value=_PADDING)
+
+    def _pooled(self, ids: Tensor) -> Tensor:
+        is_token = ids != _PADDING
+        padded = ids.masked_fill(~is_token, self.body.config.pad_token_id or 0)
+        vectors = self.body(input_ids=padded, attention_mask=is_token.long())[0]
+        return torch.cat([_pool(mode, vectors, is_token) for mode in self._modes], dim=1)
 
     def forward(self, batch: Tensor) -> Tensor:
         """Return batch x width features."""
-        lengths, order = (batch >= 0).sum(1).sort(descending=True, stable=True)
-        means, start = [], 0
+        lengths, longest_first = (batch != _PADDING).sum(1).sort(descending=True, stable=True)
+        groups = []
+        start = 0
         while start < len(batch):
-            end = int((lengths >= _LIKE_LENGTH * lengths[start]).sum())
-            ids = batch[order[start:end], : int(lengths[start])]
-            mask = ids >= 0
-            padded = ids.masked_fill(~mask, self.body.config.pad_token_id or 0)
-            outputs = self.body(input_ids=padded, attention_mask=mask.long())[0]
-            means.append((outputs * mask[..., None]).sum(1))
+            longest = int(lengths[start])
+            end = int((lengths >= _LIKE_LENGTH * longest).sum())
+            groups.append(self._pooled(batch[longest_first[start:end], :longest]))
             start = end
-        return _LENGTH * nn.functional.normalize(torch.cat(means)[order.argsort()])
+        features = torch.cat(groups)[longest_first.argsort()]
+        return _LENGTH * nn.functional.normalize(features)
 
 # %% ../../nbs/api/features/finetuning.ipynb #6d69b94c
 @dataclass(frozen=True, eq=False)
@@ -138,8 +218,9 @@ class TextRows(Rows):
 
     def stem(self) -> TextEncoder:
         """Return a copy of the encoder, which shares what is never changed."""
-        frozen = [p for p in self.encoder.parameters() if not p.requires_grad]
-        return copy.deepcopy(self.encoder, {id(x): x for x in [self.encoder.tokenizer, *frozen]})
+        frozen = [weights for weights in self.encoder.parameters() if not weights.requires_grad]
+        shared = {id(part): part for part in [self.encoder.tokenizer, *frozen]}
+        return copy.deepcopy(self.encoder, memo=shared)
 
     def digest(self) -> list[str]:
         """Return what the batches are made from, by which a checkpoint is found."""

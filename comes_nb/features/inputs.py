@@ -7,8 +7,9 @@ __all__ = ['Input', 'as_pandas', 'as_dataset']
 
 # %% ../../nbs/api/features/inputs.ipynb #8bb3b7fc
 import os
+import sys
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import narwhals.stable.v1 as nw
 import numpy as np
@@ -27,6 +28,34 @@ from ..pictures.files import Pictures
 from ..rows import Features, Rows, as_features
 
 # %% ../../nbs/api/features/inputs.ipynb #d6cab1e6
+def _with_class_names(values: list[Any], feature: Any) -> list[Any]:
+    """Replace the numbers of a `ClassLabel`, or of a list of them, by their names."""
+    class_label = sys.modules["datasets"].ClassLabel
+    if isinstance(feature, class_label):
+        return [None if x is None or x < 0 else feature.names[int(x)] for x in values]
+    item_feature = getattr(feature, "feature", None)
+    if isinstance(item_feature, class_label):
+        return [None if row is None else _with_class_names(row, item_feature) for row in values]
+    return values
+
+
+def _from_hugging_face(values: Any) -> object:
+    """Return a `datasets.Dataset` as a frame, a column of one as a list, and else None."""
+    datasets: Any = sys.modules.get("datasets")  # whoever has such an object has imported it
+    if isinstance(values, getattr(datasets, "Dataset", ())):
+        columns = values.to_dict()
+        named = {name: _with_class_names(columns[name], values.features[name]) for name in columns}
+        return pd.DataFrame(named)
+    if isinstance(values, getattr(datasets, "Column", ())):
+        cells = values[:]
+        cells = cells.tolist() if hasattr(cells, "tolist") else list(cells)
+        cells = _with_class_names(cells, values.features)
+        if isinstance(values.features, datasets.ClassLabel):  # one tag to a row
+            return [None if name is None else [name] for name in cells]
+        return cells
+    return None
+
+# %% ../../nbs/api/features/inputs.ipynb #6366d279
 _Record = Mapping[str, object]
 Input: TypeAlias = (
     ArrayLike | Features | IntoFrame | _Record | Sequence[str | _Record] | Pictures | Dataset
@@ -34,9 +63,14 @@ Input: TypeAlias = (
 
 
 def as_pandas(values: object) -> object:
-    """Return another library's data frame or series as pandas', and anything else as it is."""
+    """Return another library's data frame or series as pandas', and anything else as it is.
+
+    A column of a Hugging Face data set becomes a list.
+    """
     if isinstance(values, pd.DataFrame | pd.Series | np.ndarray | list):
         return values
+    if (converted := _from_hugging_face(values)) is not None:
+        return converted
     wrapped = nw.from_native(values, pass_through=True, allow_series=True)
     if isinstance(wrapped, nw.LazyFrame):
         wrapped = wrapped.collect()
@@ -45,7 +79,8 @@ def as_pandas(values: object) -> object:
 # %% ../../nbs/api/features/inputs.ipynb #99e77095
 def _as_table(X: object) -> pd.DataFrame | None:
     if isinstance(X, Mapping) and not sparse.issparse(X):  # one sparse format is a dict
-        X = pd.DataFrame(X if X and all(map(pd.api.types.is_list_like, X.values())) else [X])
+        holds_columns = bool(X) and all(map(pd.api.types.is_list_like, X.values()))
+        X = pd.DataFrame(dict(X) if holds_columns else [dict(X)])
     elif isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
         X = pd.DataFrame(list(X))
     if not isinstance(X, pd.DataFrame):
@@ -67,7 +102,7 @@ def _as_texts(X: object) -> pd.DataFrame | None:
         return None
     are_paths = not all(isinstance(text, str | float | int) for text in given)
     if are_paths or _name_pictures(list(map(str, given))):
-        raise ValueError("X names files; for pictures, pass Pictures(X) or name a backbone")
+        raise ValueError("X names files; for images, pass Pictures(X) or name a backbone")
     frame = column.to_frame(column.name if isinstance(column.name, str) else "text")
     frame.attrs["bare_text"] = True
     return frame
@@ -90,13 +125,13 @@ def as_dataset(X: object, *, pictures: bool = False) -> Dataset:
             return _unlabelled(None, frame)
     if isinstance(X, np.ndarray) and X.ndim > 2:
         raise ValueError(
-            "arrays of more than two dimensions are for pictures; pass Pictures, or name a backbone"
+            "arrays of more than two dimensions are for images; pass Pictures, or name a backbone"
         )
     if not isinstance(X, Rows):  # scikit-learn's users know its messages for a wrong shape
         X = check_array(X, accept_sparse=True, dtype=None, ensure_all_finite=False)
     return _unlabelled(as_features(X), None)
 
 
-def _unlabelled(X: object, frame: pd.DataFrame | None) -> Dataset:
-    n = np.shape(X if frame is None else frame)[0]  # type: ignore[arg-type]
-    return Dataset(X, np.zeros((n, 0), np.uint8), frame=frame)
+def _unlabelled(X: Any, frame: pd.DataFrame | None) -> Dataset:
+    rows = np.shape(X)[0] if frame is None else len(frame)
+    return Dataset(X, np.zeros((rows, 0), np.uint8), frame=frame)

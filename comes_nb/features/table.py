@@ -7,8 +7,9 @@ __all__ = ['TableEncoder']
 
 # %% ../../nbs/api/features/table.ipynb #8011ee21
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from scipy import sparse
 from ..data import _cells as cells
 from ..data._tables.identifiers import _named_like_id, _with_text_names, identifiers
 from ..data.dataset import _check_limit
-from . import _columns
+from . import _columns, dates
 from ._columns import _LARGEST, _Column, _LeftOut, _plan, _texts, _values
 from .scaling import middle
 from .text import MAX_NGRAMS, NGrams
@@ -26,101 +27,146 @@ from ..notes import Caution
 from ..rows import originals, row_codes
 
 # %% ../../nbs/api/features/table.ipynb #3c06cd6d
-def _plain(frame: pd.DataFrame) -> set[str]:
-    """The columns that NumPy holds as numbers."""
-    dtypes = frame.dtypes.items()
-    return {name for name, dtype in dtypes if isinstance(dtype, np.dtype) and dtype.kind in "biuf"}
+def _is_numpy_number(dtype: object) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def _number_columns(frame: pd.DataFrame) -> set[str]:
+    """Return the columns that NumPy holds as numbers."""
+    return {name for name, dtype in frame.dtypes.items() if _is_numpy_number(dtype)}
 
 # %% ../../nbs/api/features/table.ipynb #2c1d8d42
+_FIRST_ROWS = 100  # nearly always enough to show that a column is not empty
+
+
+def _plan_identifier(column: pd.Series) -> _Column | _LeftOut:
+    if _columns._last_word(str(column.name)) == "name":
+        plan = _plan(column)
+        if isinstance(plan, _Column) and plan.kind == "text":
+            return plan
+    return _LeftOut.IDENTIFIER
+
+
+def _holds_unix_times(frame: pd.DataFrame, name: str) -> bool:
+    return dates.names_a_time(name) and dates.unix_seconds(frame[name]) is not None
+
+
+def _empty_columns(frame: pd.DataFrame, among: set[str]) -> list[str]:
+    begins_empty = frame.iloc[:_FIRST_ROWS].isna().to_numpy().all(axis=0)
+    suspected = [name for name in frame.columns[begins_empty] if name in among]
+    return [name for name in suspected if frame[name].isna().all()]
+
+
 def _decide(
     frame: pd.DataFrame, categorical: Collection[str], keep: Collection[str], text: Collection[str]
 ) -> dict[str, _Column | _LeftOut]:
+    """Return a plan for each column, or the reason to leave it out."""
     decided: dict[str, _Column | _LeftOut] = {}
-    plain = _plain(frame) - {*text, *categorical}
+    numbers = _number_columns(frame) - {*text, *categorical}
     ids = set(identifiers(frame)) - set(keep)
     for name in frame.columns:
-        if name in plain and name not in ids and not _named_like_id(name):
-            decided[name] = _Column(name, "number")
-            continue
-        column = frame[name]
         if name in text:
             decided[name] = _Column(name, "text")
-        elif name in frame.attrs.get("exact", ()) and not cells.is_flag(column):
+        elif name in frame.attrs.get("exact", ()) and not cells.is_flag(frame[name]):
             decided[name] = _Column(name, "category", exact=True)
         elif name in categorical:
             decided[name] = _Column(name, "category")
         elif name in ids:
-            plan = _plan(column) if cells.words(name)[-1:] == ["name"] else None
-            is_prose = isinstance(plan, _Column) and plan.kind == "text"
-            decided[name] = _Column(name, "text") if is_prose else _LeftOut.IDENTIFIER
+            decided[name] = _plan_identifier(frame[name])
+        elif name not in keep and _holds_unix_times(frame, name):
+            decided[name] = _LeftOut.DATE
+        elif name in numbers and not _named_like_id(name):
+            decided[name] = _Column(name, "number")
         else:
-            plan = _plan(column)
-            overruled = plan is _LeftOut.IDENTIFIER and name in keep
-            decided[name] = _Column(name, "category") if overruled else plan
-    some = frame.iloc[:100]  # nearly always enough to show that a column is not empty
-    doubtful = [name for name in some.columns[some.isna().to_numpy().all(axis=0)] if name in plain]
-    return decided | {name: _LeftOut.EMPTY for name in doubtful if frame[name].isna().all()}
+            decided[name] = _plan(frame[name], named=name in keep)
+            if decided[name] is _LeftOut.IDENTIFIER and name in keep:
+                decided[name] = _Column(name, "category")
+    return decided | dict.fromkeys(_empty_columns(frame, numbers), _LeftOut.EMPTY)
 
 
 def _short_texts(frame: pd.DataFrame, ids: list[str]) -> list[str]:
+    """Return those of the supposed identifiers that hold several words, and might be read."""
     texts = {name: _texts(frame[name]) for name in ids if not _named_like_id(name)}
-    spaced = [name for name in texts if any(" " in text for text in texts[name])]
-    return [name for name in spaced if not _columns._name_pictures(texts[name])]
+    with_spaces = [name for name in texts if any(" " in text for text in texts[name])]
+    return [name for name in with_spaces if not _columns._name_pictures(texts[name])]
 
 # %% ../../nbs/api/features/table.ipynb #2868728d
-_MEDIAN_ROWS = 20_000  # of a column without gaps: its median then errs by 1% of a deviation
 _COMPARED = 32  # columns; enough to tell rows apart
-_FEW_GAPS = 0.05  # of a column's cells, for it to count as nearly full
+_TRIED_FIRST = 3  # columns of measurements, which nearly always do so by themselves
 
 
 def _originals(frame: pd.DataFrame, plans: list[_Column]) -> np.ndarray:
-    """For each row, the first that has the same features."""
-    compared, columns = [frame[plan.name] for plan in plans[:: len(plans) // _COMPARED + 1]], []
-    measured = [column for column in compared if column.dtype == float][:3]
-    if measured and row_codes(np.nan_to_num(np.column_stack(measured))).max() + 1 == len(frame):
-        return np.arange(len(frame))  # a few measurements nearly always tell the rows apart
+    """Return, for each row, the number of the first row that has the same features."""
+    compared = [frame[plan.name] for plan in plans[:: len(plans) // _COMPARED + 1]]
+    measured = [column for column in compared if column.dtype == float][:_TRIED_FIRST]
+    if measured:
+        distinct_rows = row_codes(np.nan_to_num(np.column_stack(measured))).max() + 1
+        if distinct_rows == len(frame):
+            return np.arange(len(frame))
+    as_numbers = []
     for column in compared:
-        is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
-        columns.append(column.to_numpy() if is_plain else cells.distinct(column)[0] + 1)
-    return originals(np.nan_to_num(np.column_stack(columns)))
+        if _is_numpy_number(column.dtype):
+            as_numbers.append(column.to_numpy())
+        else:
+            codes, _ = cells.distinct(column)
+            as_numbers.append(codes + 1)  # since a row of zeros is nobody's copy
+    return originals(np.nan_to_num(np.column_stack(as_numbers)))
+
+# %% ../../nbs/api/features/table.ipynb #62f50807
+_FEW_GAPS = 0.05  # of a column's cells, for it to count as nearly full
+_PERIOD_DAYS = 30  # the ends of a period are rounded to this, so that neither is a row's own date
 
 
 def _blank_share(column: pd.Series) -> float:
     codes, texts = cells.distinct(column)
-    return np.array([not text.strip() for text in texts])[codes].mean()
+    is_blank = np.array([not text.strip() for text in texts])
+    return float(is_blank[codes].mean())
+
+
+def _learn_values(column: pd.Series, plan: _Column, original: np.ndarray) -> int:
+    """Complete the plan of a number, flag or date, and return the column's number of gaps."""
+    values = _values(column, plan)
+    known = ~np.isnan(values)
+    if plan.kind == "flag" and values[known].all():  # a column of crosses: a blank is a no
+        return 0
+    plan.fill = middle(values[known], original[known])
+    plan.nearly_full = bool(known.mean() > 1 - _FEW_GAPS)
+    if plan.kind == "date":
+        first = values[known].min() // _PERIOD_DAYS
+        last = values[known].max() // _PERIOD_DAYS + 1
+        plan.period = [float(first * _PERIOD_DAYS), float(last * _PERIOD_DAYS)]
+    return int((~known).sum())
 
 
 def _learn(frame: pd.DataFrame, plans: list[_Column]) -> list[str]:
-    """Complete the plans, and return the columns that have gaps."""
-    gaps, prose = [], sum(plan.kind == "text" for plan in plans)
-    rows, some = _originals(frame, plans), slice(None, None, len(frame) // _MEDIAN_ROWS + 1)
-    plain = _plain(frame) & {plan.name for plan in plans if plan.kind == "number"}
-    whole = frame.columns[frame.columns.isin(plain) & ~frame.isna().to_numpy().any(axis=0)]
-    samples = dict(zip(whole, frame[whole].iloc[some].to_numpy(float).T, strict=True))
+    """Complete the plans, and return the columns that have gaps, each with their number."""
+    original = _originals(frame, plans)
+    is_original = original == np.arange(len(frame))
+    text_columns = sum(plan.kind == "text" for plan in plans)  # which share the room of one
+
+    numbers = _number_columns(frame) & {plan.name for plan in plans if plan.kind == "number"}
+    has_gaps = frame.isna().to_numpy().any(axis=0)
+    full_names = frame.columns[frame.columns.isin(numbers) & ~has_gaps]
+    full = dict(zip(full_names, frame[full_names].to_numpy(float).T, strict=True))
+
+    with_gaps = []
     for plan in plans:
-        if plan.name in samples:
-            plan.fill, plan.nearly_full = middle(samples[plan.name], rows[some]), True
+        if plan.name in full:
+            plan.fill = middle(full[plan.name], original)
+            plan.nearly_full = True
             continue
         column = frame[plan.name]
         if plan.kind == "text":
-            plan.ngrams = NGrams.fit(_texts(column), MAX_NGRAMS // prose)
-            plan.nearly_full = bool(_blank_share(column) < _FEW_GAPS)
+            plan.ngrams = NGrams.fit(_texts(column), MAX_NGRAMS // text_columns)
+            plan.nearly_full = _blank_share(column) < _FEW_GAPS
         elif plan.kind == "category":
-            without_copies = column[rows == np.arange(len(rows))]
-            plan.categories = _columns._shared_values(without_copies, plan.exact)
-            plan.nearly_full = bool(_blank_share(column) < _FEW_GAPS)
-        else:
-            values = _values(column, plan)
-            known = ~np.isnan(values)
-            if plan.kind == "flag" and values[known].all():  # crosses: a blank is a no
-                continue
-            plan.fill = middle(values[known], rows[known])
-            plan.nearly_full = bool(known.mean() > 1 - _FEW_GAPS)
-            if not known.all():
-                gaps.append(f"{plan.name} ({(~known).sum()})")
-    return gaps
+            plan.categories = _columns._shared_values(column[is_original], plan.exact)
+            plan.nearly_full = _blank_share(column) < _FEW_GAPS
+        elif gaps := _learn_values(column, plan, original):
+            with_gaps.append(f"{plan.name} ({gaps})")
+    return with_gaps
 
-# %% ../../nbs/api/features/table.ipynb #62f50807
+# %% ../../nbs/api/features/table.ipynb #6c1c2ebd
 _KINDS = {
     "number": "Numbers",
     "flag": "Yes/no, as 1 and 0",
@@ -128,19 +174,20 @@ _KINDS = {
     "category": "Categories, one feature per value",
     "text": "Text, as word and character n-grams",
 }
-
-
+_FILLED = "Missing values take the training median"
 _UNSEEN = "categories not seen in training, or only once"
 _UNKNOWN_TEXT = "texts that share nothing with the training texts"
 _EMPTIED = "empty in every row, though nearly full in training"
-_CAUTIONS = (_LeftOut.UNCLEAR_DATE.value, _UNSEEN, _UNKNOWN_TEXT, _EMPTIED)
+_OUTSIDE = "dates outside the training period, which count as its first or last day"
+_CAUTIONS = (_LeftOut.UNCLEAR_DATE.value, _UNSEEN, _UNKNOWN_TEXT, _EMPTIED, _OUTSIDE)
 
 
 def _sentences(lists: dict[str, list[str]]) -> list[str]:
     notes = []
-    for title in filter(lists.get, lists):
-        note = f"{title}: {cells.listing(lists[title])}."
-        notes.append(Caution(note) if title in _CAUTIONS else note)
+    for heading, columns in lists.items():
+        if columns:
+            note = f"{heading}: {cells.listing(columns)}."
+            notes.append(Caution(note) if heading in _CAUTIONS else note)
     return notes
 
 
@@ -148,55 +195,84 @@ def _described(plan: _Column) -> str:
     detail = plan.width if plan.kind in ("category", "text") else plan.unit
     return f"{plan.name} ({detail})" if detail else plan.name
 
-# %% ../../nbs/api/features/table.ipynb #6c1c2ebd
-_MADE_UP = {
-    "number": "Missing values take the training median",
-    "date": "Missing values take the training median",
-    "category": _UNSEEN,
-    "text": _UNKNOWN_TEXT,
-}
+# %% ../../nbs/api/features/table.ipynb #de41a786
+_Block = tuple[np.ndarray | sparse.csr_matrix, dict[str, np.ndarray]]
 _FEW_ROWS = 5  # fewer may all have a gap by chance
 
 
-def _block(column: pd.Series, plan: _Column) -> tuple[np.ndarray | sparse.csr_matrix, np.ndarray]:
-    if plan.ngrams is not None:
-        codes, texts = cells.distinct(column)
-        X = plan.ngrams.transform(texts)
-        blind = (X.getnnz(axis=1) == 0) & [bool(text.strip()) for text in texts]
-        return X[codes], blind[codes]
-    if plan.kind == "category":
-        codes, texts = cells.distinct(column)
-        position = {value: j for j, value in enumerate(plan.categories)}
-        categories = (_columns._category(text, plan.exact) for text in texts)
-        hot = np.array([position.get(category, -1) for category in categories])[codes]
-        rows = np.flatnonzero(hot >= 0)
-        entries = np.ones(len(rows)), (rows, hot[rows])
-        return sparse.csr_matrix(entries, shape=(len(column), plan.width)), hot < 0
+def _text_block(column: pd.Series, ngrams: NGrams) -> _Block:
+    codes, texts = cells.distinct(column)
+    X = ngrams.transform(texts)
+    is_filled = np.array([bool(text.strip()) for text in texts])
+    is_unknown = is_filled & (X.getnnz(axis=1) == 0)
+    return X[codes], {_UNKNOWN_TEXT: is_unknown[codes]}
+
+
+def _category_block(column: pd.Series, plan: _Column) -> _Block:
+    codes, texts = cells.distinct(column)
+    feature_of = {value: j for j, value in enumerate(plan.categories)}
+    categories = (_columns._category(text, plan.exact) for text in texts)
+    features = np.array([feature_of.get(category, -1) for category in categories])[codes]
+    rows = np.flatnonzero(features >= 0)
+    entries = np.ones(len(rows)), (rows, features[rows])
+    return sparse.csr_matrix(entries, shape=(len(column), plan.width)), {_UNSEEN: features < 0}
+
+
+def _number_block(column: pd.Series, plan: _Column) -> _Block:
     values = _values(column, plan)
     missing = np.isnan(values)
-    return (np.where(missing, plan.fill, values) if missing.any() else values)[:, None], missing
+    if missing.any():
+        values = np.where(missing, plan.fill, values)
+    findings = {} if plan.kind == "flag" else {_FILLED: missing}
+    if plan.period is not None:
+        within = values.clip(*plan.period)
+        findings[_OUTSIDE] = within != values
+        values = within
+    return values[:, None], findings
 
 
-def _is_empty(column: pd.Series, plan: _Column, blind: np.ndarray) -> bool:
-    return _blank_share(column) == 1 if plan.kind in ("text", "category") else bool(blind.all())
+def _block(column: pd.Series, plan: _Column) -> _Block:
+    if plan.ngrams is not None:
+        return _text_block(column, plan.ngrams)
+    if plan.kind == "category":
+        return _category_block(column, plan)
+    return _number_block(column, plan)
 
-# %% ../../nbs/api/features/table.ipynb #2cabc361
+
+def _was_emptied(column: pd.Series, plan: _Column, findings: dict[str, np.ndarray]) -> bool:
+    """Say whether a column that training nearly always had is empty in all of many rows."""
+    if not plan.nearly_full or len(column) < _FEW_ROWS:
+        return False
+    if _FILLED in findings:
+        return bool(findings[_FILLED].all())
+    return _blank_share(column) == 1
+
+# %% ../../nbs/api/features/table.ipynb #9358ecc0
 _CELLS = 2**20  # copied at once, so that the work stays in cache
+_FEWEST_COPIED = 1000  # rows at once, since each slice of a wide frame has a cost of its own
 
 
-def _copy_plain(frame: pd.DataFrame, places: dict[str, int], X: np.ndarray) -> set[str]:
-    """Copy columns of plain numbers to their places in `X`; return those that need no more."""
+def _copy_numbers(frame: pd.DataFrame, places: dict[str, int], X: np.ndarray) -> set[str]:
+    """Copy columns of numbers to their places in `X`, and return those that are finished."""
     if not places:
         return set()
-    numbers, to = frame[list(places)], np.array([*places.values()])
-    fine = np.ones(len(places), bool)
-    where = slice(to[0], to[-1] + 1) if to[-1] - to[0] < len(to) else to
-    step = max(_CELLS // len(places), 1000)
+    numbers = frame[list(places)]
+    targets = np.array(list(places.values()))
+    are_adjacent = targets[-1] - targets[0] + 1 == len(targets)
+    where = slice(targets[0], targets[-1] + 1) if are_adjacent else targets  # a slice is faster
+    is_finite = np.ones(len(places), bool)
+    step = max(_CELLS // len(places), _FEWEST_COPIED)
     for start in range(0, len(frame), step):
         values = numbers.iloc[start : start + step].to_numpy(float)
         X[start : start + step, where] = values
-        fine &= (values.min(axis=0) >= -_LARGEST) & (values.max(axis=0) <= _LARGEST)
-    return set(numbers.columns[fine])
+        is_finite &= (values.min(axis=0) >= -_LARGEST) & (values.max(axis=0) <= _LARGEST)
+    return set(numbers.columns[is_finite])
+
+
+def _is_mostly_zeros(plans: list[_Column]) -> bool:
+    """Say whether a row of features is wide, and under a tenth of it is filled."""
+    width = sum(plan.width for plan in plans)
+    return width > max(200, 10 * len(plans))  # narrower matrices are faster as arrays
 
 # %% ../../nbs/api/features/table.ipynb #8c171622
 @dataclass(repr=False)
@@ -211,6 +287,9 @@ class TableEncoder:
         What was decided.
     decimal : str or None
         The decimal mark of the training file, if it showed one.
+    unused : list of str
+        The columns of dates or nested values that are not features. A data set keeps them, so
+        that rows can be counted by month.
 
     Examples
     --------
@@ -225,6 +304,7 @@ class TableEncoder:
     identifiers: list[str]
     notes: list[str]
     decimal: str | None = None
+    unused: Sequence[str] = ()
 
     @property
     def columns(self) -> list[str]:
@@ -244,8 +324,13 @@ class TableEncoder:
     @property
     def is_number(self) -> np.ndarray:
         """Which output columns hold a column of numbers."""
-        plans = self._plans
-        return np.repeat([plan.kind == "number" for plan in plans], [plan.width for plan in plans])
+        is_number = [plan.kind == "number" for plan in self._plans]
+        return np.repeat(is_number, [plan.width for plan in self._plans])
+
+    @property
+    def _starts(self) -> list[int]:
+        """The first output column of each plan."""
+        return [0, *accumulate(plan.width for plan in self._plans[:-1])]
 
     @property
     def width(self) -> int:
@@ -270,29 +355,37 @@ class TableEncoder:
         categorical : names
             Columns to read as categories even if they hold numbers.
         keep : names
-            Columns never to take for identifiers.
+            Columns that the user has named as features. They are never taken for identifiers,
+            and may hold dates or nested values.
         text : names
             Columns to read as prose, besides those that look like it.
         """
         frame = _with_text_names(frame)
-        named = cells.find([text] if isinstance(text, str) else list(text), frame.columns)
-        decided = _decide(frame, categorical, set(keep), named)
+        text = cells.find([text] if isinstance(text, str) else list(text), frame.columns)
+        decided = _decide(frame, categorical, set(keep), text)
         plans = [plan for plan in decided.values() if isinstance(plan, _Column)]
-        left_out = {why.value: [n for n in decided if decided[n] is why] for why in _LeftOut}
-        ids = left_out[_LeftOut.IDENTIFIER.value]
-        if not plans and (short := _short_texts(frame, ids)):
+        left_out = {why: [name for name in decided if decided[name] is why] for why in _LeftOut}
+        ids = left_out[_LeftOut.IDENTIFIER]
+        if not plans and (short := _short_texts(frame, ids)):  # better than no features at all
             return cls.fit(frame, text=short)
-        gaps = _learn(frame, plans) if plans else []
-        if not (width := sum(plan.width for plan in plans)):
+        with_gaps = _learn(frame, plans) if plans else []
+        if not any(plan.width for plan in plans):
             raise ValueError(
-                f"no column can serve as a feature ({cells.listing(frame) or 'labels'}); "
-                "for prose, give --text, and for pictures, --pictures"
+                f"no column can serve as a feature ({cells.listing(frame) or 'labels'}); name "
+                "prose with --text, images with --pictures, and other columns with --features"
             )
-        kinds = {t: [_described(p) for p in plans if p.kind == k] for k, t in _KINDS.items()}
-        notes = _sentences({**kinds, "Missing values take the median": gaps, **left_out})
-        wide = width > max(200, 10 * len(plans))  # so mostly zero
-        is_sparse = wide or all(isinstance(dtype, pd.SparseDtype) for dtype in frame.dtypes)
-        return cls(plans, list(frame.columns), is_sparse, ids, notes, frame.attrs.get("decimal"))
+
+        lists = {
+            heading: [_described(plan) for plan in plans if plan.kind == kind]
+            for kind, heading in _KINDS.items()
+        }
+        lists["Missing values take the median"] = with_gaps
+        lists |= {why.value: names for why, names in left_out.items()}
+        came_sparse = all(isinstance(dtype, pd.SparseDtype) for dtype in frame.dtypes)
+        is_sparse = came_sparse or _is_mostly_zeros(plans)
+        decimal = frame.attrs.get("decimal")
+        unused = left_out[_LeftOut.DATE] + left_out[_LeftOut.NESTED]
+        return cls(plans, list(frame.columns), is_sparse, ids, _sentences(lists), decimal, unused)
 
     def transform(self, frame: pd.DataFrame) -> np.ndarray | sparse.csr_matrix:
         """Return the features of a table: an array, or a CSR matrix if they are wide.
@@ -300,33 +393,55 @@ class TableEncoder:
         Columns are matched by name, in any order and letter case, and others are ignored.
         A category that was not seen in training sets none of its column's features.
         """
-        return self._encode(frame)[0]
+        X, _ = self._encode(frame)
+        return X
 
     def _encode(self, frame: pd.DataFrame) -> tuple[np.ndarray | sparse.csr_matrix, list[str]]:
-        """The features, and notes on the cells that had to be made up."""
+        """Return the features, and notes on the cells that the model can make nothing of."""
         frame = _with_text_names(frame)
-        names, width = cells.find(self.columns, frame.columns), 0 if self._is_sparse else self.width
-        _check_limit("cells in a dense matrix", len(frame) * width)
-        X, blocks, plain = np.zeros((len(frame), width)), [], _plain(frame) if width else ()
-        starts = np.cumsum([0] + [plan.width for plan in self._plans[:-1]])
-        layout = list(zip(self._plans, names, starts, strict=True))
-        numbers = {name: at for plan, name, at in layout if plan.kind == "number" and name in plain}
-        done = _copy_plain(frame, numbers, X)
-        made_up: dict[str, list[str]] = defaultdict(list)
-        for plan, name, at in (entry for entry in layout if entry[1] not in done):
-            block, blind = _block(frame[name], plan)
-            if self._is_sparse:
-                blocks.append(sparse.csr_matrix(block))
-            else:
+        names = cells.find(self.columns, frame.columns)
+        layout = list(zip(self._plans, names, self._starts, strict=True))
+        lists: dict[str, list[str]] = defaultdict(list)
+
+        def encode_column(name: str, plan: _Column) -> np.ndarray | sparse.csr_matrix:
+            column = frame[name]
+            block, findings = _block(column, plan)
+            if _was_emptied(column, plan, findings):
+                lists[_EMPTIED].append(name)
+                return block
+            for heading, rows in findings.items():
+                if rows.any():
+                    lists[heading].append(f"{name} ({rows.sum()})")
+            return block
+
+        if self._is_sparse:
+            blocks = [sparse.csr_matrix(encode_column(name, plan)) for plan, name, _ in layout]
+            joined = sparse.hstack(blocks, format="csr") if len(blocks) > 1 else blocks[0]
+            return joined, _sentences(lists)
+
+        _check_limit("cells in a dense matrix", len(frame) * self.width)
+        X = np.zeros((len(frame), self.width))
+        numbers = _number_columns(frame)
+        places = {
+            name: start for plan, name, start in layout if plan.kind == "number" and name in numbers
+        }
+        finished = _copy_numbers(frame, places, X)
+        for plan, name, start in layout:
+            if name not in finished:
+                block = encode_column(name, plan)
                 dense = block if isinstance(block, np.ndarray) else block.toarray()
-                X[:, at : at + plan.width] = dense
-            if plan.nearly_full and len(frame) >= _FEW_ROWS and _is_empty(frame[name], plan, blind):
-                made_up[_EMPTIED].append(name)
-            elif plan.kind in _MADE_UP and blind.any():
-                made_up[_MADE_UP[plan.kind]].append(f"{name} ({blind.sum()})")
-        if len(blocks) > 1:
-            return sparse.hstack(blocks, format="csr"), _sentences(made_up)
-        return (blocks[0] if blocks else X), _sentences(made_up)
+                X[:, start : start + plan.width] = dense
+        return X, _sentences(lists)
+
+    def transform_texts(self, texts: Sequence[str]) -> sparse.csr_matrix:
+        """Return rows that hold a text in every column of prose, and zeros in all others."""
+        blocks = []
+        for plan in self._plans:
+            if plan.ngrams is None:
+                blocks.append(sparse.csr_matrix((len(texts), plan.width), dtype=np.float32))
+            else:
+                blocks.append(plan.ngrams.transform(texts))
+        return sparse.hstack(blocks, format="csr")
 
     def to_dict(self) -> dict[str, Any]:
         """Return the decisions as plain JSON values."""
@@ -336,12 +451,19 @@ class TableEncoder:
     def from_dict(cls, saved: dict[str, Any]) -> Self:
         """Rebuild an encoder from the result of `to_dict`."""
         try:
-            plans = [
-                _Column(**plan | {"ngrams": plan.get("ngrams") and NGrams(**plan["ngrams"])})
-                for plan in saved["plans"]
-            ]
-            others = (saved[name] for name in ("seen", "is_sparse", "identifiers", "notes"))
-            return cls(plans, *others, saved.get("decimal"))  # type: ignore[call-arg]
+            plans = [_Column(**plan) for plan in saved["plans"]]
+            for plan, stored in zip(plans, saved["plans"], strict=True):
+                if stored.get("ngrams"):
+                    plan.ngrams = NGrams(**stored["ngrams"])
+            return cls(
+                plans,
+                saved["seen"],
+                saved["is_sparse"],
+                saved["identifiers"],
+                saved["notes"],
+                saved.get("decimal"),
+                saved.get("unused", []),
+            )
         except (AttributeError, KeyError, TypeError) as error:
             raise ValueError(f"not a saved table encoder: {error}") from None
 
