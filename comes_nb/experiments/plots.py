@@ -111,11 +111,13 @@ def sweep(results: pd.DataFrame, x: str, label: str) -> Figure:
     if done.empty:
         raise ValueError(f"there is nothing to plot: {results.reason.iloc[0]}")
     metrics = "average_precision", "ranking_loss", "hamming_loss"
-    figure, axes = panels(len(metrics), done.data.nunique())
+    sets = done.data.nunique()
+    figure, axes = panels(len(metrics), sets, figsize=(8.4, 2.5 * sets + 0.6))
     for row, (name, own) in zip(axes, done.groupby("data", sort=False), strict=True):
         for ax, metric in zip(row, metrics, strict=True):
             bands(ax, own, x, metric)
             ax.set(xlabel=label, ylabel=METRIC_NAMES[metric])
         row[1].set_title(f"{name}: mean ± standard deviation over {own.fold.nunique()} folds")
-    axes[0, 0].legend()
+    handles, names = axes[0, 0].get_legend_handles_labels()
+    figure.legend(handles, names, loc="outside lower center", ncols=len(names))
     return figure
