@@ -22,15 +22,16 @@ from scipy import sparse
 
 from ._files import StrPath
 from .data import _cells as cells
-from .data import _corpora, _reading
+from .data import _corpora, _reading, _vocabulary
 from .data._formats.arrays import checked_variable, from_arrays
 from .data._formats.parquet import from_frame, parquet_parts
 from .data._reading import Content, as_frame, naming, second_file, second_table, sibling
-from .data._tables import joining, roles, tags
+from .data._tables import joining, roles
 from .data._tables.grid import Options, Table
-from .data._tables.identifiers import _named_like_id
+from .data._tables.identifiers import _named_like_id, about_identifiers
 from .data.catalog import CATALOG, Entry, _entry, _fetch
 from .data.dataset import Dataset, _check_limit
+from .data.description import TEXT_FORMATS, Role
 from .data.digits import digit_features
 from .features._columns import _LARGEST
 from .features.table import TableEncoder
@@ -46,12 +47,12 @@ def _variable_names(given: Any) -> list[str] | None:
     return given.split(",") if isinstance(given, str) else given
 
 
-def _split(content: Content, options: Options) -> Dataset:
-    if isinstance(content, Table):
-        return roles.split(content, options)
+def _split_matrices(content: Dataset | dict[str, Any], options: Options) -> Dataset:
     refused = ["ids", "ignore", "categorical", "text", "merge_by", "sample_weight", "groups"]
-    refused += ["features", "truth"] if isinstance(content, Dataset) else []
-    refused += ["source", "sources"] if options.labels != [] else []
+    if isinstance(content, Dataset):
+        refused += ["features", "truth"]
+    if options.labels != []:
+        refused += ["source", "sources"]
     for option in refused:
         if getattr(options, option) is not None and options.encoder is None:
             flag = option.replace("_", "-")
@@ -77,39 +78,63 @@ def _lacks_labels(content: Content) -> bool:
 def _carry(data: Dataset, encoder: TableEncoder, options: Options) -> None:
     """Leave the encoder's columns in `frame`, and put identifiers and text in `ids`."""
     names = data.frame.columns.tolist()
-    used, ids = cells.find(encoder.columns, names), {*cells.find(encoder.text_columns, names)}
-    spare = set(names) - {*used, *(options.ignore or [] if options.encoder else [])}
+    used = cells.find(encoder.columns, names)
+    texts = cells.find(encoder.text_columns, names)
+    unused = set(names) - set(used)
     known = set(map(cells.key, encoder.identifiers))
-    ids |= {n for n in spare if cells.key(n) in known or (options.encoder and _named_like_id(n))}
-    carried = pd.concat([data.ids, data.frame[[n for n in names if n in ids]]], axis=1)
-    data.ids = carried if carried.shape[1] else None
-    unused = [name for name in encoder.unused if name in names and name not in ids]
-    kept = sorted([*used, *unused], key=names.index) if unused else used
-    data.frame = data.frame[kept] if kept != names else data.frame
+    if options.encoder:  # a new file may have identifiers that training had not
+        unused -= set(options.ignore or [])
+        known |= {cells.key(name) for name in unused if _named_like_id(name)}
+    ids = {name for name in unused if cells.key(name) in known}
+    carried = [name for name in names if name in ids or name in texts]
+    carried_columns = pd.concat([data.ids, data.frame[carried]], axis=1)
+    data.ids = carried_columns if carried_columns.shape[1] else None
+    kept = {*used, *encoder.unused} - ids  # such as dates, which tell rows apart in a review sheet
+    if len(kept.intersection(names)) > len(used):
+        data.frame = data.frame[[name for name in names if name in kept]]
+    elif used != names:
+        data.frame = data.frame[used]
+    if data.description is not None and data.description.roles:
+        found = dict.fromkeys(set(names) - set(used), Role.IGNORED)
+        found |= dict.fromkeys(ids, Role.ID) | dict.fromkeys(texts, Role.TEXT)
+        data.description.roles |= found
+
+
+def _share_memory(data: Dataset) -> None:
+    """Make `frame` a view of `X` if both hold the same numbers, which halves the memory."""
     are_floats = isinstance(data.X, np.ndarray) and set(data.frame.dtypes) == {np.dtype(float)}
-    are_floats = are_floats and encoder.feature_names == kept  # and are not categories
-    if are_floats and not np.isnan(data.frame.to_numpy().sum()):
-        view = pd.DataFrame(data.X, data.frame.index, used, copy=False)  # which halves the memory
-        data.frame, view.attrs = view, data.frame.attrs
+    if not are_floats or data.encoder.feature_names != data.frame.columns.tolist():
+        return
+    if not np.isnan(data.frame.to_numpy().sum()):
+        view = pd.DataFrame(data.X, data.frame.index, data.frame.columns, copy=False)
+        view.attrs = data.frame.attrs
+        data.frame = view
 
 
 def _encode(data: Dataset, options: Options, text: Sequence[str] = ()) -> None:
     """Set `X` from `frame`."""
-    names, encoder, notes = data.frame.columns.tolist(), options.encoder, []
+    names = data.frame.columns.tolist()
+    encoder = options.encoder
     if encoder is None and not options.encode:
         return
     if encoder is None:
+        columns = data.description.roles if data.description else {}
+        stated = [name for name in names if columns.get(name) is Role.TEXT]
         encoder = TableEncoder.fit(
             data.frame,
-            categorical=roles.select(options.categorical, names),
+            categorical=[name for name in names if columns.get(name) is Role.CATEGORY],
             keep=names if options.features is not None else (),
-            text=[*(name for name in text if name in names), *roles.select(options.text, names)],
+            text=[*(name for name in text if name in names), *stated],
         )
+        data.notes += encoder.notes
     if options.encode:
-        (data.X, notes), data.feature_names = encoder._encode(data.frame), encoder.feature_names
+        data.X, notes = encoder._encode(data.frame)
+        data.feature_names = encoder.feature_names
+        if options.encoder:
+            data.notes += notes
     data.encoder = encoder
-    data.notes += notes if options.encoder else encoder.notes
     _carry(data, encoder, options)
+    _share_memory(data)
 
 # %% ../nbs/api/loading.ipynb #5b07a687
 def _has_gaps(X: Any) -> bool:
@@ -117,11 +142,14 @@ def _has_gaps(X: Any) -> bool:
     values = X.data if sparse.issparse(X) else X.reshape(-1)
     if -_LARGEST <= float(values.min(initial=0)) <= float(values.max(initial=0)) <= _LARGEST:
         return False
-    if (too_large := np.abs(values) > np.float64(_LARGEST)).any():
+    too_large = np.abs(values) > np.float64(_LARGEST)
+    if too_large.any():
         k = too_large.argmax()
-        row, column = divmod(k, X.shape[1])
         if sparse.issparse(X):
-            row, column = X.indptr.searchsorted(k, "right") - 1, X.indices[k]
+            row = X.indptr.searchsorted(k, "right") - 1
+            column = X.indices[k]
+        else:
+            row, column = divmod(k, X.shape[1])
         problem = f"{values[k]} is infinite or too large for a feature"
         raise ValueError(f"row {row + 1}, column {column + 1}: {problem}")
     return True
@@ -134,7 +162,8 @@ def _finish_matrix(data: Dataset, options: Options) -> None:
     if 0 in X.shape:
         raise ValueError(f"the features have shape {X.shape}")
     _check_limit("features", X.shape[1])
-    if (has_gaps := _has_gaps(X)) and sparse.issparse(X):
+    has_gaps = _has_gaps(X)
+    if has_gaps and sparse.issparse(X):
         data.notes.append(f"{np.isnan(X.data).sum()} missing feature values count as 0.")
         np.nan_to_num(X.data, copy=False)
     if options.encoder and isinstance(data.feature_names, list):
@@ -148,23 +177,40 @@ def _finish_matrix(data: Dataset, options: Options) -> None:
         _encode(data, replace(options, features=True, encode=True))
 
 
+def _as_bare_matrix(data: Dataset, table: Table, options: Options) -> np.ndarray | None:
+    """The features, if the table is nothing but a matrix of finite numbers that was saved as text."""
+    if table.has_header or data.label_columns or options.encoder or options.categorical:
+        return None
+    if data.frame.select_dtypes("number").shape[1] < table.frame.shape[1]:
+        return None
+    X = np.ascontiguousarray(data.frame.to_numpy())
+    return X if -_LARGEST <= X.min() <= X.max() <= _LARGEST else None
+
+
 def _finish_table(data: Dataset, table: Table, options: Options) -> None:
-    if data.labels.shape[1] and table.declared is None and table.has_header:
+    has_labels = data.shape[1] > 0
+    if has_labels and table.declared is None and table.has_header:
         roles.keep_labels_out(data, table, options)
     if options.pictures is not None:
         is_named = options.features is not None
-        return attach_pictures(data, Path(options.pictures), options.skip_unreadable, is_named)
+        attach_pictures(data, Path(options.pictures), options.skip_unreadable, is_named)
+        return
+    if data.votes is not None and data.frame.shape[1] == 0:
+        data.X = np.zeros((data.shape[0], 0))
+        data.notes.append("There are no features, only the sources' tags.")
+        return
     if options.encoder and not table.has_header:
         data.frame = roles.by_position(data.frame, options)
-    is_bare = not (table.has_header or data.label_columns or options.encoder or options.categorical)
-    if is_bare and data.frame.select_dtypes("number").shape[1] == table.frame.shape[1]:
-        X = np.ascontiguousarray(data.frame.to_numpy())
-        if -_LARGEST <= X.min() <= X.max() <= _LARGEST:  # a matrix that was saved as text
-            data.X, data.frame, data.ids = X, None, None
-            return None
-    facts = {"decimal": table.decimal, "exact": table.exact}
+    matrix = _as_bare_matrix(data, table, options)
+    if matrix is not None:
+        data.X = matrix
+        data.frame = data.ids = None
+        return
+    if options.features is None and options.encoder is None and table.declared is None:
+        data.notes += about_identifiers(data.frame)
+    facts = {"decimal": table.description.decimal, "exact": table.exact}
     data.frame.attrs = {name: value for name, value in facts.items() if value}
-    return _encode(data, options, table.text)
+    _encode(data, options, table.text)
 
 # %% ../nbs/api/loading.ipynb #a5aa5371
 def _add_label_file(data: Dataset, path: Path, beside: Path | None, options: Options) -> None:
@@ -201,39 +247,88 @@ _STATED = {  # what the name of the labels' file, variable or column may say tha
 }
 
 
+_UNDETECTABLE = [
+    "missing_labels",
+    "literal_tags",
+    "min_score",
+    "sample_weight",
+    "groups",
+    "pictures",
+]
+
+
+def _label_file(content: Content, beside: Path | None, options: Options) -> Path | None:
+    if options.labels is not None or beside is None:
+        return second_file(options.labels, beside)
+    found = sibling(beside, "candidates", "labels")
+    return found if found and _lacks_labels(content) else None
+
+
+def _change_vocabulary(
+    data: Dataset, options: Options, table: Table | None = None, sheets: Sequence[pd.DataFrame] = ()
+) -> None:
+    elsewhere: set[str] | None = set()
+    if options.encoder:  # a file that a model is tested on need not have every tag
+        elsewhere = None
+    elif options.rename and sheets:
+        elsewhere = {tag for sheet in sheets for tag in answers.sheet_tags(sheet)}
+    _vocabulary.rename_labels(data, options.rename, elsewhere)
+    columns = None if table is None else table.frame
+    if columns is not None and len(columns) != data.shape[0]:  # unreadable pictures were left out
+        columns = columns.loc[data.places]
+    _vocabulary.mark_late_tags(data, options.since, columns)
+
+
+def _note_supervision(data: Dataset, names: list[str]) -> None:
+    for kind, pattern in _STATED.items():
+        if names and all(re.search(pattern, "".join(cells.words(name))) for name in names):
+            data.supervision = kind
+            data.notes.append(f"By their name these are {kind} labels.")
+
+
 def _assemble(content: Content, beside: Path | None, name: str, options: Options) -> Dataset:
     with naming(name):
-        label_file = second_file(options.labels, beside)
-        if options.labels is None and beside and (found := sibling(beside, "candidates", "labels")):
-            label_file = found if _lacks_labels(content) else None
+        label_file = _label_file(content, beside, options)
+        if options.label_columns is not None and not label_file:
+            raise ValueError("--label-columns goes with a file of labels; here, say --labels")
         truth_files = _truth_files(options.truth, beside)
-        own = replace(options, truth=None if truth_files else options.truth)
-        data = _split(content, replace(own, labels=[], merge_by=None) if label_file else own)
-        if not (data.labels.shape[1] or label_file or options.labels == []):
+        own = replace(options, truth=None) if truth_files else options
+        if label_file:
+            own = replace(own, labels=[], merge_by=None, source=None, sources=None)
+        table = None
+        if isinstance(content, Table):
+            table, data = roles.split(content, own)
+        else:
+            data = _split_matrices(content, own)
+        if not (data.shape[1] or label_file or options.labels == []):
             raise ValueError("it holds no labels")
     if label_file:
         _add_label_file(data, label_file, beside, options)
-    sheets = {path: answers.read_sheet(path) for path in truth_files}
-    for path in (path for path in truth_files if sheets[path] is None):
-        with naming(path.name):
-            answers.add_checked(data, _checked(data, path, options))
-    with naming(name):
-        if isinstance(content, Table):
-            _finish_table(data, content, options)
+    sheets = {}
+    for path in truth_files:
+        sheet = answers.read_sheet(path)
+        if sheet is None:
+            with naming(path.name):
+                answers.add_checked(data, _checked(data, path, options))
         else:
+            sheets[path] = sheet
+    with naming(name):
+        if table is None:
             _finish_matrix(data, options)
-        tags.rename_labels(data, options.rename)
+        else:
+            _finish_table(data, table, options)
+        _change_vocabulary(data, options, table, list(sheets.values()))
     for path, sheet in sheets.items():  # which find their rows by the finished features
-        if sheet is not None:
-            answers.add_answers(data, sheet, path.name)
+        answers.add_answers(data, sheet, path.name)
     data.files += truth_files
     if data.checked is not None:
         data.notes.append(f"{(~np.isnan(data.checked)).any(axis=1).sum()} rows were checked.")
-    names = [label_file.name.split(".")[0]] if label_file else data.label_columns
-    for kind, pattern in _STATED.items():
-        if names and all(re.search(pattern, "".join(cells.words(x))) for x in names):
-            data.supervision = kind
-            data.notes.append(f"By their name these are {kind} labels.")
+    _note_supervision(data, [label_file.name.split(".")[0]] if label_file else data.label_columns)
+    if data.description is not None:
+        stated = {option: getattr(options, option) for option in _UNDETECTABLE}
+        data.description.stated = {
+            x: y for x, y in stated.items() if y is not None and y is not False
+        }
     return data
 
 
@@ -256,7 +351,9 @@ def _with_files(data: Dataset, path: Path, *others: Path | None) -> Dataset:
     """The data set with the files of its source that are still there."""
     found = [path, *filter(None, others), *(parquet_parts(path) if path.is_dir() else ())]
     data.files += [file for file in dict.fromkeys(found) if file.is_file()]
-    data.name, data.origin = path.name, data.origin and replace(data.origin, path=path)
+    data.name = path.name
+    if data.description is not None:
+        data.description.path = path
     return data
 
 # %% ../nbs/api/loading.ipynb #cc1376ed
@@ -268,13 +365,16 @@ def _from_catalog(entry: Entry, options: Options) -> Dataset:
         data = getattr(_corpora, entry.layout)(paths)
         if data.X is None:
             _encode(data, options, ["text"])
+        _change_vocabulary(data, options)
     else:
         test = next((path for path in paths[1:] if path.stem.endswith("-test")), None)
         data = _load(paths[0], entry.name, options, test)
     if entry.credit:
         data.notes.append(f"Credit: {entry.credit}.")
     data.notes.append(f"Terms of use: {entry.terms}.")
-    data.name, data.files, data.origin = entry.name, paths, None
+    data.name = entry.name
+    data.files = paths
+    data.description = None  # a set of the catalog needs no options
     return data
 
 
@@ -285,7 +385,7 @@ def _holds_pictures(path: Path) -> bool:
     return any(p.is_dir() or p.suffix.lower() in _SUFFIXES for p in path.glob("[!.]*"))
 
 
-def _plain(value: Any) -> Any:
+def _column_option(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return Path(value)
     if isinstance(value, int | np.integer):
@@ -293,33 +393,43 @@ def _plain(value: Any) -> Any:
     return value if value is None or isinstance(value, str) else [str(name) for name in value]
 
 
-_COLUMNS = ("labels", "truth", "features", "ids", "ignore", "categorical", "text", "sources")
-_CHOICES = {"missing_labels": (0, 1, "unknown"), "decimal": ".,", "examples": ("rows", "columns")}
+_COLUMNS = ["labels", "label_columns", "truth", "sources"]
+_COLUMNS += ["features", "ids", "ignore", "categorical", "text"]
+_CHOICES: dict[str, Sequence[object]] = {
+    "missing_labels": (0, 1, "unknown"),
+    "decimal": (".", ","),
+    "examples": ("rows", "columns"),
+    "format": TEXT_FORMATS,
+}
 
 
 def _options(given: dict[str, Any]) -> Options:
     for name, allowed in _CHOICES.items():
-        if (value := given.get(name)) not in (None, *allowed):
+        value = given.get(name)
+        if value is not None and value not in allowed:
             raise ValueError(f"{name} must be {' or '.join(map(repr, allowed))}, got {value!r}")
     if given.get("source") and given.get("sources"):
         raise ValueError("give either --source, a column of names, or --sources, columns of tags")
-    return Options(**given | {name: _plain(given.get(name)) for name in _COLUMNS})
+    return Options(**given | {name: _column_option(given.get(name)) for name in _COLUMNS})
 
 
 def _from_source(source: Any, options: Options) -> Dataset:
     if isinstance(source, pd.DataFrame):
         with naming("DataFrame"):
             table = from_frame(source, options)
-        return replace(_assemble(table, None, "DataFrame", options), name="DataFrame", origin=None)
+        return _assemble(table, None, "DataFrame", options).replace(name="DataFrame")
     path = Path(source).expanduser()
     is_name = isinstance(source, str) and not path.is_file()
     if is_name and source.lower() == "digits":
-        return digit_features()
+        data = digit_features()
+        _change_vocabulary(data, options)
+        return data
     if is_name and (entry := _entry(source)):
         return _from_catalog(entry, options)
     if _holds_pictures(path):
         data = read_folder(path, options.labels != [], options.skip_unreadable)
-        return replace(data, name=path.resolve().name)
+        _change_vocabulary(data, options)
+        return data.replace(name=path.resolve().name)
     if path.exists():
         return _load(path, str(source), options)
     close = difflib.get_close_matches(str(source), [*CATALOG, "digits"], 1)
@@ -338,7 +448,9 @@ def load(
     categorical: str | Sequence[str] | None = None,
     text: str | Sequence[str] | None = None,
     missing_labels: int | str | None = None,
-    tag_separator: str | None = None,
+    tag_syntax: str | None = None,
+    tag_separator: str | Sequence[str] | None = None,
+    format: str | None = None,
     separator: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
@@ -350,6 +462,7 @@ def load(
     skip_unreadable: bool = False,
     no_tag: str | None = None,
     literal_tags: bool = False,
+    label_columns: str | Sequence[str] | None = None,
     merge_by: str | None = None,
     sample_weight: str | None = None,
     groups: str | None = None,
@@ -357,12 +470,14 @@ def load(
     sources: str | Sequence[str] | None = None,
     min_score: float | None = None,
     rename: Mapping[str, str | None] | None = None,
+    since: Mapping[str, int | tuple[str, Any]] | None = None,
     encode: bool = True,
 ) -> Dataset:
     """Read a catalog set, a file or a DataFrame.
 
     Columns are named by a list, a comma-separated string, a pattern (``"tag_*"``), a range
-    (``"sea:sun"``) or a count (``-6`` is the last six). An option that a message writes as
+    (``"sea:sun"``) or a count (``-6`` is the last six). A nested value is named by its
+    path (``"reply.choices[0].text"``). An option that a message writes as
     ``--missing-labels`` is the argument ``missing_labels``.
 
     Parameters
@@ -382,8 +497,12 @@ def load(
         Columns to carry along as identifiers, to leave out, to read as categories and as prose.
     missing_labels : {0, 1, "unknown"}, optional
         What a blank label, or -1 beside 0 and 1, stands for. By default it is an error.
-    tag_separator, separator, decimal, encoding : str, optional
-        Override what is detected: between tags, between cells, "." or ",", a codec's name.
+    tag_syntax, tag_separator : str, optional
+        How a cell lists its tags, such as "plain", "list" or "hashtags", and what separates them:
+        a text, several texts, or "none".
+    format, separator, decimal, encoding : str, optional
+        Override what is detected: "csv", "json", "fasttext", "arff" or "libsvm"; what stands
+        between cells; "." or ","; a codec's name.
     header : int, optional
         The line of the header, counting from 1; 0 if there is none.
     sheet : str, optional
@@ -400,6 +519,8 @@ def load(
         The text that stands for a row without tags, such as "No Finding".
     literal_tags : bool
         Take every text for a tag, ``NA`` and ``none`` too, and merge no spellings.
+    label_columns : columns, optional
+        Where the labels are in a second file.
     merge_by : column, optional
         In a table with a row per tag or per source, the column that names the example.
     sample_weight, groups : column, optional
@@ -412,13 +533,16 @@ def load(
         Where tags come with scores, the lowest that counts as a tag.
     rename : dict, optional
         New names for tags. Tags with the same new name are merged, and None drops one.
+    since : dict, optional
+        For each tag that was introduced late, the number of its first row (from 1), or a pair of
+        a column and a date. It is unknown in the rows before.
     encode : bool
         With False, a table's `X` stays None, and only its `frame` is read.
 
     Returns
     -------
     Dataset
-        Its `notes` say what was read and decided.
+        Its `notes` and its `description` say what was read and decided.
 
     Raises
     ------
@@ -436,7 +560,6 @@ def load(
     """
     options = {name: value for name, value in locals().items() if name != "data"}
     loaded = _from_source(data, _options(options))
-    tags.rename_labels(loaded, None if loaded.renamed else rename)
     pa.default_memory_pool().release_unused()  # or Arrow keeps the raw table's memory
     return loaded
 
@@ -460,8 +583,10 @@ def load_chunks(source: StrPath | pd.DataFrame, /, rows: int, **options: Any) ->
     with ExitStack() as stack, closing(_reading.contents(path, given, stack)) as pieces:
         while True:
             with naming(source):
-                if (piece := next(pieces, None)) is None:
-                    return
-            data = _with_files(_assemble(*piece, str(source), given), path, piece[1])
+                piece = next(pieces, None)
+            if piece is None:
+                return
+            content, beside = piece
+            data = _with_files(_assemble(content, beside, str(source), given), path, beside)
             given = replace(given, encoder=data.encoder)
             yield data

@@ -16,7 +16,7 @@ MODULES = {
 }
 # Folders and top-level modules, lowest first. Each imports only from itself and those before it.
 LAYERS = """
-    _files notes results _kernels labels metrics rows copies scores
+    _files memory notes results _kernels labels metrics rows copies scores
     _targets noise tags estimates losses
     learners
     data pictures

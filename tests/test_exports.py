@@ -502,7 +502,7 @@ def test_sources_in_a_second_file(write):
 
 
 def test_votes_follow_their_rows_and_labels():
-    data = load(RATED, rename={"UI": "bug", "docs": None, "gone": "x"}, encode=False)
+    data = load(RATED, rename={"UI": "bug", "docs": None}, encode=False)
     some = data.take(np.array([7, 3]))
     assert some.label_names == ["bug"] and some.labels.tolist() == [[0], [1]]
     assert some.votes.row.tolist() == [0, 0, 1, 1, 1] and some.votes.tags.sum() == 2

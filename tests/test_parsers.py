@@ -6,7 +6,6 @@ What is written is read back, and a damaged file gives one clear error or a resu
 import csv
 import gzip
 import io
-import json
 import struct
 import subprocess
 import sys
@@ -26,7 +25,6 @@ from pyarrow import parquet
 from scipy.io import savemat
 
 from comes_nb.data._formats import csv as csv_reader
-from comes_nb.data._tables.tag_cells import answers, split_tags
 from comes_nb.data._text import encoding_of
 from comes_nb.data.dataset import LIMITS
 from comes_nb.loading import load, load_chunks
@@ -46,31 +44,6 @@ def tidy(alphabet):
 
 def tags_of(data):
     return [{data.label_names[j] for j in np.flatnonzero(row)} for row in data.labels]
-
-
-LISTS = st.lists(st.lists(tidy("ab0 ,;|'\"\\[](){}#é."), max_size=3), min_size=1, max_size=5)
-
-
-@given(LISTS, st.sampled_from([json.dumps, repr, lambda tags: str(np.array(tags, object))]))
-def test_any_tags_in_a_printed_list_are_read_back(lists, form):
-    found = split_tags(answers([form(tags) for tags in lists]), None).lists
-    assert list(map(set, found)) == list(map(set, lists))
-
-
-@given(
-    st.lists(st.lists(tidy("ab0 #+/é"), min_size=2, max_size=3), min_size=1),
-    st.sampled_from(",;|\n"),
-)
-def test_any_tags_between_separators_are_read_back(lists, mark):
-    lists = [[f"t{tag}" for tag in tags] for tags in lists]
-    found = split_tags(answers([mark.join(tags) for tags in lists]), None).lists
-    assert list(map(set, found)) == list(map(set, lists))
-
-
-@given(st.lists(st.text("ab1 ,;:|'\"\\[](){}<>#\n", max_size=12), max_size=5))
-def test_any_cell_gives_tags_or_none(texts):
-    lists = split_tags([text or "" for text in answers(texts)], None).lists
-    assert len(lists) == len(texts) and all(tag.strip() for tags in lists for tag in tags or ())
 
 
 FASTTEXT = st.lists(

@@ -331,9 +331,10 @@ def test_our_own_predictions_are_not_features(leaky):
 
 def test_rows_know_their_place_in_the_file(read):
     data = read('Stock\nx;;tags\n1,5;;"a\nb"\n\n2,5;;b\n3,5;;a\n')
-    origin = data.origin
-    assert (origin.format, origin.separator, origin.header) == ("csv", ";", 2)
-    assert origin.columns == ["x", "Unnamed: 1", "tags"] and data.tag_separator == "\n"
+    found = data.description
+    assert (found.format, found.dialect.separator, found.header) == ("csv", ";", 2)
+    assert found.columns == ["x", "Unnamed: 1", "tags"]
+    assert found.syntax["tags"].separators == ("\n",)
     some = data.take(np.array([False, True, True]))
     assert some.places.tolist() == [6, 7] and some.row_numbers.tolist() == [2, 3]
 

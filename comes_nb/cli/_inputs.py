@@ -8,6 +8,7 @@ __all__ = ['is_model', 'check_paths', 'reading_options', 'read', 'options_for', 
 
 # %% ../../nbs/api/cli/inputs.ipynb #67e26ca2
 import json
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import fields
@@ -91,6 +92,18 @@ def _renames(given: list[str]) -> dict[str, str]:
     return {old.strip(): str(new or "").strip() for old, new in pairs}
 
 
+def _starts(given: list[str]) -> dict[str, int | tuple[str, str]]:
+    starts: dict[str, int | tuple[str, str]] = {}
+    for text in given:
+        found = re.fullmatch(r"(.+)=\s*(?:(\d+)|(.+?):\s*(\d{4}-.+))", text.strip())
+        if not found:
+            forms = "TAG=ROW or TAG=COLUMN:DATE, such as refund=1200 or refund=created:2025-03-01"
+            raise ValueError(f"--since takes {forms}; got {text!r}")
+        tag, row, column, date = found.groups()
+        starts[tag.strip()] = int(row) if row else (column, date)
+    return starts
+
+
 def reading_options(args: Reading) -> dict[str, Any]:
     """Return the arguments for `load` that the command has."""
     options = {x.name: getattr(args, x.name) for x in fields(Options) if hasattr(args, x.name)}
@@ -100,6 +113,8 @@ def reading_options(args: Reading) -> dict[str, Any]:
         options["missing_labels"] = int(options["missing_labels"])
     if options.get("rename"):
         options["rename"] = _renames(options["rename"])
+    if options.get("since"):
+        options["since"] = _starts(options["since"])
     return options
 
 
@@ -187,4 +202,6 @@ def inspect(args: Inspect, notes: Notes) -> None:
     data = read(args)
     warnings = unlearnable(data, args.supervision) + label_warnings(data, args.supervision)
     introduce(data, notes, warnings)
+    if data.description is not None and (arguments := data.description.arguments()):
+        notes.say(f"\nThese options read it in the same way:\n  {printable(arguments)}")
     notes.say(_describe_labels(data))

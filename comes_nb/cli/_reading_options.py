@@ -25,14 +25,15 @@ class FileCommand(Arguments):
 
 
 class Reading(FileCommand):
-    """Reading FILE (COLS is a list a,b, a pattern 'tag_*', a range a:f, or -6 for the last six)."""
+    """Reading FILE (COLS is a list a,b, a pattern 'tag_*', a range a:f, a path a.b[0], or a count)."""
 
     features = value("COLS", "learn from exactly these columns, or from this variable")
     ids = value("COLS", "identifier columns, which are copied to the output and not learned from")
     merge_by = value("COL", "in a file with a row for each tag, the column that names the example")
     pictures = value("FOLDER", "the folder of the images that the table names")
     skip_unreadable = switch("leave out images that are missing or damaged")
-    separator = value("CHAR", "the character between cells, if it is detected wrongly")
+    format = choice(["csv", "json", "fasttext", "arff", "libsvm"], "if it is detected wrongly")
+    separator = value("CHAR", "the character between cells, or tab, space or none")
     decimal = value("MARK", "the decimal mark: . or ,")
     encoding = value("NAME", "the text encoding, such as cp1251")
     header = value("INT", "the line that holds the column names; 0 if there is none", int)
@@ -50,11 +51,14 @@ class Labelled(Reading):
     missing_labels = choice(
         ["0", "1", "unknown"], "what an empty label cell means; unknown if nobody looked"
     )
-    tag_separator = value("TEXT", "the text between the tags of a list")
+    label_columns = value("COLS", "where the tags are in a file of labels")
+    tag_syntax = value("NAME", "how a cell lists its tags: plain, list, hashtags, reply, ...")
+    tag_separator = repeated("TEXT", "the text between tags, or space or none; may be repeated")
     no_tag = value("TEXT", "what a cell says when its row has no tag")
     literal_tags = switch("take tags as written: NA is a tag, and spellings are not merged")
     min_score = value("P", "where tags have scores, the lowest that counts as a tag", probability)
     rename = repeated("OLD=NEW", "rename or merge tags, in sheets too: a=b,c=b or a JSON file")
+    since = repeated("TAG=WHEN", "a tag came late: from this row on, or from COLUMN:2025-03-01")
     source = value("COL", "the column that names the rater or model of each row")
     sources = value("COLS", "a column of tags for each rater or model")
 

@@ -10,6 +10,7 @@ import os
 import re
 import tarfile
 import tempfile
+import traceback
 import zipfile
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -33,9 +34,11 @@ from ._formats.parquet import parquet_parts, read_parquet
 from ._formats.xlsx import read_xlsx
 from ._tables.grid import Options, Table, numbered
 from ._text import about_encoding, encoding_of, text_lines
-from .dataset import Dataset, Origin, _check_limit
+from .dataset import Dataset, _check_limit
+from .description import TEXT_FORMATS, Description
 
 # %% ../../nbs/api/data/reading.ipynb #9c64c153
+_SIGNATURE_BYTES = 512  # tar has its mark at byte 257
 _SIGNATURES = {
     rb"\x1f\x8b": "gz",
     rb"BZh\d1AY": "bz2",
@@ -45,6 +48,8 @@ _SIGNATURES = {
     rb"PAR1\x15": "parquet",
     rb"\x93NUMPY": "numpy",
     rb"MATLAB \d\.\d MAT|\x89HDF": "mat",
+}
+_REFUSED = {
     rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel file; save it as xlsx or CSV",
     rb"\x80[\x02-\x05]": "a pickle, which could run code; save it as Parquet, CSV or npz",
     rb"version https://git-lfs": "a Git LFS pointer; fetch the file itself with git lfs pull",
@@ -54,52 +59,66 @@ _JSON = re.compile(r"""(\[\s*)?\{\s*("|}|'\w+':)""")
 _LIBSVM = re.compile(r"([-+\d.]+(,\s*[-+\d.]+)*\s)?\s*(\d+:[^\s:,;]+(\s+|$))+(#.*)?")
 
 
-def format_of(path: Path, encoding: str | None = None) -> str:
-    """Return the name of a file's format, or say why it cannot be read."""
-    with path.open("rb") as file:
-        head = file.read(512)
-    if not head:
-        raise ValueError("the file is empty")
-    kind = next((k for mark, k in _SIGNATURES.items() if re.match(mark, head, re.DOTALL)), "")
-    if " " in kind:
-        raise ValueError(f"this is {kind}")
-    if kind == "zip":
-        with zipfile.ZipFile(path) as archive:
-            _check_limit("unpacked bytes", sum(member.file_size for member in archive.infolist()))
-            names = archive.namelist()
-            if "xl/workbook.xml" in names and b"purl.oclc.org" in archive.read("xl/workbook.xml"):
-                raise ValueError("this is Strict Open XML; save it as an Excel Workbook or CSV")
-        if "mimetype" in names:
-            raise ValueError("this is an OpenDocument file; save it as xlsx or CSV")
-        if "xl/workbook.xml" in names:
-            return "xlsx"
-        if path.suffix.lower() != ".zip" and all(name.endswith(".npy") for name in names):
-            return "numpy"
-    if kind or (path.suffix.lower() == ".mat" and b"\0" in head):
-        return kind or "mat"
-    with text_lines(path, encoding or encoding_of(path, top_only=True)) as lines:
-        return _text_format(lines.file.read(1 << 16), path.suffix.lower())
+_HEAD_CHARACTERS = 1 << 16  # many lines, even of a wide table
+_HEAD_LINES = 20  # among which a fastText file has a tag
+
+
+def _zip_format(path: Path) -> str:
+    """Workbooks and NumPy's npz files are zip archives too."""
+    with zipfile.ZipFile(path) as archive:
+        _check_limit("unpacked bytes", sum(member.file_size for member in archive.infolist()))
+        names = archive.namelist()
+        if "xl/workbook.xml" in names and b"purl.oclc.org" in archive.read("xl/workbook.xml"):
+            raise ValueError("this is Strict Open XML; save it as an Excel Workbook or CSV")
+    if "mimetype" in names:
+        raise ValueError("this is an OpenDocument file; save it as xlsx or CSV")
+    if "xl/workbook.xml" in names:
+        return "xlsx"
+    are_arrays = path.suffix.lower() != ".zip" and all(name.endswith(".npy") for name in names)
+    return "numpy" if are_arrays else "zip"
 
 
 def _text_format(head: str, suffix: str) -> str:
     lines = [line.strip() for line in head.split("\n") if line.strip() and line[:3] != "```"]
+    lines = lines[:_HEAD_LINES] if head[:1] not in "%#" else lines  # comments may be many
     if suffix in (".json", ".jsonl", ".ndjson") or _JSON.match("".join(lines[:3])):
         return "json"
-    has_tags = suffix not in (".csv", ".tsv") and any(x.startswith("__label__") for x in lines[:20])
-    if has_tags or (lines and LABEL.search(lines[0])):
+    begin_with_tags = any(line.startswith("__label__") for line in lines)
+    if (begin_with_tags and suffix not in (".csv", ".tsv")) or (lines and LABEL.search(lines[0])):
         return "fasttext"
-    lines = [line for line in lines if line[0] not in "%#"][:5]
+    lines = [line for line in lines if line[0] not in "%#"][:_HEAD_LINES]
     if not lines:
         return "arff" if head[:1] == "%" else "csv"
     if lines[0].lower().startswith(("@relation", "@attribute")):
         return "arff"
-    if len(head) > 10_000 and len(lines) < 5:  # the last may be cut
+    if len(head) == _HEAD_CHARACTERS:  # the last line may be cut
         lines[-1] = lines[-1].rpartition(" ")[0] or lines[-1]
-    has_words = re.search("[a-df-z]", lines[0].split("#")[0])
+    has_words = re.search("[a-df-z]", lines[0].split("#")[0])  # an e may be an exponent's
     return "libsvm" if not has_words and any(map(_LIBSVM.fullmatch, lines)) else "csv"
+
+
+def format_of(path: Path, encoding: str | None = None, text_format: str | None = None) -> str:
+    """Return the name of a file's format, or say why it cannot be read."""
+    with path.open("rb") as file:
+        head = file.read(_SIGNATURE_BYTES)
+    if not head:
+        raise ValueError("the file is empty")
+    for signature, kind in _SIGNATURES.items():
+        if re.match(signature, head, re.DOTALL):
+            return _zip_format(path) if kind == "zip" else kind
+    for signature, what in _REFUSED.items():
+        if re.match(signature, head):
+            raise ValueError(f"this is {what}")
+    if path.suffix.lower() == ".mat" and b"\0" in head:  # version 4 has no signature
+        return "mat"
+    if text_format:
+        return text_format
+    with text_lines(path, encoding or encoding_of(path, top_only=True)) as lines:
+        return _text_format(lines.file.read(_HEAD_CHARACTERS), path.suffix.lower())
 
 # %% ../../nbs/api/data/reading.ipynb #21a19339
 _NO_DATA = re.compile(r"(?i)\.|readme|licen[cs]e|.*\.(xml|md|pdf|html|m|py)$")
+_MOST_FILES = 100  # a folder with more is no pair of files, and comparing them all would be slow
 
 
 def sibling(path: Path, *roles: str) -> Path | None:
@@ -108,8 +127,9 @@ def sibling(path: Path, *roles: str) -> Path | None:
         return None  # without a look at what may be a large folder
     found = {}
     for other in sorted(path.parent.iterdir(), key=lambda p: (p.suffix == path.suffix, p.name)):
-        ours, theirs = (cells.words(file.name.split(".")[0]) for file in (path, other))
-        for end in (0, -1):
+        ours = cells.words(path.name.split(".")[0])
+        theirs = cells.words(other.name.split(".")[0])
+        for end in (0, -1):  # leave the words in which they differ
             while ours and theirs and ours[end] == theirs[end]:
                 del ours[end], theirs[end]
         if role_of("".join(ours)) == ("features", "") and other.is_file():
@@ -119,7 +139,7 @@ def sibling(path: Path, *roles: str) -> Path | None:
 
 def _main_file(folder: Path) -> Path:
     files = sorted(x for x in folder.rglob("*") if x.is_file() and not _NO_DATA.match(x.name))
-    pairs = [path for path in files[:100] if sibling(path, "candidates", "labels")]
+    pairs = [path for path in files[:_MOST_FILES] if sibling(path, "candidates", "labels")]
     chosen = files if len(files) == 1 else pairs
     if len(chosen) != 1:
         names = cells.listing(path.name for path in files) or "no data file"
@@ -127,6 +147,7 @@ def _main_file(folder: Path) -> Path:
     return chosen[0]
 
 # %% ../../nbs/api/data/reading.ipynb #67d430c4
+_MOST_LAYERS = 4  # a folder, in a tar, in a gz, and one compressed file in it
 _OPENERS = {suffix[1:]: packer.open for suffix, packer in PACKERS.items()}
 
 
@@ -141,15 +162,20 @@ def _members(path: Path, kind: str) -> Generator[tuple[str, IO[bytes]], None, No
         yield path.stem if kind in _OPENERS else path.name, _OPENERS.get(kind, open)(path, "rb")
 
 
-def unpack(path: Path, stack: ExitStack, encoding: str | None = None) -> tuple[Path, str, Path]:
+def unpack(
+    path: Path, stack: ExitStack, encoding: str | None = None, text_format: str | None = None
+) -> tuple[Path, str, Path]:
     """Return the plain file to read, its format, and the path whose neighbours belong to it."""
-    beside, size = path, 0
-    for _ in range(4):
-        if path.is_dir() and (parts := parquet_parts(path)) and parts != [*path.iterdir()][:1]:
-            return path, "parquet", path
+    beside = path
+    size = 0
+    for _ in range(_MOST_LAYERS):
         if path.is_dir():
+            parts = parquet_parts(path)
+            is_one_file = len(parts) == 1 and parts[0].parent == path
+            if parts and not is_one_file:
+                return path, "parquet", path
             path = beside = _main_file(path)
-        kind = format_of(path, encoding) if path.is_file() else "pipe"
+        kind = format_of(path, encoding, text_format) if path.is_file() else "pipe"
         if kind not in (*_OPENERS, "zip", "tar", "pipe"):
             return path, kind, beside
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -197,37 +223,62 @@ def naming(name: object) -> Iterator[None]:
         raise ValueError(f"{name}: too large: there is not enough memory to read it") from None
 
 
+_SLIPS = (TypeError, AttributeError, NameError, ImportError, LookupError, AssertionError)
+_DECODERS = ("openpyxl", "scipy", "h5py", "numpy.lib", "zipfile", "tarfile", "xml")
+
+
+def _is_damage(error: Exception) -> bool:
+    """Whether an error is a library's complaint about the bytes of a file."""
+    is_explained = type(error) in (ValueError, NoSuchColumn) or isinstance(error, MemoryError)
+    if is_explained or getattr(error, "errno", None):  # the system says what is wrong
+        return False
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    raised_in = frame.f_globals.get("__name__", "")
+    return not isinstance(error, _SLIPS) or raised_in.startswith(_DECODERS)
+
+
+def _contents(
+    path: Path, options: Options, stack: ExitStack
+) -> Generator[tuple[Content, Path], None, None]:
+    path, kind, beside = unpack(path, stack, options.encoding, options.format)
+    notes = []
+    if kind in TEXT_FORMATS:
+        encoding = options.encoding or encoding_of(path)
+        notes = about_encoding(path, encoding, bool(options.encoding))
+        options = replace(options, encoding=encoding)
+
+    def described(content: Content) -> Content:
+        if isinstance(content, dict):
+            return content
+        description = content.description or Description(is_plain=False)
+        content.description = replace(description, format=kind, encoding=options.encoding)
+        content.notes = content.notes + notes
+        if isinstance(content, Table) and not description.columns:
+            content.description.columns = content.frame.columns.tolist()
+        return content
+
+    if kind in _WHOLE:
+        yield described(_WHOLE[kind](path, options, beside)), beside
+        return
+    is_empty = True
+    with closing(_TABLES[kind](path, options)) as tables:
+        for table in tables:
+            is_empty = False
+            yield described(table), beside
+    if is_empty:
+        raise ValueError("there are no rows of data")
+
+
 def contents(
     path: Path, options: Options, stack: ExitStack
 ) -> Generator[tuple[Content, Path], None, None]:
     """Yield what a file holds, with the path whose neighbours belong to it."""
     try:
-        path, kind, beside = unpack(path, stack, options.encoding)
-        notes = []
-        if kind in ("csv", "json", "fasttext", "arff", "libsvm"):
-            encoding = options.encoding or encoding_of(path)
-            notes = about_encoding(path, encoding, bool(options.encoding))
-            options = replace(options, encoding=encoding)
-        if kind in _WHOLE:
-            content = _WHOLE[kind](path, options, beside)
-            if not isinstance(content, dict):
-                content.notes, content.origin = content.notes + notes, None
-            yield content, beside
-            return
-        table = None
-        with closing(_TABLES[kind](path, options)) as tables:
-            for table in tables:
-                origin, table.notes = table.origin or Origin(), table.notes + notes
-                origin.columns = origin.columns or table.frame.columns.tolist()
-                table.origin = replace(origin, format=kind, encoding=options.encoding)
-                yield table, beside
-        if table is None:
-            raise ValueError("there are no rows of data")
+        yield from _contents(path, options, stack)
     except Exception as error:
-        is_ours = type(error) in (ValueError, NoSuchColumn) or isinstance(error, MemoryError)
-        if is_ours or getattr(error, "errno", None):
+        if not _is_damage(error):
             raise
-        cause = error or type(error).__name__
+        cause = str(error) or type(error).__name__
         raise ValueError(f"cannot be read; is it damaged or cut short? ({cause})") from error
 
 
@@ -264,12 +315,20 @@ def as_frame(matrix: Any, names: list[str] | None = None) -> pd.DataFrame:
 def second_table(path: Path, options: Options) -> Table:
     """Read a file of labels. Options for the layout of the first file do not apply to it."""
     header = 0 if options.header == 0 else None
-    plain = Options(encoding=options.encoding, header=header, only_labels=True)
-    plain.merge_by, plain.source, plain.sources = options.merge_by, options.source, options.sources
+    plain = Options(
+        labels=options.label_columns,
+        merge_by=options.merge_by,
+        source=options.source,
+        sources=options.sources,
+        encoding=options.encoding,
+        header=header,
+        only_labels=True,
+    )
     with ExitStack() as stack:
         content, _ = read(path, plain, stack)
     if isinstance(content, dict) and len(content) == 1:
-        return Table(as_frame(from_arrays(content, []).X), has_header=False)
+        content = Table(as_frame(from_arrays(content, []).X), has_header=False)
     if not isinstance(content, Table):
         raise ValueError("a file of labels must hold one table or one matrix")
+    content.description.path = path
     return content

@@ -74,6 +74,13 @@ class Lines:
         self.number += not rest and data[-1:] not in b"\n"  # a last line without an end
         return data + rest.encode()
 
+    def are_exhausted(self) -> bool:
+        """Say whether all lines have been read."""
+        position = self.file.tell()
+        has_more = bool(self.file.read(1))
+        self.file.seek(position)
+        return not has_more
+
 
 @contextmanager
 def text_lines(path: Path, encoding: str | None = None) -> Iterator[Lines]:

@@ -24,9 +24,10 @@ from scipy import sparse
 from .. import _cells as cells
 from .._tables.grid import Options, Table
 from .._tables.roles import select
-from .._tables.tags import read_labels, set_labels
+from .._tables.tags import parse_labels, read_labels
 from .._text import text_lines
-from ..dataset import Dataset, _check_limit, _check_memory
+from ..dataset import Dataset, _check_limit
+from ...memory import check_memory
 from ...notes import Caution
 
 # %% ../../../nbs/api/data/formats/arff.ipynb #5bcf2ffe
@@ -240,7 +241,7 @@ class _Rows:
         """Decode some attributes. Nominal ones become categories, unless they say yes or no."""
         chosen = [j for j, attribute in enumerate(self.attributes) if attribute.name in names]
         _check_limit("cells in a dense matrix", len(self.lines) * len(chosen))
-        _check_memory(8 * len(self.lines) * len(chosen))
+        check_memory(8 * len(self.lines) * len(chosen))
         columns = {}
         for j, values in zip(chosen, self.matrix[:, chosen].T.toarray(), strict=True):
             name, kind, declared = attribute = self.attributes[j]
@@ -272,7 +273,8 @@ def _sparse(rows: _Rows, labels: list[str], out: list[str], options: Options) ->
     data.feature_names, data.label_columns = names, labels
     data.ids = rows.frame(ids) if ids else None
     if labels:
-        set_labels(data, read_labels(rows.frame(set(labels))[labels], options, data.notes))
+        parsed = parse_labels(rows.frame(set(labels))[labels], options)
+        data.set_labels(read_labels(parsed, options, data.notes))
     return data
 
 

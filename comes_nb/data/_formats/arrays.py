@@ -20,8 +20,9 @@ from scipy import sparse
 
 from .._cells import NoSuchColumn
 from .._tables.grid import Options
-from ..dataset import Dataset, _check_limit, _check_memory
+from ..dataset import Dataset, _check_limit
 from ...labels import as_binary
+from ...memory import check_memory
 
 # %% ../../../nbs/api/data/formats/arrays.ipynb #8639de6f
 _ROLES = {
@@ -66,7 +67,7 @@ def check_shape(shape: Sequence[int], is_sparse: bool = False, itemsize: int = 8
     _check_limit("rows", max(map(int, shape), default=0))
     if not is_sparse:
         _check_limit("cells in a dense matrix", math.prod(map(int, shape)))
-        _check_memory(2 * itemsize * math.prod(map(int, shape)))  # it may have to be turned
+        check_memory(2 * itemsize * math.prod(map(int, shape)))  # it may have to be turned
 
 
 def _matrix(value: Any, name: str) -> Any:
@@ -261,7 +262,7 @@ def _array(file: IO[bytes]) -> np.ndarray | None:
     read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
     shape, _, dtype = read_header(file)
     _check_limit("unpacked bytes", math.prod(shape) * dtype.itemsize)
-    _check_memory(math.prod(shape) * dtype.itemsize)
+    check_memory(math.prod(shape) * dtype.itemsize)
     check_shape(shape if len(shape) > 1 else (), itemsize=dtype.itemsize)
     file.seek(0)
     return None if dtype.hasobject else npy.read_array(file, allow_pickle=False)

@@ -8,12 +8,10 @@ __all__ = ['read_csv']
 # %% ../../../nbs/api/data/formats/csv.ipynb #b03157eb
 import io
 import re
-from collections import Counter
 from collections.abc import Generator, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,130 +19,28 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from .. import _cells as cells
-from .._tables.columns import TOTAL, Block, Converter, tables, with_data
+from .delimited import Dialect, find_dialect, records
+from .._tables.columns import TEXT, TOTAL, Block, Typing, blocks_of, tables, with_data
 from .._tables.grid import TAG_COLUMN, Options, Table
-from .._tables.header import Layout, Record, find_layout, first_records
+from .._tables.header import Layout, Row, find_layout, first_rows, is_blank
 from .._tables.identifiers import _named_like_id
 from .._text import Lines, text_lines
-from ..dataset import LIMITS, Origin, _check_limit
+from ..dataset import _check_limit
 
 # %% ../../../nbs/api/data/formats/csv.ipynb #9fe578aa
-_NONE = "\x1f"  # as a separator: each line is one cell
-_PLAIN = "\x1e"  # the same, and quotes are part of the text
-_GAPS = sorted({form(gap) for gap in cells.MISSING for form in (str, str.upper)} | {"NaN", "None"})
-_TEXT = pa.large_string()
+_SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": " ", "none": None}
+_HEAD_LINES = 100  # enough for a title, a header and many rows, ...
+_HEAD_CHARACTERS = 1 << 16  # ... unless they are longer than this, ...
+_FEWEST_LINES = 4  # ... when a few must do
 
 
-def _parse(
-    data: bytes, separator: str, types: dict[str, pa.DataType], decimal: str = "."
-) -> tuple[pa.Table, list[Any]]:
-    """The rows that have a cell for each of some columns, and the other rows."""
-    others: list[Any] = []
-
-    def set_aside(row: Any) -> str:
-        others.append(row)
-        return "skip"
-
-    has_quotes = separator != _PLAIN and b'"' in data
-    table = csv.read_csv(
-        pa.BufferReader(data),
-        csv.ReadOptions(column_names=list(types), block_size=len(data) + 1, use_threads=False),
-        csv.ParseOptions(
-            delimiter=separator,
-            quote_char=has_quotes and '"',
-            newlines_in_values=has_quotes,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
-        ),
-        csv.ConvertOptions(
-            check_utf8=False, column_types=types, null_values=_GAPS, decimal_point=decimal
-        ),
-    )
-    return table, others
-
-# %% ../../../nbs/api/data/formats/csv.ipynb #f4f42c02
-_QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
-
-
-def _sound(data: bytes, separator: str, start: int = 0) -> int:
-    """Where the first cell begins whose quotes are not in order; or else the end."""
-    mark = re.escape(separator[0] if separator.isascii() else "\n")
-    opens = rf"(?:(?<![^\n{mark}])|(?<=[\n{mark}] ))"
-    cell = rf'{_QUOTED}(?= *(?:[\n{mark}]|\Z))|"[^"\n]*+(?:""[^"\n]*+)*+"'
-    found = re.compile(rf'(?:[^"]++|{opens}(?:{cell})|(?!{opens})")*+'.encode()).match(data, start)
-    return found.end() if found and separator != _PLAIN else len(data)
-
-
-def _is_orderly(data: bytes, separator: str) -> bool:
-    """Whether all quotes pair up at the edges of cells, which is far quicker to see."""
-    text = np.frombuffer(data, np.uint8)
-    quotes = np.flatnonzero(text == ord('"'))
-    outside = text.take(np.r_[quotes[::2] - 1, quotes[1::2] + 1], mode="clip")
-    return len(quotes) % 2 == 0 and not outside.tobytes().strip(f'"\n{separator}'.encode())
-
-
-def _blocks(lines: Lines, separator: str, size: int) -> Iterator[tuple[range, bytes]]:
-    """Whole records, about `size` characters at a time, with the numbers of their lines."""
-    while (first := lines.number + 1) and (data := lines.block(size)):
-        end = len(data) if b'"' not in data or _is_orderly(data, separator) else 0
-        while (end := _sound(data, separator, end)) < len(data):
-            is_open = not re.compile(_QUOTED.encode()).match(data, end)
-            may_close = is_open and len(data) - end < LIMITS["characters in a line"]
-            if not (may_close and (more := lines.block((len(data) - end) // 4))):
-                line = first + data.count(b"\n", 0, end)
-                cause = 'is the file cut short, or is a " in the text not doubled?'
-                raise ValueError(f"line {line} opens a quote that is not closed; {cause}")
-            data += more
-        yield range(first, lines.number + 1), data.rstrip(b"\x1a") or b"\n"
-
-# %% ../../../nbs/api/data/formats/csv.ipynb #cf4f138c
-def _plain_marks(data: bytes, separator: str) -> tuple[bytes, str]:
-    """The lines as Arrow wants them, with one ASCII character and no space around a quoted cell."""
-    text, mark = data.decode(), re.escape(separator)
-    if separator == " " or not separator.isascii():
-        gap = r"[ \t]+" if separator == " " else mark
-        text = re.sub(r"(?m)^[ \t]+|[ \t]+$", "", text)
-        text = re.sub(rf"({_QUOTED})|{gap}", lambda found: found[1] or _NONE, text)
-        separator = mark = _NONE
-    if separator != _PLAIN and (' "' in text or '" ' in text):
-        text = re.sub(rf"(?m)(^|{mark}) *({_QUOTED}) *(?={mark}|$)", r"\1\2", text)
-    return text.encode() or b"\n", separator
-
-
-def _records(data: bytes, separator: str, line: int) -> Iterator[Record]:
-    data, separator = _plain_marks(data, separator)
-    single, others = _parse(data, separator, {"": _TEXT})
-    rows = {row.number: row.text.split(separator) for row in others}
-    quoted = [row for row in others if '"' in row.text]
-    for width in {row.actual_columns for row in quoted}:
-        alike = {row.number: row.text for row in quoted if row.actual_columns == width}
-        types = dict.fromkeys(map(str, range(width)), _TEXT)
-        table = _parse("\n".join([*alike.values(), ""]).encode(), separator, types)[0]
-        rows.update(zip(alike, zip(*table.to_pydict().values(), strict=True), strict=True))
-    alone = iter(single[0].to_pylist())
-    for number in range(1, len(single) + len(others) + 1):
-        row = list(rows.get(number) or [next(alone)])
-        yield line, row
-        line += 1 + "".join(row).count("\n")
-
-# %% ../../../nbs/api/data/formats/csv.ipynb #85cfd631
-_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-
-
-def _separator(lines: list[str]) -> str:
-    head, shares = "".join(lines).encode(), dict[str, float]()
-    has_numbers = lines[-1].count(" ") < 8 * sum(map(str.isdigit, lines[-1][:1000]))
-    for separator in (mark for mark in _SEPARATORS if mark.encode() in head):
-        if separator == " " and (shares or not (has_numbers or len(lines[-1]) > 1000)):
-            break
-        data, mark = _plain_marks(head[: _sound(head, separator)], separator)
-        single, others = _parse(data, mark, {"": _TEXT})
-        widths = [row.actual_columns for row in others if row.text.strip(f" {mark}")]
-        widths += [1 for cell in single[0].to_pylist() if cell.strip() and cell[:3] != "```"]
-        width, count = max(Counter(widths).items(), key=lambda x: x[::-1], default=(1, 0))
-        if width > 1:
-            shares[separator] = count / len(widths)
-    return max(shares, key=shares.__getitem__, default=_NONE)
+def _head(path: Path, encoding: str | None) -> list[str]:
+    with text_lines(path, encoding) as lines:
+        head = list(islice(lines, _FEWEST_LINES)) or [""]
+        longest = max(head, key=len)
+        _check_limit("columns in a table", max(map(longest.count, "\t;|,")))
+        more = io.StringIO(lines.block(_HEAD_CHARACTERS).decode())
+        return [*head, *islice(more, _HEAD_LINES)]
 
 
 def _are_tag_lists(lines: list[str]) -> bool:
@@ -154,53 +50,112 @@ def _are_tag_lists(lines: list[str]) -> bool:
         return False
     return all(re.match(r"[^\W\d]", x) and x not in cells.FLAGS for row in rows for x in row)
 
-# %% ../../../nbs/api/data/formats/csv.ipynb #ebd2c2e1
-def _dialect(path: Path, head: list[str], options: Options) -> tuple[str, Options]:
-    """The separator, and the options with what follows for the header."""
-    given = "\t" if options.separator in ("tab", r"\t") else options.separator
-    if given and len(given) != 1:
-        raise ValueError(f"the separator must be one character, got {given!r}")
-    if head[0].lower().startswith("sep=") and len(head[0]) > 5:
-        return given or head[0][4], options
-    if options.only_labels and not (options.source or options.sources) and _are_tag_lists(head):
-        return _NONE, replace(options, header=0)
-    if given:
-        return given, options
-    if cells.key(head[0][:1000].strip('"\n')) in options.expected() | {"text"}:
-        return _NONE, replace(options, header=1 if options.header is None else options.header)
+
+def _are_plain_texts(path: Path, first_line: str, options: Options) -> bool:
     texts = getattr(options.encoder, "text_columns", [])
-    reads_lines = len(texts) == 1 and options.encoder.columns == texts
-    if reads_lines and path.suffix.lower() == ".txt":
-        names = map(cells.key, re.split(r'[\t;|,"]', head[0]))
-        if cells.key(texts[0]) not in names:
-            return _PLAIN, replace(options, header=0)
-    return _separator(head), options
-
-# %% ../../../nbs/api/data/formats/csv.ipynb #0786ac21
-_BLOCK = 1 << 20  # characters: few enough to stay in cache
-_PER_COLUMN = 1 << 12  # a wide table gets more, since Arrow pays for each column of a block
+    if len(texts) != 1 or options.encoder.columns != texts or path.suffix.lower() != ".txt":
+        return False
+    names = map(cells.key, re.split(r'[\t;|,"]', first_line))
+    return cells.key(texts[0]) not in names
 
 
-def _types(sample: list[list[str]], converter: Converter) -> dict[str, pa.DataType]:
-    names, mark = converter.layout.names, converter.decimal or "."
-    text = pa.array([cell for row in sample if len(row) == len(names) for cell in row], pa.string())
+def _dialect(path: Path, head: list[str], options: Options) -> tuple[Dialect, int | None]:
+    """The dialect, and the header's line if that is known by now."""
+    if options.separator:
+        separator = _SEPARATOR_NAMES.get(options.separator, options.separator)
+        if separator and len(separator) != 1:
+            raise ValueError(f"the separator must be one character, got {separator!r}")
+        return Dialect(separator), options.header
+    names_columns = options.labels or options.source or options.sources
+    if options.only_labels and not names_columns and _are_tag_lists(head):
+        return Dialect(None), 0
+    if cells.key(head[0].strip('"\n')) in options.expected() | {"text"}:
+        return Dialect(None), 1 if options.header is None else options.header
+    if _are_plain_texts(path, head[0], options):
+        return Dialect(None, quoting=False), 0
+    return find_dialect(head), options.header
 
-    def count(found: Any) -> np.ndarray:
-        return np.asarray(found).reshape(-1, len(names)).sum(axis=0)
+# %% ../../../nbs/api/data/formats/csv.ipynb #f4f42c02
+_USUAL_MARK = {",": ".", ";": ","}  # by the separator
 
-    number = count(cells.matches(text, rf"^-?(0|[1-9]\d{{0,14}}|\d+[{mark}]\d+)([eE][-+]?\d+)?$"))
-    plain = number + count(pc.is_in(text, pa.array(_GAPS))) == len(text) // len(names)
-    plain &= count(cells.matches(text, r"^\d{3,}$")) < number
-    plain &= [name not in converter.verbatim for name in names]
-    if count(pc.match_substring(text, mark))[plain].any():
-        converter.marks.add(mark)
-    return {name: pa.float64() if x else _TEXT for name, x in zip(names, plain, strict=True)}
+
+def _own_mark(sample: list[Row], dialect: Dialect, layout: Layout, options: Options) -> Options:
+    """The options, with the file's decimal mark if it is plainly not in the model's dialect."""
+    trained = getattr(options.encoder, "decimal", None)
+    usual = _USUAL_MARK.get(dialect.separator or "")
+    if options.decimal or not trained or usual in (None, trained):
+        return options
+    verbatim = options.verbatim(layout.names)
+    pairs = (pair for row in sample for pair in zip(layout.names, row.cells, strict=False))
+    text = pa.array([cell for name, cell in pairs if name not in verbatim], TEXT)
+    could_be_misread = cells.matches(text, rf"^\s*[-+]?\d{{1,3}}[{trained}]\d{{3}}\s*$").any()
+    if cells.decimal_mark(text) != usual or could_be_misread:
+        return options
+    layout.notes.append(f"Its decimal mark is {usual!r}; the training file's was {trained!r}.")
+    return replace(options, decimal=usual)
+
+# %% ../../../nbs/api/data/formats/csv.ipynb #f7f56e10
+_GAPS = sorted({form(gap) for gap in cells.MISSING for form in (str, str.upper)} | {"NaN", "None"})
+
+
+def _arrow_types(sample: list[Row], layout: Layout, typing: Typing) -> tuple[pa.Schema, str]:
+    """The type that Arrow is asked for in each column, and the decimal mark of its floats."""
+    names = layout.names[: len(layout.names) - layout.unwritten]
+    rows = [row.cells for row in sample if len(row.cells) == len(names)]
+    text = pa.array(list(chain.from_iterable(rows)), TEXT)
+    verbatim = typing.options.verbatim(names)
+    is_free = np.array([name not in verbatim for name in names])
+
+    def by_column(found: np.ndarray) -> np.ndarray:
+        return np.asarray(found).reshape(-1, len(names))
+
+    is_gap = by_column(pc.is_in(text, pa.array(_GAPS, TEXT)))
+    for mark in typing.decimal or ".,":
+        is_number = by_column(cells.matches(text, rf"^-?\d+([{mark}]\d+)?([eE][-+]?\d+)?$"))
+        proves_mark = by_column(cells.matches(text, rf"^-?0[{mark}]|[{mark}](\d\d?$|\d{{4}})"))
+        is_float = is_free & (is_number | is_gap).all(axis=0) & proves_mark.any(axis=0)
+        if is_float.any():
+            typing.used.add(mark)
+            break
+    types = [pa.float64() if x else TEXT for x in is_float]
+    return pa.schema(zip(names, types, strict=True)), mark
+
+
+def _quotes_are_at_edges(data: bytes, separator: str) -> bool:
+    text = np.frombuffer(data, np.uint8)
+    quotes = np.flatnonzero(text == ord('"'))
+    outside = text.take(np.r_[quotes[::2] - 1, quotes[1::2] + 1], mode="clip")
+    return len(quotes) % 2 == 0 and not outside.tobytes().translate(
+        None, f'"\n{separator}'.encode()
+    )
+
+
+def _parse(data: bytes, separator: str, schema: pa.Schema, decimal: str) -> list[pa.Array] | None:
+    """A block's columns, or None if a row has another width or a number is none."""
+    has_quotes = b'"' in data
+    reading = csv.ReadOptions(
+        column_names=schema.names, block_size=len(data) + 1, use_threads=False
+    )
+    parsing = csv.ParseOptions(
+        delimiter=separator,
+        quote_char='"' if has_quotes else False,
+        newlines_in_values=has_quotes,
+        ignore_empty_lines=False,
+    )
+    converting = csv.ConvertOptions(
+        check_utf8=False, column_types=schema, null_values=_GAPS, decimal_point=decimal
+    )
+    try:
+        table = csv.read_csv(pa.BufferReader(data), reading, parsing, converting)
+    except pa.ArrowInvalid:
+        return None
+    return table.combine_chunks().to_batches()[0].columns  # type: ignore[no-any-return]
 
 
 def _has_blank_row(columns: list[pa.Array]) -> bool:
     blank = np.ones(len(columns[0]), bool)
-    for column in sorted(columns, key=lambda column: column.type == _TEXT):
-        if column.type == _TEXT:
+    for column in sorted(columns, key=lambda column: column.type == TEXT):  # numbers are quicker
+        if column.type == TEXT:
             blank &= np.asarray(pc.binary_length(pc.utf8_trim_whitespace(column))) == 0
         else:
             blank &= np.asarray(column.is_null()) if column.null_count else False
@@ -209,82 +164,100 @@ def _has_blank_row(columns: list[pa.Array]) -> bool:
     return True
 
 
-def _regular(
-    data: bytes, lines: range, separator: str, types: dict[str, pa.DataType], converter: Converter
+def _grid(
+    data: bytes, span: range, dialect: Dialect, schema: pa.Schema, decimal: str
 ) -> Block | None:
-    """The rows of a block, or None if they are no plain grid."""
-    last = data[data.rfind(b"\n", 0, -1) + 1 :].decode()
-    if TOTAL.match(last) or last.startswith("```"):
+    """The rows in the lines `span`, or None if they are no plain grid."""
+    separator = dialect.separator
+    if separator is None or separator == " " or not separator.isascii():
         return None
-    try:
-        table, others = _parse(data, separator, types, converter.decimal or ".")
-    except pa.ArrowInvalid:
-        table, others = _parse(data, separator, dict.fromkeys(types, _TEXT))
-    if others or _has_blank_row(columns := table.combine_chunks().to_batches()[0].columns):
+    last_line = data[data.rfind(b"\n", 0, -1) + 1 :].decode()
+    if TOTAL.match(last_line) or last_line.startswith("```"):
         return None
-    numbers = np.arange(lines.start, lines.start + len(table))
-    if len(table) < len(lines):  # some cells hold line breaks
-        breaks = [np.asarray(pc.count_substring(x, "\n")) for x in columns if x.type == _TEXT]
-        numbers[1:] += np.cumsum(sum(breaks, np.zeros_like(numbers)))[:-1]
-    named = zip(types, columns, strict=True)
-    return Block(numbers, [converter.column(name, column, numbers) for name, column in named])
+    if b'"' in data and not _quotes_are_at_edges(data, separator):
+        return None
+    columns = _parse(data, separator, schema, decimal)
+    if columns is None:
+        columns = _parse(data, separator, pa.schema((name, TEXT) for name in schema.names), ".")
+    if columns is None or _has_blank_row(columns):
+        return None
+    lines = np.arange(span.start, span.start + len(columns[0]))
+    if len(lines) < len(span):  # some cells hold line breaks
+        breaks = [np.asarray(pc.count_substring(x, "\n")) for x in columns if x.type == TEXT]
+        lines[1:] += np.cumsum(np.sum(breaks, axis=0))[:-1]
+    return Block(lines, [x if x.type == TEXT else np.asarray(x) for x in columns])
 
-# %% ../../../nbs/api/data/formats/csv.ipynb #c22f97fa
-def _own_mark(sample: list[list[str]], separator: str, layout: Layout, options: Options) -> Options:
-    """The options, with the file's decimal mark if it is plainly not in the model's dialect."""
-    stored, usual = getattr(options.encoder, "decimal", None), {",": ".", ";": ","}.get(separator)
-    if options.decimal or not stored or usual in (None, stored):
-        return options
-    verbatim = options.verbatim(layout.names)
-    pairs = (pair for row in sample for pair in zip(layout.names, row, strict=False))
-    text = pa.array([cell for name, cell in pairs if name not in verbatim], pa.string())
-    could_be_misread = cells.matches(text, rf"^\s*[-+]?\d{{1,3}}[{stored}]\d{{3}}\s*$").any()
-    if cells.decimal_mark(text) != usual or could_be_misread:
-        return options
-    layout.notes.append(f"Its decimal mark is {usual!r}; the training file's was {stored!r}.")
-    return replace(options, decimal=usual)
+# %% ../../../nbs/api/data/formats/csv.ipynb #fda86ad0
+_BLOCK = 1 << 20  # characters: few enough to stay in cache
+_PER_COLUMN = 1 << 12  # a wide table gets more, since Arrow pays for each column of a block
+_CELL_LINES = 200  # a block is stretched by at most so many lines to end outside a cell
 
 
-def _top(path: Path, options: Options) -> tuple[str, list[Record], Options, str]:
-    """The separator, the first records, the options that follow from them, and their text."""
-    with text_lines(path, options.encoding) as lines:
-        head = list(islice(lines, 4)) or [""]
-        _check_limit("columns in a table", max(map(max(head, key=len).count, "\t;|,")))
-        head += islice(io.StringIO(lines.block(1 << 16).decode()), 100)
-    separator, options = _dialect(path, head, options)
-    with text_lines(path, options.encoding) as lines:
-        if head[0].lower().startswith("sep="):
-            next(lines)
-        blocks = _blocks(lines, separator, sum(map(len, head)))
-        records = (x for span, data in blocks for x in _records(data, separator, span.start))
-        return separator, first_records(records, options), options, "".join(head)
+def _rows(lines: Iterator[str], dialect: Dialect, first_line: int) -> Iterator[Row]:
+    return (Row(record.line, record.cells) for record in records(lines, dialect, first_line))
+
+
+def _next_block(lines: Lines, size: int) -> bytes:
+    data = lines.block(size)
+    quotes = np.count_nonzero(np.frombuffer(data, np.uint8) == ord('"')) if b'"' in data else 0
+    for line in islice(lines, _CELL_LINES if quotes % 2 else 0):
+        data += line.encode()
+        if line.count('"') % 2:
+            break
+    return data.rstrip(b"\x1a")  # DOS ends a file with this
+
+
+def _rows_of_block(data: bytes, lines: Lines, dialect: Dialect, first_line: int) -> Iterator[Row]:
+    """The rows that begin in a block. The last may run on into further `lines`."""
+    text = data.decode()
+    own = io.StringIO(text)
+    for row in _rows(chain(own, lines), dialect, first_line):
+        yield row
+        if own.tell() == len(text):
+            return
+
+
+def _blocks(
+    lines: Lines, dialect: Dialect, layout: Layout, sample: list[Row], typing: Typing
+) -> Iterator[Block]:
+    schema, decimal = _arrow_types(sample, layout, typing)
+    size = max(_BLOCK, len(layout.names) * _PER_COLUMN)
+    while True:
+        first_line = lines.number + 1
+        data = _next_block(lines, size)
+        if not data:
+            return
+        block = _grid(data, range(first_line, lines.number + 1), dialect, schema, decimal)
+        if block:
+            block.columns.extend([pa.array([""] * len(block.lines), TEXT)] * layout.unwritten)
+            yield block
+            continue
+        rows = [
+            x for x in _rows_of_block(data, lines, dialect, first_line) if not is_blank(x.cells)
+        ]
+        if lines.are_exhausted():
+            rows = list(with_data(rows, layout.notes, "line"))
+        yield from blocks_of(rows, layout, typing.options, "line")
 
 
 def read_csv(path: Path, options: Options) -> Generator[Table, None, None]:
     """Read delimited text."""
-    separator, sample, options, head = _top(path, options)
-    layout = find_layout(sample, options)
-    shape = f"separated by {_SEPARATORS.get(separator, separator)}"
-    shape = "one column" if separator in (_NONE, _PLAIN) else shape
-    layout.notes.insert(0, f"Text in {options.encoding}, {shape}.")
-    body = [row for line, row in sample if line >= layout.top]
-    converter = Converter.from_sample(body, layout, _own_mark(body, separator, layout, options))
-    if separator == "," and '"' not in head:  # so no number has a comma
-        converter.decimal = converter.decimal or "."
-    types, size = _types(body, converter), max(_BLOCK, len(layout.names) * _PER_COLUMN)
-    is_plain = separator.isascii() and separator != " " and f'{separator} "' not in head
-
-    def converted(lines: Lines) -> Iterator[Block]:
-        for span, data in _blocks(lines, separator, size):
-            if is_plain and (block := _regular(data, span, separator, types, converter)):
-                yield block
-            else:
-                records = _records(data, separator, span.start)
-                yield from converter.blocks(with_data(records, layout.notes, "line"))
-
+    head = _head(path, options.encoding)
+    dialect, header = _dialect(path, head, options)
+    options = replace(options, header=header)
+    above = 1 if head[0].lower().startswith("sep=") else 0
     with text_lines(path, options.encoding) as lines:
-        list(islice(lines, max(layout.top - 1, head.lower().startswith("sep="))))
-        for table in tables(converted(lines), converter):
+        sample = first_rows(_rows(islice(lines, above, None), dialect, above + 1), options)
+    layout = find_layout(sample, options)
+    layout.notes.insert(0, f"Text in {options.encoding}, {dialect}.")
+    sample = [row for row in sample if row.line >= layout.top]
+    typing = Typing(_own_mark(sample, dialect, layout, options))
+    with text_lines(path, options.encoding) as lines:
+        for _ in islice(lines, max(layout.top - 1, above)):
+            pass
+        for table in tables(
+            _blocks(lines, dialect, layout, sample, typing), layout, typing, "line"
+        ):
             table.span = range(layout.top, lines.number + 1)
-            table.origin = Origin(separator=separator, columns=layout.names, header=layout.header)
+            table.description.dialect = dialect
             yield table

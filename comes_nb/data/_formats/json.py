@@ -9,55 +9,58 @@ __all__ = ['read_json']
 import json
 import re
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from .. import _cells as cells
 from .parquet import spread_vectors
-from .._tables.columns import Block, Converter, to_frame
+from .._tables.columns import Typing, stored
 from .._tables.grid import Options, Table
-from .._tables.header import Layout
-from .._text import Lines, text_lines
-from ..dataset import _check_limit, _check_memory
+from .._text import text_lines
+from ..dataset import _check_limit
+from ..description import Description
+from ...memory import check_memory
 
 # %% ../../../nbs/api/data/formats/json.ipynb #ce5afb0c
 _Record = dict[str, Any]
+_Keys = tuple[str, ...]
 
 
-def _all(values: Any, kind: type) -> bool:
+def _all_are(values: Any, kind: type) -> bool:
     return bool(values) and all(isinstance(value, kind) for value in values)
 
 
-def _unwrapped(document: Any) -> list[Any]:
+def _unwrapped(document: Any) -> tuple[list[Any], _Keys | None]:
+    """The records of a document, and the keys that lead to their list if it has one."""
     if not isinstance(document, dict):
-        return document if isinstance(document, list) else [document]
+        return (document, ()) if isinstance(document, list) else ([document], None)
     values = list(document.values())
-    if isinstance(document.get("columns"), list) and _all(document.get("data"), list):
-        return [dict(zip(document["columns"], row, strict=True)) for row in document["data"]]
-    are_columns = _all(values, list) and not all(_all(value, dict) for value in values)
+    if isinstance(document.get("columns"), list) and _all_are(document.get("data"), list):
+        return [dict(zip(document["columns"], row, strict=True)) for row in document["data"]], None
+    are_columns = _all_are(values, list) and not all(_all_are(value, dict) for value in values)
     if are_columns and len(set(map(len, values))) == 1:
-        return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
-    lists = [k for k, v in document.items() if isinstance(v, list) and _all(v, dict)]
+        return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)], None
+    lists = [key for key, x in document.items() if isinstance(x, list) and _all_are(x, dict)]
     if len(lists) > 1:
         raise ValueError(f"{cells.listing(lists)} each hold records; save the examples apart")
     if lists and cells.key(lists[0]) not in ("tags", "labels"):
-        return list(document[lists[0]])
-    if not _all(values, dict):
-        return [document]
+        return document[lists[0]], (lists[0],)
+    if not _all_are(values, dict):
+        return [document], None
     if all(key.isdecimal() for key in values[0]):  # a column for each key, and rows by number
-        return [{name: column.get(row) for name, column in document.items()} for row in values[0]]
-    return [{"id": key} | record for key, record in document.items()]
+        return [{name: x.get(row) for name, x in document.items()} for row in values[0]], None
+    return [{"id": key} | record for key, record in document.items()], None
 
 # %% ../../../nbs/api/data/formats/json.ipynb #7089cfa4
 def _object(pairs: list[tuple[str, Any]]) -> _Record:
-    if len(record := dict(pairs)) < len(pairs):
-        twice = Counter(key for key, _ in pairs).most_common(1)[0][0]
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        twice, _ = Counter(key for key, _ in pairs).most_common(1)[0]
         raise ValueError(f"the key {twice!r} occurs twice in one object")
     return record
 
@@ -65,107 +68,136 @@ def _object(pairs: list[tuple[str, Any]]) -> _Record:
 _DECODER = json.JSONDecoder(object_pairs_hook=_object, strict=False)
 _BETWEEN = re.compile(r"(?:[\s,\ufeff\x1a]|```\w*)*")
 _OBJECTS_PER_BYTE = 10  # about how much memory parsed JSON takes, for each byte of the file
+_HEAD = 1 << 20  # characters: room for two records, while a whole document may be one line
 
 
-def _values(text: str, line: int) -> Iterator[tuple[int, Any]]:
-    """The values that follow each other in a text that starts at a line, each with its own."""
-    start = end = 0
+def _values(text: str, line: int) -> Iterator[Any]:
+    """The values that follow each other in a text that starts at a line."""
+    end = 0
     while (gap := _BETWEEN.match(text, end)) and gap.end() < len(text):
-        line, start = line + text.count("\n", start, gap.end()), gap.end()
         try:
-            value, end = _DECODER.raw_decode(text, start)
+            value, end = _DECODER.raw_decode(text, gap.end())
         except json.JSONDecodeError as error:
-            at = line + text.rstrip().count("\n", start, error.pos)
+            at = line + text.rstrip().count("\n", 0, error.pos)
             cause = error.msg.removesuffix(" at")
             raise ValueError(f"line {at} is not valid JSON: {cause}") from None
         except ValueError as error:
-            raise ValueError(f"line {line}: {error}") from None
-        yield line, value
+            at = line + text.count("\n", 0, gap.end())
+            raise ValueError(f"line {at}: {error}") from None
+        yield value
 
 
 def _is_by_line(path: Path, encoding: str | None) -> bool:
-    with text_lines(path, encoding) as lines:  # a whole document may be one line of any length
-        head = [line.strip() for line in lines.file.read(1 << 20).split("\n") if line.strip()][:2]
-    return len(head) == 2 and head[0][0] == head[1][0] == "{" and head[0].rstrip(", ")[-1] == "}"
-
-
-def _records(lines: Lines, path: Path, by_line: bool) -> Iterator[tuple[int, Any]]:
-    if by_line:
-        return chain.from_iterable(_values(line, lines.number) for line in lines)
-    _check_memory(_OBJECTS_PER_BYTE * path.stat().st_size)
-    values = [value for _, value in _values(lines.file.read(), 1)]
-    return enumerate(_unwrapped(values[0]) if len(values) == 1 else values, 1)
+    with text_lines(path, encoding) as lines:
+        head = [line.strip() for line in lines.file.read(_HEAD).split("\n") if line.strip()]
+    if len(head) < 2:
+        return False
+    return (
+        head[0].startswith("{") and head[1].startswith("{") and head[0].rstrip(", ").endswith("}")
+    )
 
 # %% ../../../nbs/api/data/formats/json.ipynb #97ff0bff
 _SURROGATE = re.compile("[\ud800-\udfff]")  # half an emoji, left by a program that cut a text
 
 
-def _flat(record: _Record, options: Options, prefix: str = "") -> _Record:
-    flat: dict[str, Any] = {}
-    for key, value in record.items():
-        if isinstance(value, dict) and not _holds_tags(prefix + key, value, options):
-            flat |= _flat(value, options, f"{prefix}{key}.")
-        elif isinstance(value, str) and not value.isascii():
-            flat[prefix + key] = _SURROGATE.sub("\ufffd", value)
+class _Reader:
+    """Reads the records of one file, and notes in `description` where their values were."""
+
+    def __init__(self, path: Path, options: Options) -> None:
+        self.path = path
+        self.options = options
+        self.unit = "line" if _is_by_line(path, options.encoding) else "record"
+        self.description = Description()
+
+    def _records(self) -> Generator[tuple[int, Any], None, None]:
+        with text_lines(self.path, self.options.encoding) as lines:
+            if self.unit == "line":
+                for line in lines:
+                    yield from ((lines.number, value) for value in _values(line, lines.number))
+                return
+            check_memory(_OBJECTS_PER_BYTE * self.path.stat().st_size)
+            values = list(_values(lines.file.read(), 1))
+        self.description.records = None
+        if len(values) == 1:
+            values, self.description.records = _unwrapped(values[0])
+        yield from enumerate(values, 1)
+
+    def _flat(self, record: _Record, above: _Keys = ()) -> _Record:
+        flat: _Record = {}
+        for key, value in record.items():
+            name = ".".join([*above, key]) if above else key
+            if isinstance(value, dict) and not self._holds_tags(name, value):
+                flat |= self._flat(value, (*above, key))
+                continue
+            if above:
+                self.description.paths[name] = (*above, key)
+            has_accents = isinstance(value, str) and not value.isascii()
+            flat[name] = _SURROGATE.sub("\ufffd", value) if has_accents else value
+        return flat
+
+    def _holds_tags(self, name: str, value: _Record) -> bool:
+        return name.split(".")[-1] == "cats" or "choices" in value or self.options.holds_tags(name)
+
+    def rows(self) -> Generator[tuple[int, _Record], None, None]:
+        """Yield each record with its line or number, and without nested objects."""
+        with closing(self._records()) as records:
+            for number, record in records:
+                match record:
+                    case [str(text), dict(tags)]:  # as in spaCy's training data
+                        self.description.is_plain = False
+                        yield number, self._flat({"text": text, **tags})
+                    case dict():
+                        if record:
+                            yield number, self._flat(record)
+                    case _:
+                        raise ValueError(
+                            f'{self.unit} {number} is not an object such as {{"text": ...}}'
+                        )
+
+# %% ../../../nbs/api/data/formats/json.ipynb #70fe866a
+def _columns_of(rows: Iterable[tuple[int, _Record]]) -> dict[str, list[str]]:
+    """Each column's name, and the keys that spell it."""
+    places: dict[str, int] = {}
+    for keys in {tuple(row) for _, row in rows}:
+        for place, key in enumerate(keys):
+            places[key] = min(place, places.get(key, place))
+    spellings: dict[str, list[str]] = {}
+    for key in sorted(places, key=lambda key: (places[key], key)):
+        spellings.setdefault(cells.key(key), []).append(key)
+    _check_limit("columns in a table", len(spellings))
+    return {cells.tidy(keys[0]): keys for keys in spellings.values()}
+
+
+def _frame(
+    rows: list[tuple[int, _Record]], columns: dict[str, list[str]], typing: Typing, unit: str
+) -> pd.DataFrame:
+    check_memory(8 * len(rows) * len(columns))
+    index = pd.Index([number for number, _ in rows], name=unit)
+    verbatim = typing.options.verbatim(list(columns))
+    plain = {}
+    nested = {}
+    for name, keys in columns.items():
+        if len(keys) == 1:
+            values = [row.get(keys[0]) for _, row in rows]
         else:
-            flat[prefix + key] = value
-    return flat
-
-
-def _holds_tags(name: str, value: _Record, options: Options) -> bool:
-    return name.split(".")[-1] == "cats" or "choices" in value or options.holds_tags(name)
-
-
-def _rows(
-    path: Path, by_line: bool, options: Options
-) -> Generator[tuple[int, _Record], None, None]:
-    """Each record with its line or number, and without nested objects."""
-    with text_lines(path, options.encoding) as lines:
-        for number, record in _records(lines, path, by_line):
-            match record:
-                case [str(text), dict(tags)]:  # as in spaCy's training data
-                    yield number, _flat({"text": text, **tags}, options)
-                case dict():
-                    yield from [(number, _flat(record, options))] if record else []
-                case _:
-                    where = f"{'line' if by_line else 'record'} {number}"
-                    raise ValueError(f'{where} is not an object such as {{"text": ...}}')
-
-
-def _spellings(rows: Iterator[tuple[int, _Record]]) -> dict[str, list[str]]:
-    """Each column's name, and the keys that stand for it."""
-    found: dict[str, list[str]] = {}
-    for key in dict.fromkeys(key for _, row in rows for key in row):
-        found.setdefault(cells.key(key), []).append(key)
-    _check_limit("columns in a table", len(found))
-    return {cells.tidy(keys[0]): keys for keys in found.values()}
-
-
-def _table(
-    rows: list[tuple[int, _Record]], names: dict[str, list[str]], options: Options, unit: str
-) -> Table:
-    _check_memory(8 * len(rows) * len(names))
-    numbers, columns = np.array([number for number, _ in rows]), {}
-    for name, keys in names.items():
-        columns[name] = [next((row[k] for k in keys if k in row), None) for _, row in rows]
-    lists = {name for name, values in columns.items() if {list, dict} & set(map(type, values))}
-    plain = {n: ["" if v is None else v for v in columns[n]] for n in columns if n not in lists}
-    sample = list(islice(zip(*plain.values(), strict=True), 200))
-    converter = Converter.from_sample(sample, Layout(list(plain)), options, unit)
-    typed = [converter.mixed(name, values, numbers) for name, values in plain.items()]
-    frame = to_frame([Block(numbers, typed)], list(plain), unit)
-    for name in lists:
-        frame[name] = pd.Series(columns[name], frame.index, object)
-    notes = ["JSON Lines." if unit == "line" else "JSON."]
-    return Table(spread_vectors(frame[list(names)], options), notes, decimal=converter.mark)
+            values = [next((row[key] for key in keys if key in row), None) for _, row in rows]
+        if {list, dict} & set(map(type, values)):
+            nested[name] = pd.Series(values, index, object)
+        else:
+            plain[name] = [stored(["" if x is None else x for x in values], name in verbatim)]
+    frame = pd.concat([typing.frame(plain, index), pd.DataFrame(nested, index)], axis=1)
+    return spread_vectors(frame[list(columns)], typing.options)
 
 
 def read_json(path: Path, options: Options) -> Generator[Table, None, None]:
     """Read JSON or JSON Lines."""
-    by_line = _is_by_line(path, options.encoding)
-    unit = "line" if by_line else "record"
-    # A key may first occur in the last chunk.
-    names = _spellings(_rows(path, by_line, options)) if options.chunk_rows else None
-    with closing(_rows(path, by_line, options)) as rows:
+    reader = _Reader(path, options)
+    typing = Typing(options)
+    all_columns = _columns_of(reader.rows()) if options.chunk_rows else None  # a key may come late
+    with closing(reader.rows()) as rows:
         while some := list(islice(rows, options.chunk_rows)):
-            yield _table(some, names or _spellings(iter(some)), options, unit)
+            frame = _frame(some, all_columns or _columns_of(some), typing, reader.unit)
+            reader.description.decimal = typing.mark
+            yield Table(
+                frame, ["JSON Lines." if reader.unit == "line" else "JSON."], reader.description
+            )

@@ -15,7 +15,8 @@ from scipy import sparse
 
 from .._tables.grid import Options
 from .._text import text_lines
-from ..dataset import Dataset, _check_limit, _check_memory
+from ..dataset import Dataset, _check_limit
+from ...memory import check_memory
 
 # %% ../../../nbs/api/data/formats/libsvm.ipynb #83e58eb1
 def _index(word: str) -> int:
@@ -88,7 +89,7 @@ def read_libsvm(path: Path, options: Options) -> Dataset:
         ids = np.unique(found)
     _check_limit("labels", len(ids))
     _check_limit("cells in a dense matrix", n * len(ids))
-    _check_memory(n * len(ids))
+    check_memory(n * len(ids))
     labels = np.zeros((n, len(ids)), np.uint8)
     if len(found):
         labels[np.repeat(places, list(map(len, rows))), np.searchsorted(ids, found)] = 1

@@ -6,9 +6,11 @@
 __all__ = ['spread_vectors', 'from_frame', 'parquet_parts', 'read_parquet']
 
 # %% ../../../nbs/api/data/formats/parquet.ipynb #9019e5df
+import json
 import re
-from collections.abc import Generator
+from collections.abc import Collection, Generator, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,8 @@ import pyarrow as pa
 
 from .._tables.grid import Options, Table
 from .._tables.identifiers import _with_text_names
-from ..dataset import _check_limit, _check_memory
+from ..dataset import _check_limit
+from ...memory import check_memory
 
 # %% ../../../nbs/api/data/formats/parquet.ipynb #1fd15269
 def _vectors(column: pd.Series, are_tags: bool) -> np.ndarray | None:
@@ -26,7 +29,7 @@ def _vectors(column: pd.Series, are_tags: bool) -> np.ndarray | None:
     rows = column[filled].tolist()
     if not rows or not all(isinstance(row, list | np.ndarray) for row in rows):
         return None
-    if any(isinstance(item, str | dict) for row in rows[:100] for item in row[:1]):
+    if any(isinstance(item, str | dict) for row in rows for item in row[:1]):
         return None
     try:
         matrix = np.array(rows)
@@ -36,8 +39,9 @@ def _vectors(column: pd.Series, are_tags: bool) -> np.ndarray | None:
         return None
     if matrix.ndim != 2 or not matrix.size or matrix.dtype.kind not in "biuf":
         return None
-    is_marks = matrix.shape[1] > 1 and (np.isin(matrix, (-1, 0, 1)) | (matrix != matrix)).all()
-    if (are_tags and not is_marks) or (matrix.shape[1] == 1 and matrix.dtype.kind != "f"):
+    are_marks = matrix.shape[1] > 1 and (np.isin(matrix, (-1, 0, 1)) | pd.isna(matrix)).all()
+    are_single_tags = matrix.shape[1] == 1 and matrix.dtype.kind != "f"
+    if are_single_tags or (are_tags and not are_marks):
         return None
     if filled.all():
         return matrix
@@ -46,7 +50,9 @@ def _vectors(column: pd.Series, are_tags: bool) -> np.ndarray | None:
     return with_gaps
 
 
-def spread_vectors(frame: pd.DataFrame, options: Options) -> pd.DataFrame:
+def spread_vectors(
+    frame: pd.DataFrame, options: Options, keep: Collection[str] = ()
+) -> pd.DataFrame:
     """Return a frame with a column for each entry of a vector, and durations in seconds."""
     if all(dtype.kind in "biuf" for dtype in frame.dtypes):
         return frame
@@ -54,25 +60,52 @@ def spread_vectors(frame: pd.DataFrame, options: Options) -> pd.DataFrame:
     for name, column in frame.items():
         if column.dtype.kind == "m":
             columns[name] = column.dt.total_seconds().to_numpy()
-        elif (matrix := _vectors(column, options.holds_tags(name))) is None:
+            continue
+        matrix = None if name in keep else _vectors(column, options.holds_tags(name))
+        if matrix is None:
             columns[name] = column.array
         else:
             columns.update({f"{name}[{j}]": values for j, values in enumerate(matrix.T)})
     return pd.DataFrame(columns, frame.index, copy=False)
 
 # %% ../../../nbs/api/data/formats/parquet.ipynb #d6234e1d
-def from_frame(frame: pd.DataFrame, options: Options | None = None, first: int = 1) -> Table:
+def from_frame(
+    frame: pd.DataFrame,
+    options: Options | None = None,
+    first: int = 1,
+    class_names: dict[str, list[str]] | None = None,
+) -> Table:
     """Wrap a DataFrame, with its rows numbered from `first`."""
     if frame.empty:
         raise ValueError("there are no rows of data")
-    frame, index = _with_text_names(frame), frame.index
+    options = options or Options()
+    class_names = class_names or {}
+    index = frame.index
     rows = pd.RangeIndex(first, first + len(frame), name="row")
-    frame, ids = spread_vectors(frame.set_axis(rows), options or Options()), []
+    tag_columns = list(filter(options.holds_tags, class_names))
+    frame = spread_vectors(_with_text_names(frame).set_axis(rows), options, tag_columns)
+    ids = []
     if any(index.names) or index.dtype.kind not in "iu":
         ids = [str(name or "index") for name in index.names]
-        levels = {n: index.get_level_values(j).array for j, n in enumerate(ids) if n not in frame}
+        levels = {x: index.get_level_values(j).array for j, x in enumerate(ids) if x not in frame}
         frame = pd.concat([pd.DataFrame(levels, rows), frame], axis=1)
-    return Table(frame, ids=ids)
+    table = Table(frame, ids=ids, class_names=class_names)
+    table.description.columns = frame.columns.tolist()
+    return table
+
+
+def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
+    """The names that Hugging Face's `datasets` stores for the numbers in each column."""
+    metadata = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    found = {}
+    for column, feature in metadata.get("info", {}).get("features", {}).items():
+        if isinstance(feature, list) and feature:  # one of two ways to write a list's items
+            feature = feature[0]
+        if isinstance(feature, dict):
+            item = feature.get("feature", feature)
+            if isinstance(item, dict) and item.get("_type") == "ClassLabel":
+                found[column] = list(map(str, item.get("names", [])))
+    return found
 
 
 def _with_index(part: pa.Table, whole: pa.Schema, done: int) -> pd.DataFrame:
@@ -97,34 +130,43 @@ def parquet_parts(folder: Path) -> list[Path]:
     return sorted(parts, key=lambda path: re.sub(r"\d+", lambda x: x[0].zfill(20), str(path)))
 
 
-def read_parquet(path: Path, options: Options) -> Generator[Table, None, None]:
-    """Read a Parquet file, or a folder of parts."""
+def _source(path: Path) -> Any:
     from pyarrow.dataset import dataset  # slow to import
 
-    if path.is_dir():
-        files = list(map(str, parquet_parts(path)))
-        source = dataset(files, partitioning="hive", partition_base_dir=str(path))
-        schemas = [source.schema, *(part.physical_schema for part in source.get_fragments())]
-        try:
-            schema = pa.unify_schemas(schemas, promote_options="permissive")
-        except pa.ArrowException as error:
-            raise ValueError(f"its parts differ in the type of a column: {error}") from None
-        source = dataset(files, schema, partitioning="hive", partition_base_dir=str(path))
-    else:
-        source = dataset(path)
-    rows, width, done = source.count_rows(), len(source.schema), 0
-    if options.chunk_rows:
+    if not path.is_dir():
+        return dataset(path)
+    files = list(map(str, parquet_parts(path)))
+    source = dataset(files, partitioning="hive", partition_base_dir=str(path))
+    schemas = [source.schema, *(part.physical_schema for part in source.get_fragments())]
+    try:
+        schema = pa.unify_schemas(schemas, promote_options="permissive")
+    except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
+        raise ValueError(f"its parts differ in the type of a column: {error}") from None
+    return dataset(files, schema, partitioning="hive", partition_base_dir=str(path))
+
+
+def _parts(source: Any, chunk_rows: int | None) -> Iterator[pa.Table]:
+    if chunk_rows:
         one_by_one = {"batch_readahead": 0, "fragment_readahead": 0, "use_threads": False}
-        batches = source.to_batches(batch_size=options.chunk_rows, **one_by_one)
-        parts = (pa.Table.from_batches([batch]) for batch in batches if len(batch))
-    else:
-        _check_limit("rows", rows)
-        _check_limit("cells in a dense matrix", rows * width)
-        _check_memory(8 * rows * width)
-        parts = (source.to_table(use_threads=False) for _ in range(1))
-    for part in parts:
-        table = from_frame(_with_index(part, source.schema, done), options, done + 1)
-        table.notes += [f"Parquet, in {len(source.files)} parts."] if path.is_dir() else []
+        batches = source.to_batches(batch_size=chunk_rows, **one_by_one)
+        yield from (pa.Table.from_batches([batch]) for batch in batches if len(batch))
+        return
+    rows = source.count_rows()
+    _check_limit("rows", rows)
+    _check_limit("cells in a dense matrix", rows * len(source.schema))
+    check_memory(8 * rows * len(source.schema))
+    yield source.to_table(use_threads=False)
+
+
+def read_parquet(path: Path, options: Options) -> Generator[Table, None, None]:
+    """Read a Parquet file, or a folder of parts."""
+    source = _source(path)
+    class_names = _class_names(source.schema)
+    done = 0
+    for part in _parts(source, options.chunk_rows):
+        table = from_frame(_with_index(part, source.schema, done), options, done + 1, class_names)
+        if path.is_dir():
+            table.notes.append(f"Parquet, in {len(source.files)} parts.")
         done += len(part)
         del part  # or the raw columns stay in memory while the features are made
         yield table

@@ -17,10 +17,9 @@ from typing import Any
 from warnings import catch_warnings
 
 from .. import _cells as cells
-from .._tables.columns import Converter, tables, with_data
+from .._tables.columns import Typing, blocks_of, tables, with_data
 from .._tables.grid import TAG_COLUMN, Options, Table
-from .._tables.header import Record, find_layout, first_records
-from ..dataset import Origin
+from .._tables.header import Row, find_layout, first_rows
 from ...notes import Caution
 
 # %% ../../../nbs/api/data/formats/xlsx.ipynb #46d4eb6e
@@ -41,7 +40,7 @@ def _rows(sheet: Any) -> Iterator[Any]:
     return sheet.iter_rows()
 
 
-def _records(sheet: Any, results: Callable[[], Any], unsaved: list[str]) -> Iterator[Record]:
+def _records(sheet: Any, results: Callable[[], Any], unsaved: list[str]) -> Iterator[Row]:
     stored = None
     for number, row in enumerate(_rows(sheet), 1):
         values = [_value(cell) for cell in row]
@@ -55,7 +54,7 @@ def _records(sheet: Any, results: Callable[[], Any], unsaved: list[str]) -> Iter
                     values[j] = _value(twin[j])
         while values and values[-1] == "":
             values.pop()
-        yield number, values
+        yield Row(number, values)
 
 # %% ../../../nbs/api/data/formats/xlsx.ipynb #28425881
 _Range = tuple[int, int, int, int]  # left, top, right, bottom, counted from 1
@@ -65,7 +64,8 @@ def _merged(sheet: Any) -> list[_Range]:
     """The merged ranges, which openpyxl gives only if it holds every cell as an object."""
     from openpyxl.utils import range_boundaries
 
-    found, tail = set(), b""
+    found = set()
+    tail = b""
     with sheet._get_source() as source:
         while block := source.read(1 << 20):
             found.update(re.findall(rb'<(?:\w+:)?mergeCell ref="(\w+:\w+)"', tail + block))
@@ -73,24 +73,28 @@ def _merged(sheet: Any) -> list[_Range]:
     return sorted((range_boundaries(ref.decode()) for ref in found), key=lambda r: -r[1])
 
 
-def _filled(
-    records: Iterator[Record], ranges: list[_Range], width: int, top: float
-) -> Iterator[Record]:
+def _filled(records: Iterator[Row], ranges: list[_Range], width: int, top: float) -> Iterator[Row]:
     """Rows of at least `width` cells, with the merged ranges filled; from row `top`, sideways too."""
-    waiting, active = list(ranges), []
-    for number, row in records:
-        is_empty, row = not row, row + [""] * (width - len(row))
+    waiting = list(ranges)  # the last begins first
+    active = []
+    for number, stored in records:
+        row = stored + [""] * (width - len(stored))
         while waiting and waiting[-1][1] <= number:
             left, _, right, bottom = waiting.pop()
             if left <= len(row):
                 active.append((left - 1, min(right, len(row)), bottom, row[left - 1]))
         active = [span for span in active if span[2] >= number]
-        for start, stop, _, value in active if not is_empty else ():
-            stop = stop if number >= top or TAG_COLUMN.fullmatch(cells.key(value)) else start + 1
-            row[start:stop] = [value] * (stop - start)
-        yield number, row
+        for start, stop, _, value in active if stored else ():
+            fills_sideways = number >= top or TAG_COLUMN.fullmatch(cells.key(value))
+            count = stop - start if fills_sideways else 1
+            row[start : start + count] = [value] * count
+        yield Row(number, row)
 
 # %% ../../../nbs/api/data/formats/xlsx.ipynb #5ed4a7b1
+_GLANCE = 20  # rows of each sheet: enough to pass a title and reach the header
+_MEASURED = 1000  # rows that show the table's width, since a sheet stores no empty cells at the end
+
+
 def _choose(book: Any, options: Options) -> Any:
     if options.sheet is not None:
         for sheet in book.worksheets:
@@ -101,7 +105,7 @@ def _choose(book: Any, options: Options) -> Any:
     expected = options.expected()
 
     def promise(sheet: Any) -> tuple[bool, bool, int]:
-        top = [_value(cell) for row in islice(_rows(sheet), 20) for cell in row]
+        top = [_value(cell) for row in islice(_rows(sheet), _GLANCE) for cell in row]
         keys = list(filter(None, map(cells.key, top)))
         named = any(key in expected or TAG_COLUMN.fullmatch(key) for key in keys)
         return sheet.sheet_state == "visible", named, len(keys)
@@ -112,21 +116,28 @@ def _choose(book: Any, options: Options) -> Any:
 def _tables(book: Any, results: Callable[[], Any], options: Options) -> Iterator[Table]:
     sheet = _choose(book, options)
     unsaved: list[str] = []
-    records, ranges = _records(sheet, results, unsaved), _merged(sheet)
-    head = list(islice(records, 1000 + (options.header or 0)))
-    width = max((len(row) for _, row in head), default=0)  # a sheet stores no empty tail
-    sample = first_records(_filled(iter(head), ranges, width, float("inf")), options)
+    records = _records(sheet, results, unsaved)
+    ranges = _merged(sheet)
+    head = list(islice(records, _MEASURED + (options.header or 0)))
+    width = max((len(row.cells) for row in head), default=0)
+    sample = first_rows(_filled(iter(head), ranges, width, float("inf")), options)
     layout = find_layout(sample, options, "row")
     others = [name for name in book.sheetnames if name != sheet.title]
     rest = f", not {cells.listing(others)} (choose with --sheet)" if others else ""
     layout.notes.insert(0, f"Sheet {sheet.title!r}{rest}.")
-    below = [row for number, row in sample if number >= layout.top]
-    converter = Converter.from_sample(below, layout, options, "row")
-    last, rows = 0, _filled(chain(head, records), ranges, width, layout.top)
-    body = (record for record in rows if (last := record[0]) >= layout.top)
-    for table in tables(converter.blocks(with_data(body, layout.notes, "row")), converter):
+    last = 0
+
+    def body() -> Iterator[Row]:
+        nonlocal last
+        for row in _filled(chain(head, records), ranges, width, layout.top):
+            last = row.line
+            if row.line >= layout.top:
+                yield row
+
+    blocks = blocks_of(with_data(body(), layout.notes, "row"), layout, options, "row")
+    for table in tables(blocks, layout, Typing(options), "row"):
         table.span = range(layout.top, last + 1)
-        table.origin = Origin(sheet=sheet.title, columns=layout.names, header=layout.header)
+        table.description.sheet = sheet.title
         if unsaved:
             problem = "formulas without a saved result are read as text"
             table.notes.append(Caution(f"{problem}: {cells.listing(unsaved)}."))

@@ -6,73 +6,118 @@
 __all__ = ['add_labels', 'checked_from']
 
 # %% ../../../nbs/api/data/tables/joining.ipynb #8e680ab4
+from dataclasses import replace
+from typing import Any, NamedTuple
+
 import numpy as np
 import pandas as pd
 
 from .. import _cells as cells
 from . import long, tags, tools
-from .grid import TAG_COLUMN, Options, Table, family
+from .grid import Options, Table, family, is_tag_column
 from .identifiers import _named_like_id, id_keys, rows_of
-from .roles import select, truth_columns
+from .leaks import truth_columns
+from .roles import checked_labels, select
+from .tag_lists import TagLists
+from .tags import LabelCells
 from ..dataset import Dataset
+from ..description import Role
 from ...notes import Caution
 
 # %% ../../../nbs/api/data/tables/joining.ipynb #bf6d2105
+_NEARLY_ALL = 0.9  # of a column's values are found in ours, if it refers to them
+
+
+class _Link(NamedTuple):
+    """A column of the second file, and the identifier of the examples that it refers to."""
+
+    name: str
+    ours: pd.Series
+
+
+def _is_nameless(name: object) -> bool:
+    return str(name).startswith("Unnamed")
+
+
+def _tag_columns(frame: pd.DataFrame) -> list[str]:
+    slots = [name for name in frame if is_tag_column(family(name))]
+    if len(slots) > 1 and tags.is_tag_list(frame[slots]):
+        return slots
+    return [name for name in frame if is_tag_column(name)][:1]
+
+
 def _own_ids(data: Dataset, options: Options) -> dict[str, pd.Series]:
-    columns = [] if data.frame is None else list(data.frame)
-    named = [n for n in columns if _named_like_id(n) or cells.key(n) == cells.key(options.merge_by)]
+    """The first file's identifiers, by the keys of their names."""
     own = {} if data.ids is None else {cells.key(name): data.ids[name] for name in data.ids}
-    return own | {cells.key(name): data.frame[name] for name in named}
+    for name in [] if data.frame is None else data.frame:
+        if _named_like_id(name) or cells.key(name) == cells.key(options.merge_by):
+            own[cells.key(name)] = data.frame[name]
+    return own
 
 
-def _links(
-    frame: pd.DataFrame, ids: list[str], own: dict[str, pd.Series]
-) -> list[tuple[str, pd.Series]]:
+def _their_ids(frame: pd.DataFrame, own: dict[str, pd.Series], options: Options) -> list[str]:
+    known = {*own, cells.key(options.merge_by)}
+    named = [name for name in frame if _named_like_id(name) and not cells.is_flag(frame[name])]
+    labels = _tag_columns(frame)
+    return [x for x in frame if (cells.key(x) in known or x in named) and x not in labels]
+
+
+def _links_by_value(frame: pd.DataFrame, ids: list[str], own: dict[str, pd.Series]) -> list[_Link]:
     """The columns whose values are nearly all found in one of ours that has another name."""
-    ours = [(c, id_keys(c)) for c in own.values() if not str(c.name).startswith("Unnamed")]
-    others = [n for n in ids if not {"tag", "label", "unnamed"} & set(cells.words(n))]
-    theirs = {name: id_keys(frame[name]) for name in others if cells.key(name) not in own}
-    unique = [(column, keys) for column, keys in ours if keys.is_unique]
-    return [(n, c) for n in theirs for c, keys in unique if theirs[n].isin(keys).mean() > 0.9]
+    links = []
+    for name in ids:
+        if cells.key(name) in own or {"tag", "label", "unnamed"} & set(cells.words(name)):
+            continue
+        theirs = id_keys(frame[name])
+        for column in own.values():
+            ours = id_keys(column)
+            names_examples = ours.is_unique and not _is_nameless(column.name)
+            if names_examples and theirs.isin(ours).mean() > _NEARLY_ALL:
+                links.append(_Link(name, column))
+    return links
 
 
 def _identifier(
     frame: pd.DataFrame, data: Dataset, options: Options
-) -> tuple[list[str], tuple[str, pd.Series] | None]:
-    """The second file's identifiers, and the one to match rows by with its counterpart in ours."""
+) -> tuple[list[str], _Link | None]:
+    """The second file's identifiers, and the one to match rows by."""
     own = _own_ids(data, options)
-    known = {*own, cells.key(options.merge_by)}
-    named = [name for name in frame if _named_like_id(name) and not cells.is_flag(frame[name])]
-    ids = [name for name in frame if cells.key(name) in known or name in named]
-    ids = [name for name in ids if name not in _tag_columns(frame)]
-    shared = [(name, own[cells.key(name)]) for name in ids if cells.key(name) in own]
-    shared.sort(key=lambda pair: (pair[0].startswith("Unnamed"), not id_keys(pair[1]).is_unique))
-    links = _links(frame, ids, own)
+    ids = _their_ids(frame, own, options)
+    by_name = [_Link(name, own[cells.key(name)]) for name in ids if cells.key(name) in own]
+    by_name.sort(key=lambda link: (_is_nameless(link.name), not id_keys(link.ours).is_unique))
+    by_value = _links_by_value(frame, ids, own)
     if options.merge_by:
         (chosen,) = cells.find([options.merge_by], frame.columns)
-        if not (pairs := [pair for pair in shared + links if pair[0] == chosen]):
+        fitting = [link for link in by_name + by_value if link.name == chosen]
+        if not fitting:
             raise ValueError(f"the values of {chosen!r} match no identifier of the features")
-        return ids, pairs[0]
-    if shared and not shared[0][0].startswith("Unnamed"):
-        name, ours = shared[0]
-        counts_rows = len(frame) != len(ours) and id_keys(frame[name]).is_unique
-        is_own = counts_rows and cells.key(name) == "id"
-        links = shared[:1] + [x for x in links if is_own and not id_keys(frame[x[0]]).is_unique]
-    if len(rivals := dict(links)) > 1:
-        raise ValueError(f"{cells.listing(rivals)} could each name the examples; give --merge-by")
-    return ids, next(iter(links + shared), None)
+        return ids, fitting[0]
+    rivals = by_value
+    if by_name and not _is_nameless(by_name[0].name):
+        name, ours = by_name[0]
+        counts_own_rows = len(frame) != len(ours) and id_keys(frame[name]).is_unique
+        rivals = by_name[:1]
+        if counts_own_rows and cells.key(name) == "id":
+            rivals += [link for link in by_value if not id_keys(frame[link.name]).is_unique]
+    names = dict.fromkeys(link.name for link in rivals)
+    if len(names) > 1:
+        raise ValueError(f"{cells.listing(names)} could each name the examples; give --merge-by")
+    return ids, next(iter(rivals + by_name), None)
 
 # %% ../../../nbs/api/data/tables/joining.ipynb #e20d3397
-def _tag_columns(frame: pd.DataFrame) -> list[str]:
-    named = [n for n in frame if TAG_COLUMN.fullmatch(" ".join(cells.words(n)))]
-    slots = [n for n in frame if TAG_COLUMN.fullmatch(" ".join(cells.words(family(n))))]
-    return slots if len(slots) > 1 and tags.is_tag_list(frame[slots]) else named[:1]
+class _Match(NamedTuple):
+    """A second file's rows, matched to the examples."""
+
+    frame: pd.DataFrame  # without its identifiers
+    rows: np.ndarray  # for each example its row or, with `groups`, its group; -1 for none
+    key: str | None = None
+    groups: np.ndarray | None = None  # of the rows, where there is one for each tag
 
 
 def _by_position(table: Table, frame: pd.DataFrame, n: int) -> pd.DataFrame:
     if len(frame) < n <= len(table.span) and frame.index[-1] in table.span[:n]:
         frame = frame.reindex(pd.Index(table.span[:n], name=frame.index.name))
-    elif len(frame) != n == frame.shape[1] and not table.has_header:
+    elif len(frame) != n and frame.shape[1] == n and not table.has_header:  # a row for each label
         frame = pd.DataFrame(frame.to_numpy().T, pd.RangeIndex(1, n + 1, name="example"))
         frame = frame.add_prefix("label ")
     if len(frame) != n:
@@ -80,86 +125,157 @@ def _by_position(table: Table, frame: pd.DataFrame, n: int) -> pd.DataFrame:
     return frame
 
 
-def _match_rows(
-    data: Dataset, table: Table, options: Options, complete: bool
-) -> tuple[pd.DataFrame, np.ndarray]:
-    """The second file without its identifiers, and its row for each example (-1 for none)."""
-    frame, n = table.frame, len(data.labels)
-    ids, pair = _identifier(frame, data, options)
-    if pair is None:
-        return _by_position(table, frame.drop(columns=ids), n), np.arange(n)
-    key, theirs, ours = pair[0], id_keys(frame[pair[0]]), id_keys(pair[1])
-    rest = frame.drop(columns=ids if len(ids) < frame.shape[1] else key)
-    column = _tag_columns(rest) or list(rest)
-    is_long = not theirs.is_unique and len(column) == 1 and tags.is_tag_list(rest[column])
-    if is_long:
-        rest, theirs = rest[theirs != ""], theirs[theirs != ""]
-        groups, theirs = pd.factorize(theirs)
-        rest = long.gather(rest, groups, column[0], options)[column]
-    else:
-        cells.refuse(frame[key], theirs.duplicated(), "appears twice")
-    rows = rows_of(ours, theirs)
-    may_lack = is_long or not complete or options.missing_labels is not None
-    if (rows < 0).all() or ((rows < 0).any() and not may_lack):
-        raise ValueError(f"it has no row with {key} {ours[rows.argmin()]!r}")
-    data.notes.append(f"Rows of the two files are matched by {key!r}.")
-    if is_long and (strangers := len(theirs) - len(set(rows) - {-1})):
-        data.notes.append(f"{strangers} values of {key!r} are no examples, and are left out.")
-        used = np.unique(rows[rows >= 0])
-        rest, rows = rest.iloc[used], np.where(rows < 0, -1, np.searchsorted(used, rows))
-    return rest, rows
+def _match_rows(data: Dataset, table: Table, options: Options, may_lack_rows: bool) -> _Match:
+    frame = table.frame
+    n = data.shape[0]
+    ids, link = _identifier(frame, data, options)
+    ids = [name for name in ids if name not in (table.declared or ())]
+    if link is None:
+        return _Match(_by_position(table, frame.drop(columns=ids), n), np.arange(n))
+    theirs = id_keys(frame[link.name])
+    ours = id_keys(link.ours)
+    rest = frame.drop(columns=ids if len(ids) < frame.shape[1] else link.name)
+    columns = table.declared or _tag_columns(rest) or list(rest)
+    has_row_per_tag = not theirs.is_unique and len(columns) == 1 and tags.is_tag_list(rest[columns])
+    data.notes.append(f"Rows of the two files are matched by {link.name!r}.")
+    if not has_row_per_tag:
+        cells.refuse(frame[link.name], theirs.duplicated(), "appears twice")
+        rows = rows_of(ours, theirs)
+        is_absent = rows < 0
+        if is_absent.all() or (is_absent.any() and not may_lack_rows):
+            raise ValueError(f"it has no row with {link.name} {ours[is_absent.argmax()]!r}")
+        return _Match(rest, rows, link.name)
+    keys = theirs[theirs != ""].unique()
+    rows = rows_of(ours, keys)
+    used = np.unique(rows[rows >= 0])
+    if not len(used):
+        raise ValueError(f"it has no row with {link.name} {ours[0]!r}")
+    if len(used) < len(keys):
+        strangers = f"{len(keys) - len(used)} values of {link.name!r}"
+        data.notes.append(f"{strangers} are no examples, and are left out.")
+    groups = keys[used].get_indexer(theirs)
+    rows = np.where(rows < 0, -1, np.searchsorted(used, rows))
+    return _Match(rest[groups >= 0], rows, link.name, groups[groups >= 0])
 
-# %% ../../../nbs/api/data/tables/joining.ipynb #474ff601
-def _add_rated(data: Dataset, frame: pd.DataFrame, rater: str, options: Options) -> None:
+# %% ../../../nbs/api/data/tables/joining.ipynb #b463430d
+_OF_THE_FIRST_FILE: dict[str, Any] = dict.fromkeys(
+    ["truth", "features", "ids", "text", "categorical", "groups", "sample_weight", "encoder"]
+)
+
+
+def _describe(
+    data: Dataset, table: Table, roles: dict[str, Role], parsed: LabelCells, key: str | None
+) -> None:
+    syntax = {}
+    if isinstance(parsed, TagLists):
+        syntax = {name: parsed.syntax for name, role in roles.items() if role is not Role.SOURCE}
+    roles = {name: role for name, role in roles.items() if name in table.frame}
+    second = replace(table.description, roles=roles, syntax=syntax, merge_by=key)
+    if data.description is not None:
+        data.description = replace(data.description, label_file=second, is_plain=False)
+
+
+def _rater(table: Table, data: Dataset, options: Options) -> str | None:
+    frame = table.frame
+    if options.source or table.rater:
+        return cells.find([options.source or table.rater or ""], frame.columns)[0]
+    for rater in long.named_raters(frame)[:1]:
+        _, link = _identifier(frame.drop(columns=rater), data, options)
+        if link and frame.groupby(link.name)[rater].nunique().max() > 1:
+            return rater
+    return None
+
+
+def _add_rated(data: Dataset, table: Table, rater: str, options: Options) -> None:
     """Set the votes from a file with a row for each example and source."""
-    ids, pair = _identifier(frame.drop(columns=rater), data, options)
-    if pair is None:
+    frame = table.frame
+    ids, link = _identifier(frame.drop(columns=rater), data, options)
+    if link is None:
         raise ValueError("it has a row for each source, and no identifier to match the examples by")
-    ours = id_keys(pair[1])
-    cells.refuse(pair[1], ours.duplicated(), "appears twice among the examples")
-    examples = rows_of(id_keys(frame[pair[0]]), ours)
-    cells.refuse(frame[pair[0]], examples < 0, "is not among the examples")
-    columns = _tag_columns(frame) or [name for name in frame if name not in (rater, *ids)]
-    long.add_votes(data, frame, columns, examples, frame[rater], options)
+    ours = id_keys(link.ours)
+    cells.refuse(link.ours, ours.duplicated(), "appears twice among the examples")
+    examples = rows_of(id_keys(frame[link.name]), ours)
+    cells.refuse(frame[link.name], examples < 0, "is not among the examples")
+    columns = table.declared or _tag_columns(frame) or [x for x in frame if x not in (rater, *ids)]
+    parsed = tags.parse_labels(frame[columns], options)
+    long.add_votes(data, parsed, examples, long.sources_of(frame[rater]), frame, options)
+    roles = dict.fromkeys(columns, Role.LABELS) | {rater: Role.SOURCE}
+    _describe(data, table, roles, parsed, link.name)
+
+
+def _add_columns_of_sources(data: Dataset, table: Table, match: _Match, options: Options) -> None:
+    columns = select(options.sources, list(match.frame))
+    frame = match.frame[columns].iloc[match.rows].astype(object)
+    frame[match.rows < 0] = None
+    parsed = long.add_columns_of_votes(data, frame, options)
+    _describe(data, table, dict.fromkeys(columns, Role.SOURCES), parsed, match.key)
+
+
+def _fill_absent(
+    labels: Dataset, is_absent: np.ndarray, options: Options, notes: list[str]
+) -> None:
+    meaning = options.missing_labels or 0
+    given = labels.sparse_labels.multiply(~is_absent[:, None]).tocsr()
+    given.eliminate_zeros()
+    labels.labels = given
+    rows, unknown_cells = labels.unknown_parts()
+    rows = np.where(is_absent, meaning != 0, rows)
+    labels.set_unknown(rows, unknown_cells.multiply(~is_absent[:, None]))
+    tags.fill_unknown(labels, options.missing_labels)
+    note = f"{is_absent.sum()} examples are not in that file, and count as {meaning}"
+    is_guess = options.missing_labels is None
+    notes.append(Caution(f"{note} (see --missing-labels).") if is_guess else f"{note}.")
 
 
 def add_labels(data: Dataset, table: Table, options: Options) -> None:
     """Set the labels from a second file."""
-    table, data.origin = tools.recognised(table, options), None
-    raters = select(options.source, list(table.frame)) or long.named_raters(table.frame)
-    if raters:
-        rater = raters[0]
-        pair = _identifier(table.frame.drop(columns=rater), data, options)[1]
-        if options.source or (pair and table.frame.groupby(pair[0])[rater].nunique().max() > 1):
-            return _add_rated(data, table.frame, rater, options)
-    frame, rows = _match_rows(data, table, options, complete=True)
+    options = replace(options, labels=options.label_columns, **_OF_THE_FIRST_FILE)
+    table = tools.recognised(table, options)
+    if options.labels is not None:
+        table = replace(table, declared=select(options.labels, list(table.frame)))
+    if rater := _rater(table, data, options):
+        _add_rated(data, table, rater, options)
+        return
+    match = _match_rows(data, table, options, may_lack_rows=options.missing_labels is not None)
     if options.sources:
-        frame = frame[select(options.sources, list(frame))].iloc[rows].astype(object)
-        frame[rows < 0] = None
-        return long.add_columns_of_votes(data, frame, options)
-    frame = frame[table.declared or _tag_columns(frame) or list(frame)]
+        _add_columns_of_sources(data, table, match, options)
+        return
+    columns = table.declared or _tag_columns(match.frame) or list(match.frame)
+    parsed = tags.parse_labels(match.frame[columns], options, one_each=match.groups is not None)
+    if match.groups is not None and isinstance(parsed, TagLists):
+        parsed = long.gather(parsed, match.groups, match.frame)
     notes: list[str] = []
-    labels = tags.read_labels(frame, options, notes)
-    labels.matrix = labels.matrix[rows]
-    if (absent := rows < 0).any():
-        meaning = options.missing_labels or 0
-        labels.matrix[absent] = -1 if meaning == "unknown" else meaning
-        note = f"{absent.sum()} examples are not in that file, and count as {meaning}"
-        is_guess = options.missing_labels is None
-        notes.append(Caution(f"{note} (see --missing-labels).") if is_guess else f"{note}.")
-    if not table.has_header and not tags.is_tag_list(frame):
-        labels.names, notes = [str(j) for j in range(len(labels.names))], notes[1:]
+    labels = tags.read_labels(parsed, options, notes).take(match.rows)
+    if (match.rows < 0).any():
+        _fill_absent(labels, match.rows < 0, options, notes)
+    if not table.has_header and not isinstance(parsed, TagLists):
+        labels.label_names = [str(j) for j in range(labels.shape[1])]
+        del notes[0]  # which lists the columns by their made-up names
     data.notes += notes
-    return tags.set_labels(data, labels)
+    data.set_labels(labels)
+    _describe(data, table, dict.fromkeys(columns, Role.LABELS), parsed, match.key)
 
-
+# %% ../../../nbs/api/data/tables/joining.ipynb #4ad0dd9d
 def checked_from(data: Dataset, table: Table, options: Options) -> np.ndarray:
     """Return the verified labels that a second file holds."""
-    frame, rows = _match_rows(data, table, options, complete=False)
-    names = list(frame.columns)
+    match = _match_rows(data, table, options, may_lack_rows=True)
+    names = list(match.frame.columns)
     found = zip(names, tags.positions(names, data.label_names), strict=True)
     named = [name for name, j in found if j is not None]
-    columns = truth_columns(names, data.label_names) or named or _tag_columns(frame) or names
-    checked = tags.read_checked(frame[columns], data.label_names, options)[rows]
-    checked[rows < 0] = np.nan
-    return checked
+    columns = truth_columns(names, data.label_names) or named or _tag_columns(match.frame) or names
+    lists_some = bool((match.rows < 0).any()) and options.missing_labels != "unknown"
+    checked = checked_labels(match.frame[columns], data, options, all_checked=lists_some)
+    if match.groups is not None:
+        checked = pd.DataFrame(checked).groupby(match.groups).max().to_numpy()
+    checked = checked[match.rows]
+    checked[match.rows < 0] = np.nan
+
+    is_blank = np.all([cells.are_blank(match.frame[name]) for name in columns], axis=0)
+    if is_blank.any() and len(columns) == 1:
+        blanks = f"{is_blank.sum()} empty cells among the verified labels count as"
+        if lists_some:
+            data.notes.append(f"{blanks} rows without labels; leave out any that nobody checked.")
+        elif not (checked == 0).all(axis=1).any():
+            advice = "write none in those that were checked and have no label"
+            data.notes.append(Caution(f"{blanks} not checked; {advice}."))
+    return checked  # type: ignore[no-any-return]
