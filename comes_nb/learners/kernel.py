@@ -12,7 +12,9 @@ import numpy as np
 from scipy import linalg
 
 from .base import Learned, Problem, Regressor, deviations, halved, in_blocks
-from .linear import fit_linear
+from .rare import fit_wide
+from .shortlists import Shortlisted, shortlist_length
+from ..tags import row_blocks
 
 # %% ../../nbs/api/learners/kernel.ipynb #d3ebf4fa
 @dataclass(eq=False)
@@ -40,7 +42,8 @@ def _fold_errors(kernel: np.ndarray, ridge: float, T: np.ndarray, fold: np.ndarr
     """The out-of-fold errors of kernel ridge regression; 0 for rows in no fold."""
     identity = np.eye(len(kernel), dtype=kernel.dtype)
     inverse = linalg.cho_solve(linalg.cho_factor(kernel + ridge * identity), identity)
-    alpha, errors = inverse @ T, np.zeros_like(T)
+    alpha = inverse @ T
+    errors = np.zeros_like(T)
     for number in np.unique(fold[fold >= 0]):
         own = np.flatnonzero(fold == number)
         errors[own] = np.linalg.solve(inverse[np.ix_(own, own)], alpha[own])
@@ -48,66 +51,88 @@ def _fold_errors(kernel: np.ndarray, ridge: float, T: np.ndarray, fold: np.ndarr
 
 # %% ../../nbs/api/learners/kernel.ipynb #ed7b940e
 _MOST_WAVES = 1024  # twice as many cost four times as much, and gain nothing beside other learners
-_TUNING_ROWS, _TUNING_LABELS = 600, 200  # at this size the search costs less than the fit
+_TUNING_ROWS = 600  # at this size the search costs less than the fit
+_TUNING_LABELS = 200  # those that vary most; the others add little to the error
 _GAMMAS = (0.5, 1.5, 4.0)  # over the mean squared distance: from nearly linear to local
 _RIDGES = 3.0 ** np.arange(3, -4, -1)  # from nearly constant to nearly interpolating
 _ROUNDING = 1e-6  # of a matrix's trace; a smaller ridge would drown in single precision
 
 
-def _tuned(problem: Problem, X: np.ndarray, T: np.ndarray) -> tuple[Waves, float]:
-    """Waves without weights, and the ridge for them."""
-    rng, count = np.random.default_rng(problem.seed), min(len(X), _MOST_WAVES)
+def _tuned(problem: Problem, X: np.ndarray) -> tuple[Waves, float]:
+    """Return the best waves, still without weights, and the ridge for them."""
+    rng = np.random.default_rng(problem.seed)
+    count = min(len(X), _MOST_WAVES)
     directions = halved(rng.normal(size=(X.shape[1], count)))
     phases = halved(rng.uniform(0, 2 * np.pi, count))
-    some = rng.permutation(len(X))[:_TUNING_ROWS]
-    X, T, weights = X[some], T[some], problem.tags.row_weights[some].astype(np.float32)
-    root, spread = np.sqrt(weights)[:, None], 2 * float(X.var(axis=0).sum()) or 1.0
-    T = root * T[:, np.argsort(-T.var(axis=0))[:_TUNING_LABELS]]
+
+    rows = rng.permutation(len(X))[:_TUNING_ROWS]
+    root = np.sqrt(problem.tags.row_weights[rows].astype(np.float32))[:, None]
+    shares = problem.tags.shares
+    labels = np.argsort(-shares * (1 - shares), kind="stable")[:_TUNING_LABELS]
+    targets = root * deviations(problem, labels)[rows]
+    squared_distance = 2 * float(X[rows].var(axis=0).sum()) or 1.0
+    slope = squared_distance**-0.5
+    empty = np.empty(0, np.float32)
 
     tried = []
     for gamma in _GAMMAS:
-        waves = Waves(directions, phases, (2 * gamma / spread) ** 0.5, spread**-0.5, T[:0], T[:0])
-        Z = waves.features(X)
+        scale = (2 * gamma / squared_distance) ** 0.5
+        waves = Waves(directions, phases, scale, slope, weight=empty, bias=empty)
+        Z = waves.features(X[rows])
         Z = root * (Z - Z.mean(axis=0))
-        kernel, before = Z @ Z.T, np.inf
+        kernel = Z @ Z.T
+        least_error = np.inf
         for ridge in _RIDGES.clip(min=_ROUNDING * kernel.trace()).tolist():
-            error = np.square(_fold_errors(kernel, ridge, T, problem.fold[some])).sum()
-            if error >= before:
+            error = np.square(_fold_errors(kernel, ridge, targets, problem.fold[rows])).sum()
+            if error >= least_error:
                 break
-            tried.append((before := error, waves, ridge))
-    return min(tried, key=lambda entry: entry[0])[1:]
+            least_error = error
+            tried.append((error, waves, ridge))
+    _, waves, ridge = min(tried, key=lambda entry: entry[0])
+    return waves, ridge
 
 # %% ../../nbs/api/learners/kernel.ipynb #0ffba33a
 MOST_WAVE_COLUMNS = 2500  # the equations are then solved in seconds
 _MOST_VALUES = 50_000_000  # in the rows' features: 200 MB
 
 
+def _moments(problem: Problem, Z: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return the products of some rows' features with their targets, a block of labels at a time."""
+    root = np.sqrt(problem.tags.row_weights[rows].astype(np.float32))[:, None]
+    n, q = problem.tags.shape
+    blocks = row_blocks(np.arange(q), n)
+    return np.hstack([Z.T @ (root * deviations(problem, labels)[rows]) for labels in blocks])
+
+
 def fit_kernel(problem: Problem) -> Learned:
     """Fit ridge regression on random waves or, to sparse or very wide rows, adaptive ridge."""
     X = problem.matrix
     if not isinstance(X, np.ndarray) or X.shape[1] > MOST_WAVE_COLUMNS:
-        return fit_linear(problem)
-    T, means = deviations(problem)
-    waves, ridge = _tuned(problem, X, T)
-    most = _MOST_VALUES // sum(waves.directions.shape)
-    rows = np.sort(np.random.default_rng(problem.seed).permutation(len(X))[:most])
+        return fit_wide(problem)
+    waves, ridge = _tuned(problem, X)
+    most_rows = _MOST_VALUES // sum(waves.directions.shape)
+    rows = np.sort(np.random.default_rng(problem.seed).permutation(len(X))[:most_rows])
     weights = problem.tags.row_weights[rows].astype(np.float32)
-    Z, root = in_blocks(waves.features, X[rows]), np.sqrt(weights)[:, None]
+    Z = in_blocks(waves.features, X[rows])
     centre = weights @ Z / weights.sum()
     Z -= centre
-    Z *= root
-    T = root * T[rows]
-    gram, moments = Z.T @ Z, Z.T @ T
+    Z *= np.sqrt(weights)[:, None]
+    gram = Z.T @ Z
     gram[np.diag_indices_from(gram)] += max(ridge, _ROUNDING * gram.trace())
+    moments = _moments(problem, Z, rows)
+    shares = problem.tags.shares.astype(np.float32)
+    length = shortlist_length(problem)
 
-    def solved(gram: np.ndarray, moments: np.ndarray) -> Waves:
+    def solved(gram: np.ndarray, moments: np.ndarray) -> Regressor:
         weight = halved(linalg.cho_solve(linalg.cho_factor(gram), moments))
-        return replace(waves, weight=weight, bias=means - centre @ weight)
+        model = replace(waves, weight=weight, bias=shares - centre @ weight)
+        return model if length is None else Shortlisted(model, length)
 
-    chances = []
-    for number, (_, own) in enumerate(problem.splits()):
-        left_out = problem.fold[rows] == number
-        own_Z = Z[left_out]
-        model = solved(gram - own_Z.T @ own_Z, moments - own_Z.T @ T[left_out])
-        chances.append(in_blocks(model, X[own]))
-    return Learned(solved(gram, moments), problem.gather(chances))
+    by_fold = []
+    for number, (_, held) in enumerate(problem.splits()):
+        is_held = problem.fold[rows] == number
+        held_Z = Z[is_held]
+        held_moments = _moments(problem, held_Z, rows[is_held])
+        model = solved(gram - held_Z.T @ held_Z, moments - held_moments)
+        by_fold.append(in_blocks(model, X[held]))
+    return Learned(solved(gram, moments), problem.gather(by_fold))

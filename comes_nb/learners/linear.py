@@ -6,7 +6,9 @@
 __all__ = ['Linear', 'fit_linear']
 
 # %% ../../nbs/api/learners/linear.ipynb #aebfc89c
+import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -30,88 +32,152 @@ _TINY = np.float32(1e-12)  # keeps a constant column or label from dividing by z
 
 
 def _variances(X: Matrix, deviations: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """S, scaled so that a row's mean squared length stays as it is."""
+    """Return S, scaled so that a row's mean squared length stays as it is."""
     squares = X.power(2) if isinstance(X, sparse.csr_matrix) else np.square(X)
-    energy = squares.T @ weights + _TINY
-    spread = (weights * deviations**2).sum(axis=0) + _TINY
-    evidence = (X.T @ (weights * deviations)) ** 2 / energy / spread
-    evidence += evidence.mean(axis=1, keepdims=True)
-    return evidence * (energy.sum(axis=0) / ((evidence * energy).sum(axis=0) + _TINY))
+    feature_squares = squares.T @ weights + _TINY
+    tag_squares = (weights * deviations**2).sum(axis=0) + _TINY
+    variances = (X.T @ (weights * deviations)) ** 2 / feature_squares / tag_squares
+    variances += variances.mean(axis=1, keepdims=True)
+    stretched_total = (variances * feature_squares).sum(axis=0) + _TINY
+    return variances * (feature_squares.sum(axis=0) / stretched_total)
 
 # %% ../../nbs/api/learners/linear.ipynb #a9ece26f
-_STEPS, _PER_DOUBLING = 14, 2  # for 4,000 rows or fewer; more change far less than tags' noise
+class _Lanczos:
+    """Solves for several labels at once. `weights` has one column, or one for each label."""
 
+    def __init__(self, X: Matrix, tags: np.ndarray, weights: np.ndarray, new: Matrix) -> None:
+        self.X = X
+        self.new = new
+        self.weights = weights
+        self.root = np.sqrt(weights)
+        self.total_weight = weights.sum(axis=0) + _TINY
+        self.means = self._mean(tags)
+        self.variances = _variances(X, tags - self.means, weights)
+        self.remainder = self.root * (tags - self.means)  # what the basis does not yet span
+        self.norms = [np.linalg.norm(self.remainder, axis=0)]  # later ones lie beside the diagonal
+        self.diagonal: list[np.ndarray] = []
+        self.basis: list[np.ndarray] = []
+        self.centres: list[np.ndarray] = []  # each basis vector's mean prediction in training
+        self.predictions: list[np.ndarray] = []  # and its centred predictions for the new rows
 
-def _solve(
-    X: Matrix, tags: np.ndarray, weights: np.ndarray, ridges: np.ndarray, new: Matrix
-) -> tuple[Linear, np.ndarray]:
-    """The model of the first of the `ridges`, and the chances that each gives to `new` rows.
+    def _mean(self, values: np.ndarray) -> np.ndarray:
+        return (self.weights * values).sum(axis=0) / self.total_weight
 
-    `weights` has one column, or one for each label.
-    """
-    steps = _STEPS + _PER_DOUBLING * (len(tags) // 4000).bit_length()
-    root, total = np.sqrt(weights), weights.sum(axis=0) + _TINY
+    def step(self) -> None:
+        """Add one vector to the basis."""
+        vector = self.remainder / (self.norms[-1] + _TINY)
+        weight = self.variances * (self.X.T @ (self.root * vector))
+        fitted = self.X @ weight
+        centre = self._mean(fitted)
+        remainder = self.root * (fitted - centre)
+        if self.basis:
+            remainder -= self.norms[-1] * self.basis[-1]
+        along = (remainder * vector).sum(axis=0)
+        remainder -= along * vector
+        drift = (self.root * remainder).sum(axis=0) / self.total_weight
+        self.remainder = remainder - self.root * drift  # rounding would undo the centring
 
-    def mean(values: np.ndarray) -> np.ndarray:
-        return (weights * values).sum(axis=0) / total
+        self.norms.append(np.linalg.norm(self.remainder, axis=0))
+        self.diagonal.append(along)
+        self.basis.append(vector)
+        self.centres.append(centre)
+        self.predictions.append(self.new @ weight - centre)
 
-    variances = _variances(X, tags - mean(tags), weights)
-    residual = root * (tags - mean(tags))
-    length = np.linalg.norm(residual, axis=0)
-    small = np.zeros((tags.shape[1], steps + 1, steps + 1))  # K, in each label's basis
-    basis, predictions, size = [np.zeros_like(residual)], [], length
-    for step in range(steps):
-        basis.append(residual / (size + _TINY))
-        weight = variances * (X.T @ (root * basis[-1]))
-        fitted = X @ weight
-        centre = mean(fitted)
-        predictions.append(new @ weight - centre)
-        residual = root * (fitted - centre) - size * basis[-2]
-        small[:, step, step] = along = (residual * basis[-1]).sum(axis=0)
-        residual -= along * basis[-1]
-        residual -= root * (root * residual).sum(axis=0) / total  # rounding would undo the centring
-        size = np.linalg.norm(residual, axis=0)
-        small[:, step, step + 1] = small[:, step + 1, step] = size
+    def _coordinates(self, ridges: np.ndarray) -> np.ndarray:
+        """Return alpha in the basis, as strengths x labels x steps."""
+        steps = np.arange(len(self.basis))
+        kernel = np.zeros((len(self.means), len(steps), len(steps)))
+        beside = np.transpose(self.norms)[:, 1:-1]
+        kernel[:, steps, steps] = np.transpose(self.diagonal)
+        kernel[:, steps[1:], steps[:-1]] = beside
+        kernel[:, steps[:-1], steps[1:]] = beside
+        first = np.eye(len(steps), 1)
+        solved = np.linalg.solve(kernel + ridges[:, None, None, None] * np.eye(len(steps)), first)
+        return (solved[..., 0] * self.norms[0][:, None]).astype(np.float32)
 
-    systems = small[:, :-1, :-1] + ridges[:, None, None, None] * np.eye(steps)
-    mix = (np.linalg.inv(systems)[..., 0] * length[:, None]).astype(np.float32)
-    alpha = np.einsum("js,sij->ij", mix[0], basis[1:])
-    weight = halved(variances * (X.T @ (root * alpha)))
-    chances = np.einsum("rjs,sij->rij", mix, predictions, optimize=True) + mean(tags)
-    return Linear(weight, mean(tags - X @ weight)), chances
+    def unsolved(self, ridge: float) -> float:
+        """Return the length of the equations' residual, as a share of that of the targets."""
+        last = self._coordinates(np.array([ridge]))[0, :, -1]
+        return float(
+            np.linalg.norm(self.norms[-1] * last) / (np.linalg.norm(self.norms[0]) + _TINY)
+        )
+
+    def chances(self, ridges: np.ndarray) -> np.ndarray:
+        """Return the predictions for the new rows, as strengths x rows x labels."""
+        coordinates = self._coordinates(ridges)
+        return np.einsum("rjs,sij->rij", coordinates, self.predictions, optimize=True) + self.means
+
+    def model(self, ridge: float) -> Linear:
+        """Return the model of one strength."""
+        coordinates = self._coordinates(np.array([ridge]))[0].T
+        alpha = np.zeros_like(self.remainder)
+        for coordinate, vector in zip(coordinates, self.basis, strict=True):
+            alpha += coordinate * vector
+        weight = halved(self.variances * (self.X.T @ (self.root * alpha)))
+        return Linear(weight, self.means - (coordinates * self.centres).sum(axis=0))
 
 # %% ../../nbs/api/learners/linear.ipynb #3a84287f
 _MOST_ROWS = 200_000  # more would hardly move a linear model
 _RIDGES = 2.0 ** np.arange(-2, 9)  # in rows' squared lengths: from exact tags to hardly any
-_MOST_LABELS, _MOST_CELLS = 64, 2**22  # in a group; its basis then takes a few hundred MB at most
+_FEWEST_STEPS = 6  # with fewer, all weak ridges give the same predictions, so none stands out
+_MOST_STEPS = 24  # stopping here regularises a little more, as a stronger ridge would
+_UNSOLVED = 0.03  # of the targets' length: far below the noise in any tags
 
 
 def _fit_group(problem: Problem, labels: np.ndarray) -> tuple[Linear, np.ndarray]:
-    X, tags = problem.matrix, problem.tags.given[:, labels].toarray().astype(np.float32, "C")
-    weights = problem.tags.row_weights[:, None].astype(np.float32)
-    if (known := problem.tags.known()) is not None:
-        weights = weights * known[:, labels]
-    values = X.data if isinstance(X, sparse.csr_matrix) else X
-    ridges = _RIDGES * (np.vdot(values, values) / len(tags) or 1)
+    """Return the model of some labels that share one strength, and its out-of-fold chances."""
+    X = problem.matrix
+    tags, weights = problem.columns(labels)
+    values: Any = X.data if isinstance(X, sparse.csr_matrix) else X
+    squared_length = np.vdot(values, values) / len(tags)
+    ridges = _RIDGES * (squared_length or 1)
 
-    by_fold, errors = [], np.zeros(len(ridges))
-    for train, own in problem.splits(_MOST_ROWS):
-        chances = _solve(X[train], tags[train], weights[train], ridges, X[own])[1]
-        errors += (weights[own] * (chances - tags[own]) ** 2).sum(axis=(1, 2), dtype=float)
-        by_fold.append(chances)
-    best, rows = errors.argmin(), np.union1d(train, own)
-    model = _solve(X[rows], tags[rows], weights[rows], ridges[[best]], X[:1])[0]
+    def errors(chances: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return (weights[rows] * (chances - tags[rows]) ** 2).sum(axis=(1, 2), dtype=float)
+
+    def stepped(train: np.ndarray, new: np.ndarray, steps: int) -> _Lanczos:
+        solver = _Lanczos(X[train], tags[train], weights[train], X[new])
+        for _ in range(steps):
+            solver.step()
+        return solver
+
+    splits = list(problem.splits(_MOST_ROWS))
+    first_train, first_held = splits[0]
+    solver = stepped(first_train, first_held, _FEWEST_STEPS)
+    while True:
+        chances = solver.chances(ridges)
+        best_ridge = ridges[errors(chances, first_held).argmin()]
+        steps = len(solver.basis)
+        if steps >= _MOST_STEPS or solver.unsolved(best_ridge) < _UNSOLVED:
+            break
+        solver.step()
+        solver.step()  # two at a time, since looking costs about as much as a step
+    del solver  # its basis is large
+
+    by_fold = [chances] + [stepped(*split, steps).chances(ridges) for split in splits[1:]]
+    held_rows = [held for _, held in splits]
+    best = np.sum(list(map(errors, by_fold, held_rows)), axis=0).argmin()
+    rows = np.union1d(first_train, first_held)
+    model = stepped(rows, rows[:0], steps).model(ridges[best])
     return model, problem.gather([chances[best] for chances in by_fold])
 
+# %% ../../nbs/api/learners/linear.ipynb #c9aef86c
+_GROUP_LABELS = 64  # at most; SciPy's products gain no speed from more columns
+_GROUP_CELLS = 2**22  # rows or features, times labels; a basis then takes a few hundred MB at most
 
-def fit_linear(problem: Problem) -> Learned:
-    """Fit adaptive ridge regression."""
-    (n, d), q = problem.matrix.shape, problem.tags.shape[1]
-    width = np.clip(_MOST_CELLS // max(n, d), 1, _MOST_LABELS)
-    model = Linear(np.empty((d, q), np.float32), np.empty(q, np.float32))
-    chances = np.empty((len(problem.held), q), np.float32)
-    rarest_first = np.argsort(np.ravel(problem.tags.given.sum(axis=0)))
-    for labels in np.array_split(rarest_first, -(-q // width)):
-        part, chances[:, labels] = _fit_group(problem, labels)
-        model.weight[:, labels], model.bias[labels] = part.weight, part.bias
+
+def fit_linear(problem: Problem, labels: np.ndarray | None = None) -> Learned:
+    """Fit adaptive ridge regression to these labels, by default all."""
+    n, d = problem.matrix.shape
+    if labels is None:
+        labels = np.arange(problem.tags.shape[1])
+    group_size = np.clip(_GROUP_CELLS // max(n, d), 1, _GROUP_LABELS)
+    rarest_first = np.argsort(problem.tags.shares[labels], kind="stable")
+
+    model = Linear(np.empty((d, len(labels)), np.float32), np.empty(len(labels), np.float32))
+    chances = np.empty((len(problem.held), len(labels)), np.float32)
+    for group in np.array_split(rarest_first, math.ceil(len(labels) / group_size)):
+        part, chances[:, group] = _fit_group(problem, labels[group])
+        model.weight[:, group] = part.weight
+        model.bias[group] = part.bias
     return Learned(model, chances)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from . import blend, corrected, kernel, linear, trees  # noqa: F401, they define the kinds of part
+from . import blend, corrected, kernel, names, trees  # noqa: F401, they define the kinds of part
 from .base import Part
 from .perceptron import Perceptron, torch_modules
 
@@ -42,17 +42,18 @@ def _describe(value: Any, name: str, arrays: Arrays) -> Any:
     if isinstance(value, list):
         return [_describe(item, f"{name}.{i}", arrays) for i, item in enumerate(value)]
     if isinstance(value, np.ndarray):
-        with np.errstate(over="ignore"):
-            is_half = value.dtype == np.float32 and (value.astype(np.float16) == value).all()
-        arrays[name] = value.astype(np.float16) if is_half else value
-        return name
+        first_name = next((known for known, array in arrays.items() if array is value), name)
+        arrays[first_name] = value
+        return first_name
     if isinstance(value, sparse.csr_matrix):
         kind = "csr"
         members = {"arrays": [value.data, value.indices, value.indptr], "width": value.shape[1]}
     elif isinstance(value, Part):
-        kind, members = type(value).__name__, vars(value)
+        kind = type(value).__name__
+        members = vars(value)
     elif torch_modules(value) and _is_mlp(value):
-        kind, members = "MLP", weights_of(value)
+        kind = "MLP"
+        members = weights_of(value)
     else:
         raise ValueError(
             f"this model cannot be saved: it has a {type(value).__name__} in it, and a model file, "
@@ -62,10 +63,19 @@ def _describe(value: Any, name: str, arrays: Arrays) -> Any:
     return {"kind": kind, "parts": parts}
 
 
+def _compact(array: np.ndarray) -> np.ndarray:
+    if array.dtype != np.float32:
+        return array
+    with np.errstate(over="ignore"):
+        half = array.astype(np.float16)
+    return half if (half == array).all() else array
+
+
 def pack(network: Any) -> tuple[dict[str, Any], Arrays]:
     """Return a JSON description of a network, and its arrays by name."""
     arrays: Arrays = {}
-    return _describe(network, "network", arrays), arrays
+    description = _describe(network, "network", arrays)
+    return description, {name: _compact(array) for name, array in arrays.items()}
 
 # %% ../../nbs/api/learners/saving.ipynb #86c0d0d3
 def load_weights(module: Any, state: Arrays) -> Any:
@@ -84,7 +94,7 @@ def read_mlp(state: Arrays, stem: Any) -> Any:
 
     from comes_nb.learners.mlp import MLP
 
-    depth = sum(name.startswith("layers.") for name in state) // 2
+    depth = sum(name.startswith("layers.") for name in state) // 2  # a weight and a bias each
     *hidden, outputs = (len(state[f"layers.{i}.bias"]) for i in range(depth))
     with torch.device("meta"):
         network = MLP(len(state["layers.0.weight"]), hidden, outputs, stem=stem)
@@ -94,8 +104,9 @@ def read_mlp(state: Arrays, stem: Any) -> Any:
 def unpack(description: Any, arrays: Arrays, stem: Any = None) -> Any:
     """Rebuild what `pack` described. `stem` is an empty stem for a network that had one."""
     if isinstance(description, str):
-        array = arrays[description]
-        return array.astype(np.float32) if array.dtype == np.float16 else array
+        if arrays[description].dtype == np.float16:  # kept, so that parts can share it again
+            arrays[description] = arrays[description].astype(np.float32)
+        return arrays[description]
     if isinstance(description, list):
         return [unpack(item, arrays, stem) for item in description]
     if not isinstance(description, dict):
