@@ -48,7 +48,8 @@ def goemotions(paths: Sequence[Path]) -> Dataset:
     names = paths[0].read_text("utf-8").split()
     parts = [pd.read_table(path, header=None, dtype=str, na_filter=False) for path in paths[1:]]
     rows = pd.concat(parts)
-    data = _tagged(rows[0].tolist(), [[names[int(j)] for j in cell.split(",")] for cell in rows[1]])
+    tags = [[names[int(number)] for number in cell.split(",")] for cell in rows[1]]
+    data = _tagged(rows[0].tolist(), tags)
     data.test_rows = np.arange(len(rows)) >= len(rows) - len(parts[-1])
     return data
 
@@ -69,10 +70,12 @@ def _joining_key(text: str) -> str:
 def _marks(path: Path, emotions: list[str]) -> tuple[pd.Index, np.ndarray]:
     """The texts' keys, and texts x raters x emotions intensities, NaN where nobody was asked."""
     with zipfile.ZipFile(path) as archive, archive.open(path.stem) as file:
-        by_row = arrow_csv.ParseOptions(newlines_in_values=True)
-        shared = arrow_csv.ConvertOptions(auto_dict_encode=True, auto_dict_max_cardinality=2**30)
-        marks = arrow_csv.read_csv(file, None, by_row, shared).to_pandas()
-    (items, _), (raters, _) = pd.factorize(marks["id"]), pd.factorize(marks["annotator"])
+        parsing = arrow_csv.ParseOptions(newlines_in_values=True)
+        # Every text is repeated for each rater and emotion, so each is kept in memory only once.
+        sharing = arrow_csv.ConvertOptions(auto_dict_encode=True, auto_dict_max_cardinality=2**30)
+        marks = arrow_csv.read_csv(file, parse_options=parsing, convert_options=sharing).to_pandas()
+    items, _ = pd.factorize(marks["id"])
+    raters, _ = pd.factorize(marks["annotator"])
     columns = pd.Index(emotions).get_indexer(marks["emotion"].str.lower())
     cube = np.full((items.max() + 1, raters.max() + 1, len(emotions)), np.nan)
     cube[items, raters, columns] = marks["intensity"]
@@ -88,10 +91,12 @@ def _brighter(paths: Sequence[Path]) -> tuple[Dataset, np.ndarray]:
     keys, cube = _marks(paths[0], emotions)
     rows = pd.Index(keys.get_indexer(agreed["text"].map(_joining_key)))
     keep = (rows >= 0) & ~rows.duplicated()
-    agreed, cube = agreed[keep], cube[rows[keep]]
+    agreed = agreed[keep]
+    cube = cube[rows[keep]]
     data = Dataset(None, (cube > 0).any(axis=1).astype(np.uint8), label_names=emotions)
     data.truth = np.ascontiguousarray(agreed[emotions], np.uint8)
-    data.test_rows, data.frame = agreed.index.to_numpy(bool), _frame(agreed["text"].tolist())
+    data.test_rows = agreed.index.to_numpy(bool)
+    data.frame = _frame(agreed["text"].tolist())
     return data, cube
 
 # %% ../../nbs/api/data/corpora.ipynb #dcd12db0
@@ -104,7 +109,8 @@ def brighter_rater(paths: Sequence[Path]) -> Dataset:
     """Read BRIGHTER, tagging a text with the emotions that one of its raters marked."""
     data, cube = _brighter(paths)
     lots = 1 + np.random.RandomState(0).random_sample(cube.shape[:2])  # a stream that NumPy froze
-    chosen = (lots * ~np.isnan(cube).any(axis=2)).argmax(axis=1)
+    was_asked = ~np.isnan(cube).any(axis=2)
+    chosen = (lots * was_asked).argmax(axis=1)
     data.labels = (cube[np.arange(len(cube)), chosen] > 0).astype(np.uint8)
     return data
 
@@ -113,7 +119,8 @@ def brighter_raters(paths: Sequence[Path]) -> Dataset:
     """Read BRIGHTER with the votes of all its raters, who are numbered."""
     data, cube = _brighter(paths)
     asked = [marks for marks in cube.transpose(1, 0, 2) if not np.isnan(marks).all()]
-    data.set_votes(Votes.from_matrices({f"rater {k + 1}": np.sign(x) for k, x in enumerate(asked)}))
+    tags = {f"rater {number}": np.sign(marks) for number, marks in enumerate(asked, start=1)}
+    data.set_votes(Votes.from_matrices(tags))
     return data
 
 # %% ../../nbs/api/data/corpora.ipynb #ba2cf36a
@@ -139,14 +146,17 @@ def mfrc_raters(paths: Sequence[Path]) -> Dataset:
     given = pd.read_csv(paths[0], na_filter=False)
     texts = given["text"].unique()
     marks = pd.get_dummies(given["annotation"]).drop(columns="non-moral")
-    marks = marks.groupby([pd.factorize(given["annotator"])[0], given["text"]]).max().astype(float)
+    raters, _ = pd.factorize(given["annotator"])
+    marks = marks.groupby([raters, given["text"]]).max().astype(float)
     tags = {f"rater {k + 1}": marks.loc[k].reindex(texts).to_numpy() for k in marks.index.unique(0)}
-    return _voted(texts.tolist(), marks.groupby("text").mean().loc[texts] >= 0.5, tags)
+    truth = marks.groupby("text").mean().loc[texts] >= 0.5
+    return _voted(texts.tolist(), truth, tags)
 
 
 def mfrc_models(paths: Sequence[Path]) -> Dataset:
     """Read the Moral Foundations sample with the votes of language models."""
-    data, tags = mfrc_raters(paths), {}
+    data = mfrc_raters(paths)
+    tags = {}
     for path in paths[1:]:
         model = pd.read_csv(path, index_col="text").reindex(data.frame["text"])
         name = path.stem.split("_mfrc")[0].replace("_", "-")

@@ -51,13 +51,14 @@ class Entry:
 
 # %% ../../nbs/api/data/catalog.ipynb #e9c2e654
 def _listed(name: str, given: dict[str, Any]) -> Entry:
-    facts = _LISTING["sets"].get(given.get("like"), {}) | given
+    inherited = _LISTING["sets"].get(given.get("like"), {})
+    facts = inherited | given
     files = tuple(_File(path, facts["repository"], *rest) for path, *rest in facts["files"])
     terms = _LISTING["terms"].get(facts["terms"], facts["terms"])
     return Entry(name, facts["about"], terms, files, facts.get("credit", ""), facts.get("layout"))
 
 
-CATALOG: dict[str, Entry] = {name: _listed(name, x) for name, x in _LISTING["sets"].items()}
+CATALOG: dict[str, Entry] = {name: _listed(name, given) for name, given in _LISTING["sets"].items()}
 
 # %% ../../nbs/api/data/catalog.ipynb #696ea8fe
 class DataUnavailable(FileNotFoundError):
@@ -85,15 +86,18 @@ def _entry(name: str) -> Entry | None:
 
 
 def _files(name: str) -> tuple[_File, ...]:
-    if (entry := _entry(name)) is None:
+    entry = _entry(name)
+    if entry is None:
         raise ValueError(f"unknown data set {name!r}; the catalog has {', '.join(CATALOG)}")
     return entry.files
 
 
 def _home(name: str) -> Path | None:
-    """The folder that holds all the files of a set."""
-    folders = (data_folder(), _cache())
-    return next((f for f in folders if all((f / x.path).is_file() for x in _files(name))), None)
+    """Return the folder that holds all the files of a set, if one does."""
+    for folder in (data_folder(), _cache()):
+        if all((folder / file.path).is_file() for file in _files(name)):
+            return folder
+    return None
 
 
 def is_present(name: str) -> bool:
@@ -107,6 +111,9 @@ def how_to_get(name: str) -> str:
     return f"save {steps} in the data folder (COMES_NB_DATA)"
 
 # %% ../../nbs/api/data/catalog.ipynb #c7093adb
+_LONGEST_CAUSE = 60  # characters; a longer message of requests is its internals, and is left out
+
+
 def _matches(path: Path, checksum: str) -> bool:
     digest = hashlib.sha256()
     if checksum.startswith("git:"):
@@ -118,11 +125,12 @@ def _matches(path: Path, checksum: str) -> bool:
 def _download(entry: Entry) -> Path:
     from pooch import HTTPDownloader
 
-    advice = f"{how_to_get(entry.name)}, now {data_folder()}. Terms of use: {entry.terms}"
+    advice = f"{how_to_get(entry.name)}, which is {data_folder()}. Terms of use: {entry.terms}"
     if is_offline():
         raise DataUnavailable(f"{entry.name} is not here and COMES_NB_OFFLINE is set: {advice}")
     folder = data_folder()
-    if not os.access(next(f for f in (folder, *folder.parents) if f.exists()), os.W_OK):
+    nearest_existing = next(place for place in (folder, *folder.parents) if place.exists())
+    if not os.access(nearest_existing, os.W_OK):
         folder = _cache()
     print(f"Downloading {entry.name}. Terms of use: {entry.terms}.", file=sys.stderr)
     for file in entry.files:
@@ -136,13 +144,13 @@ def _download(entry: Entry) -> Path:
                 if not _matches(temporary, file.checksum):
                     raise OSError("wrong checksum")
         except OSError as error:  # the errors of requests are OSErrors
-            cause = str(error) if len(str(error)) < 60 else type(error).__name__
+            cause = str(error) if len(str(error)) < _LONGEST_CAUSE else type(error).__name__
             raise DataUnavailable(f"could not download {entry.name} ({cause}): {advice}") from error
     return folder
 
 
 def _fetch(entry: Entry) -> list[Path]:
-    """The verified files of a set, downloaded if need be."""
+    """Return the verified files of a set, downloaded if need be."""
     folder = _home(entry.name) or _download(entry)
     for file in entry.files:
         if not _matches(folder / file.path, file.checksum):

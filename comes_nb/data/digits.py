@@ -12,21 +12,28 @@ from .dataset import Dataset
 from ..labels import case_a
 
 # %% ../../nbs/api/data/digits.ipynb #3890a60f
-_PICTURES, _FLIP_RATE = 2000, 0.4
+_PICTURES = 2000
+_FLIP_RATE = 0.4
+_SLOTS = 4  # a grid of 2 x 2
+_BRIGHTEST = 16  # scikit-learn's digits have values from 0 to this
 
 
 def digit_pictures() -> Dataset:
     """Return the embedded set with `X` as n x 16 x 16 grey pictures, valued 0 to 255."""
     from sklearn.datasets import load_digits  # slow to import, and only needed here
 
-    digits, rng = load_digits(), np.random.default_rng(0)
-    chosen = rng.integers(len(digits.target), size=(_PICTURES, 4))
-    filled = rng.permuted(np.arange(4) <= rng.integers(4, size=(_PICTURES, 1)), axis=1)
-    tiles = digits.images[chosen] * filled[:, :, None, None] * 255 / 16
+    digits = load_digits()
+    rng = np.random.default_rng(0)
+    chosen = rng.integers(len(digits.target), size=(_PICTURES, _SLOTS))
+    last_filled = rng.integers(_SLOTS, size=(_PICTURES, 1))
+    is_filled = rng.permuted(np.arange(_SLOTS) <= last_filled, axis=1)
+
+    tiles = digits.images[chosen] * is_filled[:, :, None, None] * 255 / _BRIGHTEST
     pictures = tiles.reshape(-1, 2, 2, 8, 8).transpose(0, 1, 3, 2, 4).reshape(-1, 16, 16)
-    present = (digits.target[chosen][:, :, None] == np.arange(10)) & filled[:, :, None]
-    truth = present.any(axis=1).astype(np.uint8)
-    X, tags = pictures.round().astype(np.uint8), case_a(truth, _FLIP_RATE, seed=rng)
+    is_present = (digits.target[chosen][:, :, None] == np.arange(10)) & is_filled[:, :, None]
+    truth = is_present.any(axis=1).astype(np.uint8)
+    tags = case_a(truth, _FLIP_RATE, seed=rng)
+    X = pictures.round().astype(np.uint8)
     return Dataset(X, tags, truth, name="digits", supervision="candidate")
 
 

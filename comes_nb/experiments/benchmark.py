@@ -23,6 +23,7 @@ from .._files import packaged
 from ..data.catalog import _entry
 from ..data.dataset import Dataset
 from .equal_terms import FOLDS, NETWORK, fair_grid
+from .protocols import CONTROLS
 from .real_tags import case_tags
 from .store import short_digest
 from .trials import Run, Source
@@ -158,10 +159,7 @@ def case_table() -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 # %% ../../nbs/api/experiments/benchmark.ipynb #96b6d91f
-RIVALS = (
-    *("auto", "comes-hl", "comes-rl", "bce", "bce-corrected", "likelihood"),
-    *("ccmn", "pml-ni", "nlr", "plain"),
-)
+RIVALS = ("auto", "comes-hl", "comes-rl", "bce", *CONTROLS, "ccmn", "pml-ni", "nlr", "plain")
 METRICS = ("average_precision", "mean_average_precision", "tuned_micro_f1")
 _QUICK_RIVALS = ("bce", "pml-ni", "nlr")  # the ones that need no estimate of the priors
 _QUICK_RATES = (0.1, 0.2, 0.3, 0.4)

@@ -24,7 +24,8 @@ def copy_notebooks(folder: StrPath = "comes-notebooks") -> Path:
     folder : path
         A new or empty folder. Nothing is ever overwritten.
     """
-    package, target = Path(comes_nb.__file__).resolve().parent, Path(folder).expanduser()
+    target = Path(folder).expanduser()
+    package = Path(comes_nb.__file__).resolve().parent
     source = package / "_book" if (package / "_book").is_dir() else package.parent
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise FileExistsError(f"{target} is in use; name a new or empty folder for the notebooks")

@@ -95,8 +95,9 @@ class _TunedTrial(Trial):
     def f1_threshold(self, scores: np.ndarray) -> float:
         """Return the threshold with the best F1 on the held-out rows, by the same belief."""
         ruled_out = 1.0 - self.labels[self.validation]
-        weights = (1 - self._believed_priors()) / ruled_out.mean(axis=0).clip(min=1e-9)
-        return best_cut("f1", scores, 1 - ruled_out * weights)
+        share_ruled_out = ruled_out.mean(axis=0).clip(min=1e-9)  # never divide by zero
+        expected_false = ruled_out * ((1 - self._believed_priors()) / share_ruled_out)
+        return best_cut("f1", scores, 1 - expected_false)
 
 # %% ../../nbs/api/experiments/equal_terms.ipynb #e957b4c3
 @with_revision

@@ -24,13 +24,9 @@ import torch
 
 # %% ../../nbs/api/experiments/fingerprint.ipynb #b6973e40
 ENGINE = 1
-_ENGINE_MODULES = tuple(  # a folder stands for all in it
-    f"comes_nb.{name}."
-    for name in (
-        *("_kernels", "labels", "metrics", "rows", "features", "learners"),
-        *("fitting.task", "fitting.fitted", "methods.fitting", "experiments.trials"),
-    )
-)
+_ENGINE = ["_kernels", "labels", "metrics", "rows", "tags", "scores", "features", "learners"]
+_ENGINE += ["fitting.task", "fitting.fitted", "methods.fitting", "experiments.trials"]
+_ENGINE_MODULES = tuple(f"comes_nb.{name}." for name in _ENGINE)  # a folder stands for all in it
 _INSTALLED = {"site-packages", "dist-packages"}  # of this environment, or of one that it extends
 
 
@@ -47,38 +43,40 @@ class _Walk:
         if package == "comes_nb":
             return self.into_package and not f"{module}.".startswith(_ENGINE_MODULES)
         file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
-        library = _INSTALLED.intersection(Path(file).parts) or package in sys.stdlib_module_names
-        return package == "__main__" or package in self.home or not library
+        is_installed = not _INSTALLED.isdisjoint(Path(file).parts)
+        is_library = is_installed or package in sys.stdlib_module_names
+        return package == "__main__" or package in self.home or not is_library
 
 # %% ../../nbs/api/experiments/fingerprint.ipynb #1deaef52
 _IGNORED_FIELDS = {"annotation", "returns", "type_comment", "type_params", "ctx", "kind", "simple"}
 
 
 def _is_inert(node: Any) -> bool:
+    """Tell whether a statement cannot change a result: a docstring, or a check that only raises."""
     if isinstance(node, ast.If):
         return all(map(_is_inert, node.body + node.orelse))
     is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
     return is_docstring or isinstance(node, ast.Raise | ast.Assert)
 
 
-def _plain(node: Any) -> Any:
+def _syntax(node: Any) -> Any:
+    """Return a syntax tree as nested lists."""
     if isinstance(node, list):
-        return [_plain(item) for item in node if not _is_inert(item)]
+        return [_syntax(item) for item in node if not _is_inert(item)]
     if not isinstance(node, ast.AST):
         return repr(node)
     fields = {name: value for name, value in ast.iter_fields(node) if name not in _IGNORED_FIELDS}
-    return [
-        type(node).__name__,
-        *([k, _plain(v)] for k, v in fields.items() if v not in (None, [])),
-    ]
+    # Empty fields are left out, because new versions of Python add some.
+    filled = [[name, _syntax(value)] for name, value in fields.items() if value not in (None, [])]
+    return [type(node).__name__, *filled]
 
 
-def _live(node: ast.AST) -> Iterator[ast.AST]:
+def _live_nodes(node: ast.AST) -> Iterator[ast.AST]:
     yield node
     for name, value in ast.iter_fields(node):
         for child in value if isinstance(value, list) else [value]:
             if isinstance(child, ast.AST) and name not in _IGNORED_FIELDS and not _is_inert(child):
-                yield from _live(child)
+                yield from _live_nodes(child)
 
 
 @functools.lru_cache(maxsize=64)
@@ -92,12 +90,21 @@ def _functions_by_line(source: str) -> dict[int, list[ast.AST]]:
 
 
 def _bytecode(code: CodeType) -> tuple[Any, set[str]]:
-    inner = [_bytecode(c) if isinstance(c, CodeType) else (repr(c), set()) for c in code.co_consts]
-    names = set(code.co_names).union(*(names for _, names in inner))
-    return [code.co_code.hex(), code.co_names, [body for body, _ in inner]], names
+    """Return compiled code as nested lists, and the names that it uses."""
+    names = set(code.co_names)
+    constants = []
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):  # a function within this one
+            body, inner_names = _bytecode(constant)
+            constants.append(body)
+            names |= inner_names
+        else:
+            constants.append(repr(constant))
+    return [code.co_code.hex(), code.co_names, constants], names
 
 
 def _body(function: FunctionType) -> tuple[Any, set[str]]:
+    """Return a function's code as nested lists, and the names that its live statements use."""
     code = function.__code__
     linecache.checkcache(code.co_filename)
     try:
@@ -105,8 +112,8 @@ def _body(function: FunctionType) -> tuple[Any, set[str]]:
         (node,) = _functions_by_line(source)[code.co_firstlineno]
     except (KeyError, SyntaxError, ValueError):  # no source, or several functions on one line
         return _bytecode(code)
-    names = {getattr(part, "id", None) or getattr(part, "attr", "") for part in _live(node)}
-    return _plain(node), names & _bytecode(code)[1]
+    names = {getattr(part, "id", None) or getattr(part, "attr", "") for part in _live_nodes(node)}
+    return _syntax(node), names & _bytecode(code)[1]
 
 # %% ../../nbs/api/experiments/fingerprint.ipynb #af686eb0
 def _globals_read(code: CodeType) -> set[str]:
@@ -132,8 +139,29 @@ def _describe_function(function: FunctionType, walk: _Walk) -> Any:
     defaults = function.__defaults__, function.__kwdefaults__
     return [body, _describe([used, enclosed, *defaults], walk)]
 
+
+_TORCH_STATE = ("_buffers", "_modules", "_parameters")  # private names that hold a module's state
+_GENERATED = ("__", "_abc", "_backward_cls")  # how the names of members that nobody wrote begin
+
+
+def _describe_instance(value: Any, walk: _Walk) -> Any:
+    state = getattr(value, "__dict__", {})
+    public = {name: part for name, part in state.items() if name[0] != "_" or name in _TORCH_STATE}
+    return _describe([type(value), public], walk)
+
+
+def _describe_class(kind: type, walk: _Walk) -> Any:
+    written = ("__call__",) if dataclasses.is_dataclass(kind) else ("__call__", "__init__")
+    members = {
+        name: member
+        for name, member in vars(kind).items()
+        if name in written or not name.startswith(_GENERATED)
+    }
+    return _describe([kind.__bases__, members], walk)
+
 # %% ../../nbs/api/experiments/fingerprint.ipynb #73d01774
 def _describe(value: Any, walk: _Walk) -> Any:
+    """Return any value as nested lists of text, following the code that it names."""
     if value is None or isinstance(value, bool | int | float | str | bytes):
         return repr(value.item() if isinstance(value, np.generic) else value)
     if isinstance(value, np.ndarray | np.generic | torch.Tensor):
@@ -153,22 +181,18 @@ def _describe(value: Any, walk: _Walk) -> Any:
     if inspect.ismethod(value):
         return _describe([value.__func__, value.__self__], walk)
     for holder in ("__wrapped__", "fget", "func"):  # decorated functions and properties
-        if callable(inner := getattr(value, holder, None)) and not isinstance(value, type):
+        inner = getattr(value, holder, None)
+        if callable(inner) and not isinstance(value, type):
             return _describe(inner, walk)
     if not isinstance(value, type) and not inspect.isroutine(value):
-        state, of_torch = getattr(value, "__dict__", {}), ("_buffers", "_modules", "_parameters")
-        public = {k: v for k, v in state.items() if k[0] != "_" or k in of_torch}
-        return _describe([type(value), public], walk)
+        return _describe_instance(value, walk)
     if not walk.follows(getattr(value, "__module__", None)):
         return [value.__name__, vars(value)["revision"]] if _has_revision(value) else value.__name__
     if isinstance(value, FunctionType):
         return _describe_function(value, walk)
-    if not isinstance(value, type):
-        return value.__name__
-    written = ("__call__",) if dataclasses.is_dataclass(value) else ("__call__", "__init__")
-    hidden = "__", "_abc", "_backward_cls"
-    members = {k: v for k, v in vars(value).items() if k in written or not k.startswith(hidden)}
-    return _describe([value.__bases__, members], walk)
+    if isinstance(value, type):
+        return _describe_class(value, walk)
+    return value.__name__  # a built-in function
 
 # %% ../../nbs/api/experiments/fingerprint.ipynb #8d6b4f6c
 def fingerprint(*definitions: Any, into_package: bool = True) -> str:

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['PAPERS_OWN', 'DEVICE_VARIABLE', 'as_flag', 'as_list', 'as_methods', 'output_folder', 'experiment_notebooks',
-           'subfolder', 'Experiment']
+           'subfolder', 'declared_parameters', 'has_stock_parameters', 'Experiment']
 
 # %% ../../nbs/api/experiments/notebook.ipynb #5da87c46
 import ast
@@ -44,7 +44,8 @@ def as_list(value: Any, kind: type = str, default: Iterable[Any] = ()) -> list[A
         return list(default)
     if isinstance(value, str):
         value = [part.strip(" '\"") for part in value.strip(" []()").split(",") if part.strip()]
-    return [kind(item) for item in (value if isinstance(value, list | tuple) else [value])]
+    items = value if isinstance(value, list | tuple) else [value]
+    return [kind(item) for item in items]
 
 # %% ../../nbs/api/experiments/notebook.ipynb #b11d47b4
 def _imported(address: str) -> Method:
@@ -63,12 +64,15 @@ def _imported(address: str) -> Method:
 def as_methods(value: Any, default: Iterable[str] = ()) -> list[str]:
     """Read a parameter as a list of registry names, importing each "module:NAME" in it."""
     given = as_list(value)
-    names = [(_imported(name) if ":" in name else get_method(name)).name.lower() for name in given]
-    joined = all(":" in name for name in given)
-    return list(dict.fromkeys([*default, *names] if joined else names))
+    methods = [_imported(name) if ":" in name else get_method(name) for name in given]
+    names = [method.name.lower() for method in methods]
+    if all(":" in name for name in given):  # only the user's own, which join the notebook's
+        names = [*default, *names]
+    return list(dict.fromkeys(names))
 
 # %% ../../nbs/api/experiments/notebook.ipynb #7be1100e
 def _clone() -> Path | None:
+    """Return the clone, or copy of the notebooks, that holds the current folder or this package."""
     places = [Path.cwd(), *Path.cwd().parents, Path(comes_nb.__file__).resolve().parents[1]]
     return next((p for p in places if (p / "nbs/experiments/published.csv").exists()), None)
 
@@ -96,10 +100,8 @@ def experiment_notebooks() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.ipynb"))}
 
 
-PAPERS_OWN = (
-    *("table1", "table2", "table3", "tables4_5", "figure1", "figure2", "figure3", "figure4"),
-    *("smile_tables", "scorecard"),
-)
+PAPERS_OWN = ["table1", "table2", "table3", "tables4_5", "smile_tables", "scorecard"]
+PAPERS_OWN += ["figure1", "figure2", "figure3", "figure4"]
 
 
 def subfolder(name: str) -> str:
@@ -108,7 +110,7 @@ def subfolder(name: str) -> str:
     return "studies" if is_study else ""
 
 
-def _declared(notebook: Path) -> dict[str, Any]:
+def declared_parameters(notebook: Path) -> dict[str, Any]:
     """Return the parameters of a notebook, with their defaults."""
     cells = json.loads(notebook.read_text("utf-8"))["cells"]  # nbformat takes a second to import
     tagged = (cell for cell in cells if "parameters" in cell["metadata"].get("tags", ()))
@@ -117,10 +119,12 @@ def _declared(notebook: Path) -> dict[str, Any]:
     return {ast.unparse(line.targets[0]): ast.literal_eval(line.value) for line in lines}
 
 
-def _is_stock(name: str, variables: Mapping[str, Any]) -> bool:
+def has_stock_parameters(name: str, variables: Mapping[str, Any]) -> bool:
+    """Tell whether `variables` leave every parameter that changes a table at its default."""
     notebook = experiment_notebooks().get(name)
-    own = {} if notebook is None else _declared(notebook)
-    return all(key in _SHARED or variables.get(key, own[key]) == own[key] for key in own)
+    defaults = {} if notebook is None else declared_parameters(notebook)
+    own = {key: default for key, default in defaults.items() if key not in _SHARED}
+    return all(variables.get(key, default) == default for key, default in own.items())
 
 # %% ../../nbs/api/experiments/notebook.ipynb #436c3ab9
 DEVICE_VARIABLE = "COMES_NB_DEVICE"  # the environment variable that says where notebooks train
@@ -146,13 +150,20 @@ class Experiment:
         jobs: Any = 1,
         scheduler: str | None = None,
     ) -> None:
-        self.name, self.paper, self.folder = name, profile == "paper", output_folder(profile, out)
-        self.fresh, self.jobs = as_flag(fresh, "fresh"), int(jobs)
-        self.scheduler, self.device = scheduler or None, os.environ.get(DEVICE_VARIABLE, "auto")
-        committed = [clone / "figures/runs"] if (clone := _clone()) and self.paper else []
-        self._store = Store(self.folder / "runs", committed)
+        self.name = name
+        self.paper = profile == "paper"
+        self.folder = output_folder(profile, out)
+        self.fresh = as_flag(fresh, "fresh")
+        self.jobs = int(jobs)
+        self.scheduler = scheduler or None
+        self.device = os.environ.get(DEVICE_VARIABLE, "auto")
+
+        clone = _clone()
+        committed = [clone / "figures/runs"] if clone and self.paper else []
+        self._store = Store(self.folder / "runs", also=committed)
+
         variables = sys._getframe(1).f_globals  # of the calling notebook
-        if self.folder == output_folder("paper") and not _is_stock(name, variables):
+        if self.folder == output_folder("paper") and not has_stock_parameters(name, variables):
             self.folder /= "custom"
             print("With these parameters the output goes to figures/custom.", file=sys.stderr)
         elif self.folder == output_folder(profile):
@@ -161,8 +172,15 @@ class Experiment:
 
     def run(self, runs: Iterable[Run]) -> pd.DataFrame:
         """Return the results of some runs, as `run_grid` does."""
-        where: Any = {"jobs": self.jobs, "scheduler": self.scheduler, "device": self.device}
-        return run_grid(runs, self._store, fresh=self.fresh, progress=self.paper, **where)
+        return run_grid(
+            runs,
+            self._store,
+            fresh=self.fresh,
+            jobs=self.jobs,
+            scheduler=self.scheduler,
+            progress=self.paper,
+            device=self.device,
+        )
 
     def save_table(self, table: Table, suffix: str = "") -> Table:
         """Write a table as CSV, Markdown and LaTeX, and return it."""

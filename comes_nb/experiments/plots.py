@@ -94,15 +94,21 @@ def looks(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     return found
 
 # %% ../../nbs/api/experiments/plots.ipynb #dcfe8c99
+_CROWDED = 20  # points, from which markers would hide the line
+
+
 def bands(ax: Axes, frame: pd.DataFrame, x: str, y: str, by: str = "method") -> None:
     """Draw the mean of `y` against `x` for each value of `by`, within one standard deviation."""
     look = looks(frame[by])
     for name, rows in frame.groupby(by, sort=False):
         summary = rows.groupby(x)[y].agg(["mean", "std"]).fillna({"std": 0})
-        mean, spread, colour = summary["mean"], summary["std"], look[name]["color"]
-        crowded: dict[str, Any] = {"marker": None} if len(summary) >= 20 else {}
-        ax.plot(summary.index, mean, markersize=4, label=name, **look[name] | crowded)
-        ax.fill_between(summary.index, mean - spread, mean + spread, color=colour, alpha=0.18, lw=0)
+        style = look[name]
+        if len(summary) >= _CROWDED:
+            style = style | {"marker": None}
+        ax.plot(summary.index, summary["mean"], markersize=4, label=name, **style)
+        low = summary["mean"] - summary["std"]
+        high = summary["mean"] + summary["std"]
+        ax.fill_between(summary.index, low, high, color=style["color"], alpha=0.18, lw=0)
 
 
 def sweep(results: pd.DataFrame, x: str, label: str) -> Figure:

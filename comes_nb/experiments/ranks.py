@@ -47,16 +47,22 @@ def friedman(scores: pd.DataFrame) -> Ranking:
     ranks = scores.rank(axis=1, ascending=False)
     centred = ranks.to_numpy() - (k + 1) / 2
     spread = (centred**2).mean()
-    statistic = n * (k - 1) / k * (centred.mean(axis=0) ** 2).sum() / spread if spread else 0.0
+    between_methods = (centred.mean(axis=0) ** 2).sum()
+    statistic = n * (k - 1) / k * between_methods / spread if spread else 0.0  # 0: all are tied
     quantile = stats.studentized_range.ppf(1 - LEVEL, k, np.inf)
     p_value = float(stats.chi2.sf(statistic, k - 1))
     critical_difference = float(quantile * math.sqrt(k * (k + 1) / (12 * n)))
     return Ranking(ranks.mean().sort_values(kind="stable"), n, p_value, critical_difference)
 
 # %% ../../nbs/api/experiments/ranks.ipynb #36705c4a
+_BAR_SPACING = 0.6  # in lines of text
+_MARGIN = 0.2  # beyond the first and the last rank
+
+
 def _cliques(ranking: Ranking) -> Iterator[tuple[int, int]]:
     """Yield the first and last place of each longest run of methods that do not differ."""
-    ranks, reached = ranking.ranks.to_numpy(), 0
+    ranks = ranking.ranks.to_numpy()
+    reached = 0
     reach = ranking.critical_difference if ranking.p_value < LEVEL else np.inf
     for first, rank in enumerate(ranks):
         last = int(np.searchsorted(ranks, rank + reach, side="right")) - 1
@@ -67,19 +73,27 @@ def _cliques(ranking: Ranking) -> Iterator[tuple[int, int]]:
 
 def _draw_ranks(ax: Axes, ranking: Ranking) -> None:
     """Draw the average ranks, with a bar over each group that does not differ significantly."""
-    ranks, k, cliques = ranking.ranks, len(ranking.ranks), list(_cliques(ranking))
-    top, half, look = 0.6 * len(cliques) + 1, (k + 1) // 2, looks(ranking.ranks.index)
+    ranks = ranking.ranks
+    k = len(ranks)
+    cliques = list(_cliques(ranking))
+    look = looks(ranks.index)
+    top = _BAR_SPACING * len(cliques) + 1  # the names begin below the bars
+    half = (k + 1) // 2
+    left_edge, right_edge = 1 - _MARGIN, k + _MARGIN
     for place, (name, rank) in enumerate(ranks.items()):
-        left, colour = place < half, look[name]["color"]
-        depth, edge = top + (place if left else k - 1 - place), 0.8 if left else k + 0.2
+        if place < half:  # the better methods are named on the left
+            edge, depth = left_edge, top + place
+            ax.text(edge, depth, f"{name}  {rank:.1f} ", ha="right", va="center")
+        else:
+            edge, depth = right_edge, top + k - 1 - place
+            ax.text(edge, depth, f" {rank:.1f}  {name}", ha="left", va="center")
+        colour = look[name]["color"]
         ax.plot([rank, rank, edge], [0, depth, depth], color=colour, lw=1.3, clip_on=False)
         ax.plot(rank, 0, **look[name], markersize=6, clip_on=False, zorder=4)
-        label = f"{name}  {rank:.1f} " if left else f" {rank:.1f}  {name}"
-        ax.text(edge, depth, label, ha="right" if left else "left", va="center")
     for line, (first, last) in enumerate(cliques, start=1):
         ends = [ranks.iloc[first] - 0.06, ranks.iloc[last] + 0.06]
-        ax.plot(ends, [0.6 * line] * 2, color="#333333", lw=3, solid_capstyle="butt")
-    ax.set(xlim=(0.8, k + 0.2), ylim=(top + half, 0), xticks=range(1, k + 1), yticks=[])
+        ax.plot(ends, [_BAR_SPACING * line] * 2, color="#333333", lw=3, solid_capstyle="butt")
+    ax.set(xlim=(left_edge, right_edge), ylim=(top + half, 0), xticks=range(1, k + 1), yticks=[])
     ax.xaxis.tick_top()
     ax.spines[:].set_visible(False)
     ax.spines["top"].set(visible=True, bounds=(1, k))
@@ -104,8 +118,10 @@ def rank_diagram(scores: Mapping[str, pd.DataFrame], columns: int = 3) -> Figure
 # %% ../../nbs/api/experiments/ranks.ipynb #22822dd7
 def holm(p_values: np.ndarray) -> np.ndarray:
     """Return p-values corrected for their number, by Holm's method."""
-    order, corrected = np.argsort(p_values), np.empty(len(p_values))
-    corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    order = np.argsort(p_values)
+    factors = np.arange(len(order), 0, -1)
+    corrected = np.empty(len(p_values))
+    corrected[order] = np.maximum.accumulate(p_values[order] * factors)
     return corrected.clip(max=1)
 
 # %% ../../nbs/api/experiments/ranks.ipynb #7ac93c1c

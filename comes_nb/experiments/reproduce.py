@@ -41,6 +41,8 @@ get_ipython().reset()
 
 
 class _Kernel(AsyncKernelManager):
+    """A kernel of this interpreter, which can forget one notebook before it executes the next."""
+
     def __init__(self) -> None:
         specs = KernelSpecManager(kernel_dirs=[])
         super().__init__(kernel_name="python3", kernel_spec_manager=specs)
@@ -60,7 +62,9 @@ class _Kernel(AsyncKernelManager):
 
 # %% ../../nbs/api/experiments/reproduce.ipynb #4c536731
 def _execute(notebook: Path, parameters: dict[str, Any], folder: Path, kernel: _Kernel) -> None:
-    name, start, copy = notebook.stem, time.perf_counter(), folder / "executed" / notebook.name
+    name = notebook.stem
+    copy = folder / "executed" / notebook.name
+    start = time.perf_counter()
     print(f"{name} ...\n", end="", flush=True)  # one write, as other threads print too
     try:
         papermill.execute_notebook(
@@ -109,8 +113,10 @@ def _execute_all(
 
     with on_sigterm(signal.default_int_handler), ExitStack() as stack:
         started = [stack.enter_context(_Lane(environment)) for _ in range(lanes)]
-        for trains in (True, False):
-            waiting = iter([path for path in plans if ("jobs" in plans[path]) == trains])
+        training = [path for path in plans if "jobs" in plans[path]]
+        reading = [path for path in plans if path not in training]
+        for notebooks in (training, reading):
+            waiting = iter(notebooks)  # shared by the lanes, so each takes the next that is left
             for done in as_completed(lane.submit(work, lane.kernel, waiting) for lane in started):
                 done.result()
 
@@ -131,17 +137,18 @@ def reproduce(
     `parameters` sets a notebook's own parameters, such as `sets` or `folds`. `device` is where
     runs are trained: by default what COMES_NB_DEVICE says, or else "auto".
     """
-    notebooks, folder = setup.experiment_notebooks(), setup.output_folder(profile, out)
+    notebooks = setup.experiment_notebooks()
+    folder = setup.output_folder(profile, out)
     if unknown := [name for name in names if name not in notebooks]:
         raise ValueError(f"unknown experiment {unknown[0]!r}; choose from {', '.join(notebooks)}")
     if jobs < 1 and jobs != -1:
         raise ValueError(f"jobs must be at least 1, or -1 for one per core; got {jobs}")
     if device and not scheduler:
-        choose_device(device)
-    accepted = {name: setup._declared(notebooks[name]) for name in names or notebooks}
+        choose_device(device)  # refuses an unknown one before any kernel starts
+    accepted = {name: setup.declared_parameters(notebooks[name]) for name in names or notebooks}
     parameters = dict(parameters or {})
-    if strange := set(parameters).difference(*accepted.values()):
-        raise ValueError(f"no parameter {min(strange)!r} in {', '.join(accepted)}")
+    if undeclared := set(parameters).difference(*accepted.values()):
+        raise ValueError(f"no parameter {min(undeclared)!r} in {', '.join(accepted)}")
 
     lanes = min(joblib.effective_n_jobs(jobs), len(accepted)) if profile == "quick" else 1
     given = {"profile": profile, "out": str(folder), "fresh": fresh, "scheduler": scheduler}
@@ -149,11 +156,15 @@ def reproduce(
     plans = {}
     for name, own in accepted.items():
         plans[notebooks[name]] = {key: value for key, value in given.items() if key in own}
-    environment = {"OMP_NUM_THREADS": "1"} if lanes > 1 else {}
-    environment |= {setup.DEVICE_VARIABLE: device} if device else {}
+    environment = {}
+    if lanes > 1:
+        environment["OMP_NUM_THREADS"] = "1"
+    if device:
+        environment[setup.DEVICE_VARIABLE] = device
+
     (folder / "executed").mkdir(parents=True, exist_ok=True)
     _execute_all(plans, folder, lanes, environment)
-    are_stock = all(setup._is_stock(name, parameters) for name in accepted)
+    are_stock = all(setup.has_stock_parameters(name, parameters) for name in accepted)
     if folder == setup.output_folder("paper") and not are_stock:
         folder /= "custom"
     print(f"Tables and figures are in {folder}")

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from tqdm import tqdm
@@ -19,7 +20,7 @@ from ..data import catalog
 from ..data.dataset import Dataset
 from .store import Record, Store, data_digest, describe, plain
 from .trials import Run, Source
-from .workers import execute_all
+from .workers import Job, execute_all
 from ..learners.training import choose_device
 from ..loading import load
 from ..methods.registry import get_method
@@ -27,13 +28,17 @@ from ..rows import as_features
 
 # %% ../../nbs/api/experiments/runner.ipynb #fa6ad7d5
 class _Data:
+    """A run's data set, which is read only when it is needed."""
+
     def __init__(self, source: str | Source) -> None:
-        self.source, self.reason = source, ""
+        self.source = source
+        self.reason = ""  # why it cannot be had
         self.entry = catalog._entry(source) if isinstance(source, str) else None
 
     @cached_property
     def contents(self) -> Dataset:
         data = self.source.load() if isinstance(self.source, Source) else load(self.source)
+        # Without its tables and files, a set is small enough to send to a worker.
         kept = ("labels", "truth", "name", "test_rows", "groups", "supervision", "votes")
         return Dataset(as_features(data.X), **{name: getattr(data, name) for name in kept})
 
@@ -53,10 +58,35 @@ class _Data:
 
 # %% ../../nbs/api/experiments/runner.ipynb #9b9c254a
 def _recorded(found: list[list[Record]], digest: str | None) -> list[Record | None]:
+    """Pick each run's record on one version of the data: the given one, or else the latest."""
     every = [record for records in found for record in records]
     if digest is None and every:
         digest = max(every, key=lambda record: record["finished"])["data_digest"]
-    return [next((r for r in records if r["data_digest"] == digest), None) for records in found]
+    by_digest = ({record["data_digest"]: record for record in records[::-1]} for records in found)
+    return [records.get(digest) for records in by_digest]
+
+
+def _by_data_set(runs: list[Run]) -> list[list[int]]:
+    """Return the numbers of the runs, grouped so that each data set is read once."""
+    groups: dict[str | int, list[int]] = {}
+    for number, run in enumerate(runs):
+        data_set = run.data if isinstance(run.data, str) else id(run.data)
+        groups.setdefault(data_set, []).append(number)
+    return list(groups.values())
+
+
+def _result_row(run: Run, data_name: str, record: Record) -> dict[str, Any]:
+    return {
+        "data": data_name,
+        "method": get_method(run.method).label,
+        "fold": run.fold,
+        **run.tags,
+        "status": record["status"],
+        "reason": record.get("error", ""),
+        "seconds": record.get("seconds"),
+        "cpu_seconds": record.get("cpu_seconds"),
+        **record.get("results", {}),
+    }
 
 # %% ../../nbs/api/experiments/runner.ipynb #8aaaa09a
 def run_grid(
@@ -87,7 +117,8 @@ def run_grid(
     -------
     DataFrame
         A row per run, in order: `data`, `method`, `fold`, the run's tags, `status` ("ok",
-        "failed" or "not run"), the `reason` for the latter two, `seconds`, `cpu_seconds`, and the results.
+        "failed" or "not run"), the `reason` for the latter two, `seconds`, `cpu_seconds`, and
+        the results.
 
     Examples
     --------
@@ -100,16 +131,17 @@ def run_grid(
     store = store if isinstance(store, Store) else Store(Path(store))
     runs = [replace(run, method=get_method(run.method)) for run in runs]
     descriptions = [describe(run) for run in runs]
-    groups: dict[str | int, list[int]] = {}
-    for i, run in enumerate(runs):
-        groups.setdefault(run.data if isinstance(run.data, str) else id(run.data), []).append(i)
+    found = store.find(descriptions)
 
     records: dict[int, Record] = {}
-    found, work, digests = store.find(descriptions), [], {}
-    for members in groups.values():
-        data, versions = _Data(runs[members[0]].data), [found[i] for i in members]
+    work: list[Job] = []
+    digests: dict[int, str] = {}
+    for numbers in _by_data_set(runs):
+        data = _Data(runs[numbers[0]].data)
+        versions = [found[i] for i in numbers]
         digest = data.digest(download=fresh or not all(versions))
-        for i, record in zip(members, _recorded(versions, digest), strict=True):
+        for i, record in zip(numbers, _recorded(versions, digest), strict=True):
+            # A failed run is tried again if the data is at hand, and otherwise stays as it is.
             if record and not fresh and (record["status"] == "ok" or digest is None):
                 records[i] = record
             elif digest is None:
@@ -126,16 +158,5 @@ def run_grid(
         store.put(records[i])
 
     return pd.DataFrame(
-        {
-            "data": descriptions[i]["data"],
-            "method": get_method(run.method).label,
-            "fold": run.fold,
-            **run.tags,
-            "status": records[i]["status"],
-            "reason": records[i].get("error", ""),
-            "seconds": records[i].get("seconds"),
-            "cpu_seconds": records[i].get("cpu_seconds"),
-            **records[i].get("results", {}),
-        }
-        for i, run in enumerate(runs)
+        _result_row(run, descriptions[i]["data"], records[i]) for i, run in enumerate(runs)
     )

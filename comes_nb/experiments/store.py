@@ -32,13 +32,13 @@ from ..priors.estimation import prior_estimator
 Measure = TypeVar("Measure", bound=Callable[..., Any])
 
 
-def _entry(kind: str, name: str) -> dict[str, Any]:
+def _revision_entry(kind: str, name: str) -> dict[str, Any]:
     return packaged("revisions.toml")[kind].get(name, {"revision": 1})
 
 
 def with_revision(measure: Measure) -> Measure:
     """Give a measure of this package its revision, by which the keys of its runs know it."""
-    revision = _entry("measures", measure.__name__)["revision"]
+    revision = _revision_entry("measures", measure.__name__)["revision"]
     if revision:  # at 0, a measure is known by its name alone
         vars(measure)["revision"] = revision
     return measure
@@ -55,13 +55,14 @@ def definition(run: Run) -> str:
     """Return what identifies the code of a run's method, prior estimator and measure."""
     method = get_method(run.method)
     estimator = None if run.priors in (None, "true") else prior_estimator(str(run.priors))
-    if (own := _built_in(method)) is None:
+    own = _built_in(method)
+    if own is None:
         return fingerprint(method.loss, method.fit, method.label_power, run.measure, estimator)
-    revision = _entry("methods", own.name)["revision"]
+    revision = _revision_entry("methods", own.name)["revision"]
     parts = [f"{own.name} r{revision}", f"power {method.label_power:g}"]
     if estimator is not None:
         name = str(run.priors).lower()
-        parts.append(f"{name} r{_entry('priors', name)['revision']}")
+        parts.append(f"{name} r{_revision_entry('priors', name)['revision']}")
     if run.measure is not None:
         parts.append(f"measure {fingerprint(run.measure, into_package=False)}")
     return ", ".join(parts)
@@ -70,8 +71,9 @@ def definition(run: Run) -> str:
 def keyed_options(method: Method, options: Mapping[str, Any]) -> dict[str, Any]:
     """Return those of a run's options that belong in its key."""
     own = _built_in(method)
-    if own is None or (listed := _entry("methods", own.name).get("options")) is None:
+    if own is None:
         return dict(options)
+    listed = _revision_entry("methods", own.name).get("options", options)
     return {
         name: value
         for name, value in options.items()
@@ -90,7 +92,9 @@ def plain(value: Any, digits: int | None = None) -> Any:
     if isinstance(value, float):
         rounded = float(f"{value:.{digits}g}") if digits else value
         return rounded if np.isfinite(value) else None
-    return value if value is None or isinstance(value, int | str) else fingerprint(value)
+    if value is None or isinstance(value, int | str):
+        return value
+    return fingerprint(value)  # such as a function among a method's options
 
 # %% ../../nbs/api/experiments/store.ipynb #774aaefb
 def describe(run: Run) -> dict[str, Any]:
@@ -107,6 +111,7 @@ def describe(run: Run) -> dict[str, Any]:
         "seeds": run.seeds,
         "definition": definition(run),
     }
+    # Empty parts are left out, so that a new field of `Run` with an empty default loses no runs.
     return plain({name: value for name, value in described.items() if value or name == "fold"})
 
 # %% ../../nbs/api/experiments/store.ipynb #ca3fdc04
@@ -151,22 +156,31 @@ def _file_stem(description: Mapping[str, Any]) -> str:
 
 def _line(record: Mapping[str, Any]) -> str:
     head = {"format": RECORD_FORMAT, "key": _key(record["run"])}
-    return json.dumps(head | dict(record) | head, separators=(",", ":")) + "\n"
+    rest = {name: part for name, part in record.items() if name not in head}
+    return json.dumps(head | rest, separators=(",", ":")) + "\n"
+
+
+def _is_whole(record: Record) -> bool:
+    """Tell whether a record has all its parts, and was not edited into another run."""
+    try:
+        parts = _PARTS | _OUTCOMES[record["status"]]
+        has_parts = all(isinstance(record[name], kind) for name, kind in parts.items())
+        return has_parts and record["key"] == _key(record["run"])
+    except (KeyError, TypeError):
+        return False
 
 
 def _parse(text: bytes, place: str, key: str = "") -> Record | None:
+    """Return a record, or None if it is damaged. A record of format 1 gets its `key` from here."""
     try:
         record = {"key": key} | json.loads(text)
-        newer = record["format"] > RECORD_FORMAT
-        if not newer:
-            parts = _PARTS | _OUTCOMES[record["status"]]
-            whole = all(isinstance(record[name], kind) for name, kind in parts.items())
-            if whole and record["key"] == _key(record["run"]):  # else edited into another run
-                return record
+        is_newer = record["format"] > RECORD_FORMAT
     except (ValueError, KeyError, TypeError):
-        newer = False
-    if newer:
+        record, is_newer = {}, False
+    if is_newer:
         raise ValueError(f"{place} has record format {record['format']}; upgrade comes_nb")
+    if _is_whole(record):
+        return record
     warnings.warn(f"{place} is damaged, so it counts as no record; delete it", stacklevel=2)
     return None
 
@@ -177,7 +191,8 @@ def _read(root: Path, stem: str) -> dict[str, dict[str, Record]]:
         _parse(path.read_bytes(), str(path), key=path.name.partition("-")[0])
         for path in sorted(root.glob(f"{stem}/*/*.json"))
     ]
-    if (packed := root / f"{stem}.jsonl").exists():
+    packed = root / f"{stem}.jsonl"
+    if packed.exists():
         for number, line in enumerate(packed.read_bytes().splitlines(), 1):
             if line.strip():
                 found.append(_parse(line, f"line {number} of {packed}"))

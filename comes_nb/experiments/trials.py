@@ -122,7 +122,7 @@ class Run:
     grouped: bool = False
 
     def __post_init__(self) -> None:
-        if self.folds is not None and not 0 <= self.fold < self.folds > 1:
+        if self.folds is not None and not (self.folds > 1 and 0 <= self.fold < self.folds):
             raise ValueError(f"there is no fold {self.fold} of {self.folds}")
         if self.select not in ("weak", "clean"):
             raise ValueError(f"select must be 'weak' or 'clean', got {self.select!r}")
@@ -132,22 +132,25 @@ class Run:
     @property
     def seeds(self) -> dict[str, int]:
         """The seeds of the split, of the label noise and of the model; all methods share them."""
-        own = 1000 * self.seed + self.fold
-        return {"split": self.seed, "noise": 10**6 + own, "model": own}
+        # The offsets keep the streams apart, for up to 1,000 folds and 1,000 seeds.
+        of_fold = 1000 * self.seed + self.fold
+        return {"split": self.seed, "noise": 10**6 + of_fold, "model": of_fold}
 
 # %% ../../nbs/api/experiments/trials.ipynb #29c52bce
+_PUBLISHED_ESTIMATORS = ("bbe", "km1", "km2", "regrouping")
 _PRIOR_MARGIN = 1e-3  # keeps a noisy prior inside (0, 1)
 
 
 def _weak_labels(run: Run, data: Dataset, truth: np.ndarray, rng: Generator) -> np.ndarray:
-    rate, q = run.rate or 0.0, truth.shape[1]
+    rate = run.rate or 0.0
+    spread_rates = np.linspace(0, rate, truth.shape[1])
     draws: dict[str, Callable[[], np.ndarray]] = {
         "given": lambda: data.labels,
         "votes": lambda: data.labels,
         "truth": lambda: truth,
         "case-a": lambda: case_a(truth, rate, seed=rng),
         "case-b": lambda: case_b(truth, rate, seed=rng),
-        "unequal": lambda: case_a(truth, rng.permutation(np.linspace(0, rate, q)), seed=rng),
+        "unequal": lambda: case_a(truth, rng.permutation(spread_rates), seed=rng),
         "complementary": lambda: uniform_complementary(truth, seed=rng),
         "one-non-candidate": lambda: 1 - uniform_complementary(data.labels, seed=rng),
         "single-positive": lambda: single_positive(truth, seed=rng),
@@ -158,6 +161,7 @@ def _weak_labels(run: Run, data: Dataset, truth: np.ndarray, rng: Generator) -> 
 
 
 def _split(run: Run, data: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the training, validation and test rows."""
     order = np.random.default_rng(run.seeds["split"]).permutation(len(data.labels))
     groups = row_groups(data.X, data.groups) if run.grouped else np.arange(len(order))
     if run.folds is None:
@@ -168,6 +172,8 @@ def _split(run: Run, data: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray]
         test = np.flatnonzero(deal(groups, run.folds, run.seeds["split"]) == run.fold)
     else:
         test = np.array_split(order, run.folds)[run.fold]
+
+    # The validation rows are the first groups to occur in a shuffle of the other rows.
     rest = np.random.default_rng(run.seeds["model"]).permutation(np.setdiff1d(order, test))
     first_of_group = np.sort(np.unique(groups[rest], return_index=True)[1])
     chosen = rest[first_of_group[: round(run.validation * len(first_of_group))]]
@@ -192,7 +198,9 @@ class Trial:
     """
 
     def __init__(self, run: Run, data: Dataset, device: str = "auto") -> None:
-        self.run, self.X, self.device = run, data.X, device
+        self.run = run
+        self.X = data.X
+        self.device = device
         self.truth = data.labels if data.truth is None else data.truth
         self.train, self.validation, self.test = _split(run, data)
         rng = np.random.default_rng(run.seeds["noise"])
@@ -203,9 +211,10 @@ class Trial:
 
         self.priors: np.ndarray | str | None = run.priors
         if run.priors == "true":
-            self.priors = true = class_priors(self.truth[self.train])
+            true_priors = class_priors(self.truth[self.train])
+            self.priors = true_priors
             if run.prior_noise:
-                noisy = true + run.prior_noise * rng.normal(size=len(true))
+                noisy = true_priors + run.prior_noise * rng.normal(size=len(true_priors))
                 self.priors = noisy.clip(_PRIOR_MARGIN, 1 - _PRIOR_MARGIN)
         self.checked = None
         if run.checked:
@@ -213,6 +222,7 @@ class Trial:
             self.checked = np.where(shown, self.truth[self.train], np.nan)
 
     def _rating(self, scores: np.ndarray) -> float:
+        """Rate a model's scores of the validation rows; higher is better."""
         if self.run.select == "clean":
             return -metrics.ranking_loss(self.truth[self.validation], scores)
         if self.run.priors != "true" or self.supervision != "candidate":
@@ -224,9 +234,10 @@ class Trial:
         """Train once, with changed settings or options, and further arguments of `fit_method`."""
         each_epoch = self.run.select == "clean" and len(self.validation)
         validation = (self.X[self.validation], self._rating) if each_epoch else None
-        method, checkpoint = get_method(self.run.method), None
+        method = get_method(self.run.method)
         options = {name: value for name, value in changes.items() if name in method.options}
         settings = {name: value for name, value in changes.items() if name not in options}
+        checkpoint = None
         if isinstance(self.X, Rows):  # a folder for each definition: edited code must not resume
             checkpoint = _cache_folder() / "checkpoints" / fingerprint(method.loss, method.fit)
         return fit_method(
@@ -242,7 +253,7 @@ class Trial:
             device=self.device,
             checkpoint=checkpoint,
             groups=None if self.groups is None else self.groups[self.train],
-            find_copies=self.run.priors not in ("bbe", "km1", "km2", "regrouping"),
+            find_copies=self.run.priors not in _PUBLISHED_ESTIMATORS,
             votes=None if self.votes is None else self.votes.take(self.train),
             **{"decision": self.run.decision, "validation": validation, **arguments},
         )
