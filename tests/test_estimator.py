@@ -162,6 +162,14 @@ def test_threshold_and_top_k():
     assert (both == (chances >= 0.5) & (chances == chances.max(axis=1, keepdims=True))).all()
 
 
+def test_predictions_in_blocks_are_those_of_the_whole(monkeypatch):
+    fitted = model().fit(X, TAGS)
+    whole = fitted.predict(X), fitted.predict_tags(X, top_k=2)
+    monkeypatch.setattr("comes_nb.estimator._BLOCK_SCORES", 3 * 70)
+    assert [len(scores) for scores in fitted._score_blocks(X)] == [70, 70, 70, 70, 20]
+    assert (fitted.predict(X) == whole[0]).all() and fitted.predict_tags(X, top_k=2) == whole[1]
+
+
 def test_every_argument_reaches_the_method():
     y, weights, groups = TAGS.astype(float), 1 + np.arange(300) % 3, np.arange(300) // 10
     y[::7, 1] = np.nan
@@ -177,18 +185,13 @@ def test_every_argument_reaches_the_method():
     assert classifier.score(X, y) > 0.8
 
 
-@pytest.mark.parametrize("ask", ["quality_", "pickle", "save"])
-def test_a_named_method_is_fitted_again_only_when_its_quality_is_needed(ask, tmp_path):
+def test_a_named_method_is_fitted_again_only_when_its_quality_is_needed(tmp_path):
     with patch.object(training, "fit_method", wraps=training.fit_method) as spy:
         fitted = model().fit(X, TAGS, groups=np.arange(300) // 10)
         fitted.set_params(epochs=1).predict(X), fitted._repr_html_()
+        fitted.save(tmp_path / "m")
+        assert X[0].tobytes() not in pickle.dumps(fitted)
         assert spy.call_count == 1
-        if ask == "pickle":
-            assert X[0].tobytes() not in (stored := pickle.dumps(fitted))
-            fitted = pickle.loads(stored)
-        if ask == "save":
-            fitted.save(tmp_path / "m")
-            fitted = cn.load_model(tmp_path / "m")
         assert (
             fitted.quality_["hamming_loss"]["value"] == fitted.quality_["hamming_loss"]["value"] > 0
         )

@@ -26,50 +26,66 @@ from ..methods.registry import get_method
 from ..pictures.files import Pictures
 
 # %% ../../nbs/api/cli/learning.ipynb #8de64ce6
-def _per_label(
-    text: str | None, names: Sequence[str], option: str
-) -> np.ndarray | float | str | None:
-    if text is None:
-        return None
+def _numbers(text: str, option: str) -> tuple[np.ndarray, list[str] | None]:
+    """The numbers that an option gives, and their names if they have any."""
+    given: Any
     try:
         if text.lower().endswith(".json"):
             given = json.loads(Path(text).read_text(encoding="utf-8-sig"))
         elif "=" in text:
             given = dict(item.rsplit("=", 1) for item in text.split(","))
-        elif option == "--priors" and text[:1].isalpha() and "," not in text:
-            return text
         else:
             given = text.split(",")
-        values = np.array(list(given.values()) if isinstance(given, dict) else given, float).ravel()
+        if isinstance(given, dict):
+            return np.array(list(given.values()), float).ravel(), list(given)
+        return np.array(given, float).ravel(), None
     except (TypeError, ValueError):
         examples = "0.2,0.4 or sea=0.2,sun=0.4"
         raise ValueError(f"{option} takes numbers such as {examples}, not {text!r}") from None
-    if isinstance(given, dict):
-        found = positions(list(given), names)
-        if sorted(-1 if j is None else j for j in found) != list(range(len(names))):
-            raise ValueError(f"{option} must name each of the labels once: {listing(names)}")
-        return values[np.argsort(np.array(found))]
-    if len(values) == 1 and option == "--false-tag-rate":
+
+
+def _in_label_order(
+    values: np.ndarray, names: list[str] | None, labels: Sequence[str], option: str
+) -> np.ndarray:
+    if names is None:
+        if len(values) != len(labels):
+            wanted = f"the {len(labels)} labels {listing(labels)}"
+            raise ValueError(f"{option} has {len(values)} values for {wanted}")
+        return values
+    found = positions(names, labels)
+    if len(found) != len(labels) or set(found) != set(range(len(labels))):
+        raise ValueError(f"{option} must name each of the labels once: {listing(labels)}")
+    return values[np.argsort(np.array(found))]
+
+
+def _priors(text: str, labels: Sequence[str]) -> np.ndarray | str:
+    names_an_estimator = text[:1].isalpha() and text.isalnum()
+    if names_an_estimator:
+        return text
+    values, names = _numbers(text, "--priors")
+    return _in_label_order(values, names, labels, "--priors")
+
+
+def _false_tag_rate(text: str, labels: Sequence[str]) -> np.ndarray | float:
+    values, names = _numbers(text, "--false-tag-rate")
+    if len(values) == 1 and names is None:
         return float(values[0])
-    if len(values) != len(names):
-        labels = f"the {len(names)} labels {listing(names)}"
-        raise ValueError(f"{option} has {len(values)} values for {labels}")
-    return values
+    return _in_label_order(values, names, labels, "--false-tag-rate")
 
 # %% ../../nbs/api/cli/learning.ipynb #e95794ca
 def parameters(args: Learning, data: Dataset) -> dict[str, Any]:
     """Return the parameters of a `ComesClassifier` that the arguments set."""
     if args.backbone and not isinstance(data.X, Pictures):
-        raise ValueError("--backbone is for pictures; give their folder with --pictures")
-    names = ComesClassifier().get_params()
-    given = {name: x for name, x in vars(args).items() if name in names and x is not None}
-    return given | {
-        "augment": not (isinstance(args, Fit) and args.no_augment),
-        "priors": _per_label(args.priors, data.label_names, "--priors"),
-        "false_tag_rate": _per_label(args.false_tag_rate, data.label_names, "--false-tag-rate"),
-        "random_state": args.seed or 0,
-        "verbose": not args.quiet,
-    }
+        raise ValueError("--backbone is for images; give their folder with --pictures")
+    known = ComesClassifier().get_params()
+    given = {name: x for name, x in vars(args).items() if name in known and x is not None}
+    if args.priors is not None:
+        given["priors"] = _priors(args.priors, data.label_names)
+    if args.false_tag_rate is not None:
+        given["false_tag_rate"] = _false_tag_rate(args.false_tag_rate, data.label_names)
+    if isinstance(args, Fit):
+        given["augment"] = not args.no_augment
+    return given | {"random_state": args.seed or 0, "verbose": not args.quiet}
 
 # %% ../../nbs/api/cli/learning.ipynb #1e2cf786
 def training_data(args: Learning, notes: Notes) -> Dataset:
@@ -82,7 +98,7 @@ def training_data(args: Learning, notes: Notes) -> Dataset:
 def fit(args: Fit, notes: Notes) -> None:
     """Train a model and save it."""
     inputs.check_paths(args)
-    get_method(args.method or "auto")
+    get_method(args.method or "auto")  # refuses an unknown name
     data = training_data(args, notes)
     model = ComesClassifier(**parameters(args, data)).fit(data)
     inputs.check_paths(args)  # someone may have answered a sheet of that name meanwhile

@@ -20,57 +20,74 @@ from ..quality.wording import BLANK, as_text
 # %% ../../nbs/api/cli/models.ipynb #98823f7e
 def label_table(model: ComesClassifier, tagged: np.ndarray | None = None) -> str:
     """Lay out what a model believes of its commonest labels, beside the share of rows `tagged`."""
-    columns = {"marked": tagged, "prior": model.priors_}
-    if (noise := model._fitted.noise) is not None:
-        rates = {"false-tag rate": noise.false_tag_rate, "miss rate": noise.miss_rate}
-        columns |= {f"assumed {name}": rate for name, rate in rates.items() if np.any(rate)}
-    shown = {name: values for name, values in columns.items() if values is not None}
+    columns = {}
+    if tagged is not None:
+        columns["tagged"] = tagged
+    columns["prior"] = model.priors_
+    noise = model._fitted.noise
+    if noise is not None and np.any(noise.false_tag_rate):
+        columns["assumed false-tag rate"] = noise.false_tag_rate
+    if noise is not None and np.any(noise.miss_rate):
+        columns["assumed miss rate"] = noise.miss_rate
     rows = [
-        [model.label_names_[j], *(f"{values[j]:.3f}" for values in shown.values())]
+        [model.label_names_[j], *(f"{values[j]:.3f}" for values in columns.values())]
         for j in np.argsort(-model.priors_, kind="stable")
     ]
-    return table(["label", *shown], rows)
+    return table(["label", *columns], rows)
 
-
+# %% ../../nbs/api/cli/models.ipynb #c103d1f5
 def say_quality(model: ComesClassifier, notes: Notes) -> None:
-    """Print how good a model is, and then its notes, but those that were told with their cells."""
+    """Print how good a model is, and then its notes."""
     notes.say("\nQuality on held-out rows (training rows, scored by models fitted without them):")
     notes.say(f"{as_text(model.quality_)}\n")
-    notes.tell(note for note in model.report_.get("notes", []) if BLANK not in note)
+    notes.tell(note for note in model.report_.notes if BLANK not in note)
 
 # %% ../../nbs/api/cli/models.ipynb #7f050572
+_MOST_COLUMNS = 30  # that are named: a few lines of a terminal
+
+
 def _reads(model: ComesClassifier) -> Iterator[str]:
-    featurizer, backbone = model.featurizer_, model.featurizer_.backbone
-    if backbone is not None and (size := getattr(backbone, "image_size", None)):
-        yield f"Reads pictures at {size} x {size} pixels, with the backbone {backbone.name}, which it holds."
+    featurizer = model.featurizer_
+    backbone = featurizer.backbone
+    if model.backbone_ is not None:
+        size = f"{backbone.image_size} x {backbone.image_size} pixels"
+        yield f"Reads images at {size}. Holds the backbone {backbone.name}, and needs PyTorch."
         return
-    if backbone is not None:
-        yield f"Holds the fine-tuned encoder {backbone.name}, and needs the package transformers."
-    if (columns := featurizer.columns) is None:
+    if featurizer.columns is None:
         yield f"Reads {featurizer.width} numbers a row, by position."
     else:
         texts = featurizer.encoder.text_columns if featurizer.encoder else []
-        names = [f"{name} (text)" if name in texts else name for name in columns]
-        yield f"Reads {len(names)} column{'s' if len(names) > 1 else ''}, by name: {listing(names, 30)}."
-    if (embedder := featurizer.embedder) is not None:
-        yield f"Needs the sentence encoder {embedder.name}, and the package sentence-transformers."
+        names = [f"{name} (text)" if name in texts else name for name in featurizer.columns]
+        count = "1 column" if len(names) == 1 else f"{len(names)} columns"
+        yield f"Reads {count}, by name: {listing(names, _MOST_COLUMNS)}."
+    if backbone is not None:
+        yield f"Holds the fine-tuned encoder {backbone.name}, and needs the package transformers."
+    if featurizer.embedder is not None:
+        name = featurizer.embedder.name
+        yield f"Needs the sentence encoder {name}, and the package sentence-transformers."
 
 # %% ../../nbs/api/cli/models.ipynb #72f17c38
+_PER_LABEL = ("priors", "false_tag_rate", "descriptions")
+
+
 def _settings(model: ComesClassifier) -> str:
-    usual = ComesClassifier().get_params(deep=False) | {"method": None}
-    return ", ".join(
-        f"{name}={'given' if name in ('priors', 'false_tag_rate') and np.ndim(value) else value}"
-        for name, value in model.get_params(deep=False).items()
-        if name != "verbose" and (np.ndim(value) or value != usual[name])
-    )
+    defaults = ComesClassifier().get_params(deep=False)
+    shown = []
+    for name, value in model.get_params(deep=False).items():
+        if name in _PER_LABEL and isinstance(value, list | dict | np.ndarray):
+            shown.append(f"{name}=given")
+        elif name == "method" or (name != "verbose" and value != defaults[name]):
+            shown.append(f"{name}={value}")
+    return ", ".join(shown)
 
 
 def describe(args: Inspect, notes: Notes) -> None:
     """Print what a model file holds."""
-    path = args.file
-    model, megabytes = load_model(path), Path(path).stat().st_size / 1e6
-    notes.say(printable(f"{path}: a model of {len(model.label_names_)} labels, {megabytes:.2f} MB"))
+    model = load_model(args.file)
+    megabytes = Path(args.file).stat().st_size / 1e6
+    n_labels = len(model.label_names_)
+    notes.say(printable(f"{args.file}: a model of {n_labels} labels, {megabytes:.2f} MB"))
     notes.tell([*_reads(model), f"Trained with {_settings(model)}."], indent="  ")
     notes.say(f"\n{label_table(model)}")
     say_quality(model, notes)
-    notes.tell(model.report_.get("notes", []))
+    notes.tell(model.report_.notes)

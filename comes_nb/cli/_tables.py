@@ -7,11 +7,10 @@ __all__ = ['Chunks', 'DECIMALS', 'Writer', 'table_format', 'write_table']
 
 # %% ../../nbs/api/cli/tables.ipynb #d941b2ba
 import json
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
-from itertools import chain, starmap
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
@@ -19,13 +18,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-from openpyxl import Workbook
-from openpyxl.cell import Cell, WriteOnlyCell
-from pyarrow.parquet import ParquetWriter
 
 from .._files import PACKERS, StrPath, atomic_path, csv_text
 from ..data import _cells as cells
-from ..review._workbook import put, save
 from ..review.sheets import check_unanswered
 
 # %% ../../nbs/api/cli/tables.ipynb #b9bed868
@@ -58,74 +53,103 @@ def _write_csv(file: IO[bytes], chunks: Chunks, delimiter: str = ",") -> None:
 
 
 def _write_parquet(file: IO[bytes], chunks: Chunks) -> None:
+    from pyarrow.parquet import ParquetWriter
+
     first = next(chunks)
     with ParquetWriter(file, first.schema) as writer:
         for chunk in chain([first], chunks):
             writer.write_table(chunk.cast(first.schema))
 
 # %% ../../nbs/api/cli/tables.ipynb #5505e1d8
-def _write_json(file: IO[bytes], chunks: Chunks, marks: Sequence[str] = ("", "\n", "\n")) -> None:
-    before, between, after = (mark.encode() for mark in marks)
-    file.write(before)
-    for i, row in enumerate(row for chunk in chunks for row in chunk.to_pylist()):
-        file.write((between if i else b"") + json.dumps(row, ensure_ascii=False).encode())
-    file.write(after)
+def _json_objects(chunks: Chunks) -> Iterator[bytes]:
+    for chunk in chunks:
+        for row in chunk.to_pylist():
+            yield json.dumps(row, ensure_ascii=False).encode()
+
+
+def _write_json_lines(file: IO[bytes], chunks: Chunks) -> None:
+    file.writelines(row + b"\n" for row in _json_objects(chunks))
+
+
+def _write_json(file: IO[bytes], chunks: Chunks) -> None:
+    file.write(b"[\n")
+    for number, row in enumerate(_json_objects(chunks)):
+        file.write(b",\n" + row if number else row)
+    file.write(b"\n]\n")
 
 # %% ../../nbs/api/cli/tables.ipynb #3acbaf08
 _SHEET_LIMITS = {"rows": 1_048_576, "columns": 16_384, "characters in a cell": 32_767}
 
 
 def _check_sheet(what: str, count: int) -> None:
-    if count > (limit := _SHEET_LIMITS[what]):
+    limit = _SHEET_LIMITS[what]
+    if count > limit:
         raise ValueError(f"a workbook holds at most {limit:,} {what}; write CSV or Parquet")
 
 
-def _write_xlsx(file: IO[bytes], chunks: Chunks) -> None:
-    def cells_of(number: int, row: Iterable[object]) -> list[Cell]:
-        _check_sheet("rows", number)
-        _check_sheet("characters in a cell", max(len(x) if isinstance(x, str) else 0 for x in row))
-        return [put(WriteOnlyCell(sheet), value) for value in row]
-
-    first, book = next(chunks), Workbook(write_only=True)
+def _sheet_rows(chunks: Chunks) -> Iterator[list[object]]:
+    """Yield the header and then each row, once it is known to fit in a sheet."""
+    first = next(chunks)
     _check_sheet("columns", first.num_columns)
+    body = (list(row.values()) for chunk in chain([first], chunks) for row in chunk.to_pylist())
+    for number, row in enumerate(chain([first.column_names], body), start=1):
+        _check_sheet("rows", number)
+        lengths = [len(value) for value in row if isinstance(value, str)]
+        _check_sheet("characters in a cell", max(lengths, default=0))
+        yield row
+
+
+def _write_xlsx(file: IO[bytes], chunks: Chunks) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    from comes_nb.review._workbook import put, save
+
+    book = Workbook(write_only=True)
     sheet = book.create_sheet()
     sheet.freeze_panes = "A2"
-    rows = (row.values() for chunk in chain([first], chunks) for row in chunk.to_pylist())
-    save(book, file, starmap(cells_of, enumerate(chain([first.column_names], rows), 1)))
+    rows = ([put(WriteOnlyCell(sheet), value) for value in row] for row in _sheet_rows(chunks))
+    save(book, file, rows)
 
 # %% ../../nbs/api/cli/tables.ipynb #775b8fe2
 Writer = Callable[[IO[bytes], Chunks], None]
 _WRITERS: dict[str, Writer] = {
     ".tsv": partial(_write_csv, delimiter="\t"),
-    ".json": partial(_write_json, marks=("[\n", ",\n", "\n]\n")),
-    **dict.fromkeys([".jsonl", ".ndjson"], _write_json),
-    **dict.fromkeys([".parquet", ".pq"], _write_parquet),
+    ".json": _write_json,
+    ".jsonl": _write_json_lines,
+    ".ndjson": _write_json_lines,
+    ".parquet": _write_parquet,
+    ".pq": _write_parquet,
     ".xlsx": _write_xlsx,
 }
-_OTHER_FORMATS = re.compile(
-    r"\.(xls[mb]?|ods|arff|mat|np[yz]|h5|feather|arrow|pkl|pickle|db|sqlite|html?|xml|pdf|zip|tar|tgz|zst|7z)"
-)
+_COMPRESSED_ALREADY = {".xlsx", ".parquet", ".pq"}
+_OTHER_FORMATS = {
+    *(".xls", ".xlsm", ".xlsb", ".ods"),
+    *(".arff", ".mat", ".npy", ".npz", ".h5", ".feather", ".arrow", ".pkl", ".pickle"),
+    *(".db", ".sqlite", ".htm", ".html", ".xml", ".pdf"),
+    *(".zip", ".tar", ".tgz", ".zst", ".7z"),
+}
 
 
 def table_format(path: StrPath) -> tuple[Writer, str | None]:
     """Return the writer and the compression that a file's name asks for."""
     name = Path(Path(path).name.lower())
-    packing = name.suffix if name.suffix in PACKERS else None
-    suffix = name.with_suffix("").suffix if packing else name.suffix
-    if _OTHER_FORMATS.fullmatch(suffix) or (packing and suffix in (".xlsx", ".parquet", ".pq")):
+    compression = name.suffix if name.suffix in PACKERS else None
+    suffix = name.with_suffix("").suffix if compression else name.suffix
+    if suffix in _OTHER_FORMATS or (compression and suffix in _COMPRESSED_ALREADY):
         raise ValueError(
-            f"cannot write {path}: the formats are .xlsx, .parquet, and .csv, .tsv, .json or .jsonl, "
-            f"which may end in {', '.join(PACKERS)}"
+            f"cannot write {path}: the formats are .xlsx, .parquet, .csv, .tsv, .json and .jsonl, "
+            f"and the last four may end in {', '.join(PACKERS)}"
         )
-    return _WRITERS.get(suffix, _write_csv), packing
+    return _WRITERS.get(suffix, _write_csv), compression
 
 
 def write_table(path: StrPath, chunks: Iterable[pd.DataFrame]) -> None:
     """Write the chunks of a table to one file, atomically."""
-    writer, packing = table_format(path)
+    writer, compression = table_format(path)
     with atomic_path(path) as temporary, ExitStack() as stack:
         file = stack.enter_context(temporary.open("wb"))
-        if packing:
-            file = stack.enter_context(PACKERS[packing].open(file, "wb"))
+        if compression:
+            file = stack.enter_context(PACKERS[compression].open(file, "wb"))
         writer(file, map(_as_arrow, chunks))
         check_unanswered(path)  # at the last moment, since a person may be at work on it
