@@ -70,7 +70,7 @@ def test_rows_that_no_fold_holds_out_get_beliefs_too(world, tmp_path):
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
 def test_a_ridge_models_fold_never_sees_its_own_tags(world, form, monkeypatch):
-    monkeypatch.setattr(linear, "_MOST_LABELS", 3)  # so that there are two groups
+    monkeypatch.setattr(linear, "_GROUP_LABELS", 3)  # so that there are two groups
     X, fold = form(world[0][:400], dtype=np.float32), np.arange(400) % 5
     tags = np.c_[world[1][:400], np.random.default_rng(0).random((400, 2)) < 0.5]
     problem = Problem(X, tags, fold)

@@ -19,48 +19,66 @@ _TAIL = 0.05  # of the rows, at each end of the bulk: so many may be stray
 _FAR = 10  # widths of the bulk: over 30 standard deviations of a normal column
 _GAP = 3  # times as far as the farthest other value; a tail thins out gradually
 _FEWEST = 20  # rows, for a bulk to mean something
-_SAMPLE = 10_000  # rows; enough for two quantiles
+
+
+def _bulk(values: np.ndarray) -> tuple[float, float]:
+    """Return the least and the greatest value that are not in a tail."""
+    tail = int(_TAIL * len(values))
+    places = [tail, len(values) - 1 - tail]
+    low, high = np.partition(values, places)[places]
+    return low, high
 
 
 def _outliers(values: np.ndarray) -> np.ndarray:
-    sample = np.sort(values[:: len(values) // _SAMPLE + 1])
-    low, high = sample[int(_TAIL * len(sample))], sample[-1 - int(_TAIL * len(sample))]
+    low, high = _bulk(values)
     distance = np.abs(values - (low + high) / 2)
-    far = distance > _FAR * (high - low)
-    if low == high or not far.any() or distance[far].min() < _GAP * distance[~far].max():
+    is_far = distance > _FAR * (high - low)
+    if low == high or not is_far.any():
         return np.zeros(0, int)
-    return np.flatnonzero(far)
+    stands_apart = distance[is_far].min() >= _GAP * distance[~is_far].max()
+    return np.flatnonzero(is_far & stands_apart)
 
 # %% ../../nbs/api/features/outliers.ipynb #c7e78aa4
 def _full_columns(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
-    """The columns that hold measurements, and not words or categories; and their values."""
+    """Return the columns that hold measurements, and not words or categories, and their values."""
     if isinstance(X, np.ndarray):
         return np.arange(X.shape[1]), X
     columns = np.flatnonzero(X.getnnz(axis=0) > X.shape[0] / 2)
     return columns, X[:, columns].toarray()
 
 
+def _row_names(rows: np.ndarray, n: int, data: Dataset) -> str:
+    first = 1 if data.files else 0  # a file's rows are counted from 1
+    index = pd.RangeIndex(first, first + n) if data.frame is None else data.frame.index
+    names = index[rows].tolist()
+    are_positions = index.name in (None, "line", "row", "record") and index.dtype.kind in "iu"
+    if not are_positions:  # in quotes, since what a note quotes is left out of the model file
+        names = [repr(str(name)) for name in names]
+    return f"{index.name or 'row'} {cells.listing(names)}"
+
+
 def outlier_notes(X: Matrix, data: Dataset) -> list[str]:
     """Warn of the rows of `X`, the features of `data`, that hold a value far from all others."""
-    (columns, values), n = _full_columns(X), X.shape[0]
+    n = X.shape[0]
     if n < _FEWEST:
         return []
-    found = {j: _outliers(values[:, j].astype(float)) for j in range(len(columns))}
-    if not (found := {j: rows for j, rows in found.items() if len(rows)}):
+    columns, values = _full_columns(X)
+    found = [(row, j) for j in range(len(columns)) for row in _outliers(values[:, j].astype(float))]
+    if not found:
         return []
-    index = pd.RangeIndex(n) + bool(data.files) if data.frame is None else data.frame.index
-    rows, j = np.unique(np.concatenate([*found.values()])), min(found, key=lambda j: found[j][0])
-    places = index[rows].tolist()
-    if index.name not in (None, "line", "row", "record") or index.dtype.kind not in "iu":
-        places = [repr(str(place)) for place in places]  # in quotes, so that no model keeps them
+    where = _row_names(np.unique([row for row, _ in found]), n, data)
+    row, j = min(found)
     name = columns[j].item() if data.feature_names is None else data.feature_names[columns[j]]
-    where, value = f"{index.name or 'row'} {cells.listing(places)}", f"'{values[rows[0], j]:g}'"
-    finding = f"{where}: values far from all others, such as {value} in column {name!r}"
-    return [Caution(f"{finding}. If that stands for a gap, leave the cell empty.")]
+    finding = (
+        f"{where}: values far from all others, such as '{values[row, j]:g}' in column {name!r}"
+    )
+    return [Caution(f"{finding}. If that stands for a missing value, leave the cell empty.")]
 
 # %% ../../nbs/api/features/outliers.ipynb #218ddd7b
-_OUTSIDE, _BEYOND = 3, 5  # powers of two: 8 times outside the bulk, and 32 times above everything
+_OUTSIDE = 3  # powers of two from the bulk: under the factor of 10 between most units
+_BEYOND = 5  # powers of two above every training value, which even a heavy tail seldom reaches
 _ENOUGH = 10  # rows, for most of them not to be in a tail by chance
+_COMPARED_ROWS = 10_000  # enough to see whether most new rows are far off
 
 
 def magnitudes(X: Matrix, numeric: np.ndarray | None = None) -> list[list[int]]:
@@ -68,24 +86,28 @@ def magnitudes(X: Matrix, numeric: np.ndarray | None = None) -> list[list[int]]:
 
     `numeric` marks the columns that may be such; by default all.
     """
-    columns, values = _full_columns(X[:: X.shape[0] // _SAMPLE + 1])
+    columns, values = _full_columns(X)
     found = []
     for j, column in zip(columns.tolist(), values.T, strict=True):
-        if (numeric is None or numeric[j]) and np.count_nonzero(column) >= _FEWEST:
-            powers = np.sort(np.frexp(column[column != 0].astype(float))[1]).tolist()
-            tail = int(_TAIL * len(powers))
-            found.append([j, powers[tail] - 1, powers[-1 - tail], powers[-1]])
+        if numeric is not None and not numeric[j]:
+            continue
+        _, powers = np.frexp(column[column != 0].astype(float))
+        if len(powers) >= _FEWEST:
+            low, high = _bulk(powers)
+            found.append([j, int(low) - 1, int(high), int(powers.max())])
     return found
 
 
 def unlike_training(X: Matrix, usual: np.ndarray) -> np.ndarray:
     """Return the columns of new rows that are far from their `magnitudes` in training."""
     columns, low, high, top = usual.T
-    values = X[:: X.shape[0] // _SAMPLE + 1][:, columns]
-    values = values if isinstance(values, np.ndarray) else values.toarray()
-    powers, filled = np.frexp(values.astype(float))[1], values != 0
-    count = filled.sum(axis=0)
-    outside = filled & ((powers > high + _OUTSIDE) | (powers <= low - _OUTSIDE))
-    beyond = filled & (powers > top + _BEYOND)
-    unlike = np.where(count >= _ENOUGH, outside.sum(axis=0), beyond.sum(axis=0)) > count / 2
-    return columns[unlike]
+    values = X[:: X.shape[0] // _COMPARED_ROWS + 1][:, columns]
+    if not isinstance(values, np.ndarray):
+        values = values.toarray()
+    _, powers = np.frexp(values.astype(float))
+    is_filled = values != 0
+    filled = is_filled.sum(axis=0)
+    outside = (is_filled & ((powers > high + _OUTSIDE) | (powers <= low - _OUTSIDE))).sum(axis=0)
+    beyond = (is_filled & (powers > top + _BEYOND)).sum(axis=0)
+    far_off = np.where(filled >= _ENOUGH, outside, beyond)
+    return columns[far_off > filled / 2]

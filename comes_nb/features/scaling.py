@@ -16,6 +16,9 @@ from sklearn.preprocessing import StandardScaler
 from ..rows import _CHUNK, _SPARSE_BELOW, _SPARSE_FROM, Matrix, _chunks, originals
 
 # %% ../../nbs/api/features/scaling.ipynb #4fe741a3
+_TINY = 1e-30  # keeps a row of zeros from dividing by zero
+
+
 def _row_lengths(X: sparse.csr_matrix) -> np.ndarray:
     return np.sqrt(np.asarray(X.multiply(X).sum(axis=1))).ravel()
 
@@ -41,13 +44,14 @@ class Scaler:
             return cls(np.zeros(d), scale, length)
         shift = X.mean(axis=0, dtype=float)
         scale = np.sqrt(sum(((X[rows] - shift) ** 2).sum(axis=0) for rows in _chunks(X)) / n)
-        return cls(shift, np.where(scale > 1e-12 * np.abs(shift), scale, 1.0))
+        varies = scale > 1e-12 * np.abs(shift)  # by more than the rounding of its mean
+        return cls(shift, np.where(varies, scale, 1.0))
 
     def transform(self, X: Matrix) -> Matrix:
         """Return scaled features in single precision, sparse if those it was fitted on were."""
         if self.length is not None:
             X = sparse.csr_matrix(X, dtype=np.float32) @ sparse.diags(1 / self.scale)
-            stretch = self.length / _row_lengths(X).clip(min=1e-30)
+            stretch = self.length / _row_lengths(X).clip(min=_TINY)
             X.data *= np.repeat(stretch, np.diff(X.indptr))
             return X.astype(np.float32)
         scaled = np.empty(X.shape, np.float32)
@@ -84,22 +88,28 @@ def _squash(z: np.ndarray) -> np.ndarray:
     return z / np.hypot(1, z / _BOUND)
 
 
+def _are_several(rows: np.ndarray) -> bool:
+    return bool(rows.min() < rows.max())
+
+
 def middle(values: np.ndarray, rows: np.ndarray) -> float:
     """Return about the median, but no value of a single row. `rows` is equal for copies."""
-    median = np.partition(values, place := (len(values) - 1) // 2)[place]
-    if median in (0, 1) or np.ptp(rows[values == median]):
+    place = (len(values) - 1) // 2
+    median = np.partition(values, place)[place]
+    if median in (0, 1) or _are_several(rows[values == median]):
         return float(median)
-    above, below = values[values > median], values[values < median]
+    above = values[values > median]
+    below = values[values < median]
     if len(above):
         return float(median + above.min()) / 2
     return float(median + below.max()) / 2 if len(below) else 1.0
 
 
 def _measure(values: np.ndarray, rows: np.ndarray) -> tuple[float, float, float]:
-    """m, s and r of a column that is not constant; s is 0 if only one row differs from the rest."""
+    """Return m, s and r of a column that varies; s is 0 if only one row differs from the rest."""
     median = middle(values, rows)
     differs = values != median
-    if not np.ptp(rows[differs]):
+    if not _are_several(rows[differs]):
         return median, 0.0, 1.0
     away = values[differs] - median
     spread = middle(np.abs(away), rows[differs])
@@ -110,21 +120,24 @@ _BAG_ENTRIES = 5  # per row; with fewer, the columns are a table's categories
 
 
 def _find_bag(
-    n: int, counts: np.ndarray, typical: np.ndarray, unit: np.ndarray
+    n: int, counts: np.ndarray, typical: np.ndarray, is_unit: np.ndarray
 ) -> tuple[np.ndarray, bool]:
-    """Which columns form a bag, and whether they hold weights.
+    """Return a mask of the columns that form a bag, and whether they hold weights.
 
-    `counts` and `typical` are the number and mean of each column's non-zero values, and `unit`
+    `counts` and `typical` are the number and mean of each column's non-zero values, and `is_unit`
     marks the columns that run from 0 to at most 1.
     """
-    rare, fractions = counts < n / 2, unit & (typical < 1)
-    if (rare & fractions).sum() >= _SPARSE_FROM:
-        return fractions & (rare | (typical <= np.median(typical[rare & fractions]))), True
-    return rare & (rare.sum() >= _SPARSE_FROM and counts[rare].sum() >= _BAG_ENTRIES * n), False
+    is_rare = counts < n / 2
+    is_fraction = is_unit & (typical < 1)
+    if (is_rare & is_fraction).sum() >= _SPARSE_FROM:
+        is_small = typical <= np.median(typical[is_rare & is_fraction])
+        return is_fraction & (is_rare | is_small), True
+    is_bag = is_rare.sum() >= _SPARSE_FROM and counts[is_rare].sum() >= _BAG_ENTRIES * n
+    return is_rare & is_bag, False
 
 # %% ../../nbs/api/features/scaling.ipynb #458a49fe
 def _summary(X: np.ndarray | sparse.csc_matrix) -> list[np.ndarray]:
-    """Each column's least and greatest value, number of non-zero values, and sum."""
+    """Return each column's least and greatest value, number of non-zero values, and sum."""
     parts = X.min(axis=0), X.max(axis=0), (X != 0).sum(axis=0), X.sum(axis=0, dtype=float)
     return [np.ravel(part.toarray() if sparse.issparse(part) else part) for part in parts]
 
@@ -132,13 +145,14 @@ def _summary(X: np.ndarray | sparse.csc_matrix) -> list[np.ndarray]:
 def _column(
     X: np.ndarray | sparse.csc_matrix, j: int, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A column's values and their rows, without zeros that cannot move its median."""
+    """Return a column's values and their rows, without zeros that cannot move its median."""
     if isinstance(X, np.ndarray):
         return X[:, j].astype(float), rows
     own = slice(X.indptr[j], X.indptr[j + 1])
     zeros = min(len(rows) - len(X.data[own]), len(X.data[own]) + 1)
     values = np.append(X.data[own], np.zeros(zeros))
-    return values, np.append(rows[X.indices[own]], -1 - np.arange(zeros))
+    rows_of_zeros = -1 - np.arange(zeros)  # numbers that no other row has
+    return values, np.append(rows[X.indices[own]], rows_of_zeros)
 
 # %% ../../nbs/api/features/scaling.ipynb #3eaa21e4
 @dataclass
@@ -177,27 +191,34 @@ class RobustScaler:
     @classmethod
     def fit(cls, X: Matrix) -> Self:
         """Measure features that `as_features` returned."""
-        n, by_column = X.shape[0], X if isinstance(X, np.ndarray) else X.tocsc()
+        n = X.shape[0]
+        by_column = X if isinstance(X, np.ndarray) else X.tocsc()
         low, high, counts, sums = _summary(by_column)
-        rows, holders = originals(X), counts
-        if not (is_first := rows == np.arange(n)).all():
-            holders = np.ravel((X[is_first] != 0).sum(axis=0))
+        rows = originals(X)
+        is_original = rows == np.arange(n)
+        holders = counts if is_original.all() else np.ravel((X[is_original] != 0).sum(axis=0))
         columns = np.flatnonzero((low < high) & (holders > 1))
-        counts, unit = counts[columns], ((low == 0) & (high <= 1))[columns]
+
+        counts = counts[columns]
         typical = sums[columns] / counts
-        bag, holds_weights = _find_bag(n, counts, typical, unit)
-        measures = np.tile([0, 1, _squash(np.ones(1))[0]], (len(columns), 1))  # a flag's
-        weights, rare_flags = bag & holds_weights, unit & (typical == 1) & (counts <= n / 2)
-        measures[weights] = 0, 0, 1
-        for j in np.flatnonzero(~weights & ~rare_flags):
+        is_unit = (low[columns] == 0) & (high[columns] <= 1)
+        bag, holds_weights = _find_bag(n, counts, typical, is_unit)
+        is_weight = bag & holds_weights
+        is_rare_flag = is_unit & (typical == 1) & (counts <= n / 2)
+
+        # Weights and rare flags may number thousands, and their m, s and r need no measuring.
+        measures = np.empty((len(columns), 3))
+        measures[is_rare_flag] = 0, 1, _squash(np.ones(1))[0]
+        measures[is_weight] = 0, 0, 1
+        for j in np.flatnonzero(~is_weight & ~is_rare_flag):
             measures[j] = _measure(*_column(by_column, columns[j], rows))
-        kept = weights | (measures[:, 1] > 0)
-        columns, counts, bag = columns[kept], counts[kept], bag[kept]
+        kept = is_weight | (measures[:, 1] > 0)
         median, spread, size = measures[kept].T.copy()
-        filled = np.where(median == 0, counts, n).sum()
-        is_sparse = len(columns) >= _SPARSE_FROM and filled < _SPARSE_BELOW * n * len(columns)
-        length = np.sqrt(counts[bag].sum() / n)  # so that a typical entry is 1
-        return cls(columns, median, spread, size, bag, float(length), bool(is_sparse))
+
+        filled = np.where(median == 0, counts[kept], n).sum()
+        is_sparse = kept.sum() >= _SPARSE_FROM and filled < _SPARSE_BELOW * n * kept.sum()
+        length = np.sqrt(counts[kept & bag].sum() / n)  # so that a typical entry is 1
+        return cls(columns[kept], median, spread, size, bag[kept], float(length), bool(is_sparse))
 
     def _scaled(self, values: np.ndarray, j: np.ndarray | slice) -> np.ndarray:
         spread = self.spread[j]
@@ -207,25 +228,29 @@ class RobustScaler:
     def _dense_rows(self, X: Matrix) -> np.ndarray:
         scaled = self._scaled(X if isinstance(X, np.ndarray) else X.toarray(), slice(None))
         lengths = np.linalg.norm(scaled[:, self.bag], axis=1, keepdims=True)
-        scaled[:, self.bag] *= self.length / lengths.clip(min=1e-30)
+        scaled[:, self.bag] *= self.length / lengths.clip(min=_TINY)
         return scaled
 
     def _sparse_rows(self, X: Matrix) -> sparse.csr_matrix:
-        X, moved = sparse.csr_matrix(X, dtype=float), np.flatnonzero(self.median)
+        X = sparse.csr_matrix(X, dtype=float)
         X.sum_duplicates()
-        unscaled = X[:, moved].toarray() if len(moved) else None
+        shifted = np.flatnonzero(self.median)  # their zeros become numbers, so they are done apart
+        unscaled = X[:, shifted].toarray() if len(shifted) else None
         X.data = self._scaled(X.data, X.indices) * (self.median[X.indices] == 0)
-        rows, in_bag = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr)), self.bag[X.indices]
+
+        rows = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
+        in_bag = self.bag[X.indices]
         lengths = np.sqrt(np.bincount(rows, X.data**2 * in_bag, X.shape[0]))
-        X.data[in_bag] *= self.length / lengths.clip(min=1e-30)[rows[in_bag]]
+        X.data[in_bag] *= self.length / lengths.clip(min=_TINY)[rows[in_bag]]
         if unscaled is not None:
-            place = sparse.identity(X.shape[1], format="csr")[moved]
-            X = (X + sparse.csr_matrix(self._scaled(unscaled, moved)) @ place).sorted_indices()
+            places = sparse.identity(X.shape[1], format="csr")[shifted]
+            X = (X + sparse.csr_matrix(self._scaled(unscaled, shifted)) @ places).sorted_indices()
         return X.astype(np.float32)
 
     def transform(self, X: Matrix) -> Matrix:
         """Return the kept columns, scaled, in single precision; one of zeros if none was kept."""
-        n, d = X.shape[0], len(self.columns)
+        n = X.shape[0]
+        d = len(self.columns)
         stored = X.size if self.is_sparse else max(X.size, n * d)
         step = max(1, _CHUNK * n // max(stored, 1))
         parts = [slice(start, start + step) for start in range(0, n, step)]

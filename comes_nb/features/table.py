@@ -176,10 +176,11 @@ _KINDS = {
 }
 _FILLED = "Missing values take the training median"
 _UNSEEN = "categories not seen in training, or only once"
+_CUT_TEXT = "texts that are cut, since they are longer than the model reads"
 _UNKNOWN_TEXT = "texts that share nothing with the training texts"
 _EMPTIED = "empty in every row, though nearly full in training"
 _OUTSIDE = "dates outside the training period, which count as its first or last day"
-_CAUTIONS = (_LeftOut.UNCLEAR_DATE.value, _UNSEEN, _UNKNOWN_TEXT, _EMPTIED, _OUTSIDE)
+_CAUTIONS = (_LeftOut.UNCLEAR_DATE.value, _UNSEEN, _UNKNOWN_TEXT, _CUT_TEXT, _EMPTIED, _OUTSIDE)
 
 
 def _sentences(lists: dict[str, list[str]]) -> list[str]:
@@ -189,6 +190,12 @@ def _sentences(lists: dict[str, list[str]]) -> list[str]:
             note = f"{heading}: {cells.listing(columns)}."
             notes.append(Caution(note) if heading in _CAUTIONS else note)
     return notes
+
+
+def _has_cut_texts(frame: pd.DataFrame, plan: _Column) -> bool:
+    if plan.ngrams is None:
+        return False
+    return any(len(text) > plan.ngrams.longest for text in _texts(frame[plan.name]))
 
 
 def _described(plan: _Column) -> str:
@@ -205,7 +212,8 @@ def _text_block(column: pd.Series, ngrams: NGrams) -> _Block:
     X = ngrams.transform(texts)
     is_filled = np.array([bool(text.strip()) for text in texts])
     is_unknown = is_filled & (X.getnnz(axis=1) == 0)
-    return X[codes], {_UNKNOWN_TEXT: is_unknown[codes]}
+    is_cut = np.array([len(text) > ngrams.longest for text in texts])
+    return X[codes], {_UNKNOWN_TEXT: is_unknown[codes], _CUT_TEXT: is_cut[codes]}
 
 
 def _category_block(column: pd.Series, plan: _Column) -> _Block:
@@ -380,6 +388,7 @@ class TableEncoder:
             for kind, heading in _KINDS.items()
         }
         lists["Missing values take the median"] = with_gaps
+        lists[_CUT_TEXT] = [plan.name for plan in plans if _has_cut_texts(frame, plan)]
         lists |= {why.value: names for why, names in left_out.items()}
         came_sparse = all(isinstance(dtype, pd.SparseDtype) for dtype in frame.dtypes)
         is_sparse = came_sparse or _is_mostly_zeros(plans)

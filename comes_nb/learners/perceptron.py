@@ -28,7 +28,7 @@ class Perceptron(Part):
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
         """Take the layers out of an `MLP`'s `state_dict`."""
-        layers = [f"layers.{i}" for i in range(len(state) // 2)]
+        layers = [f"layers.{i}" for i in range(len(state) // 2)]  # a weight and a bias each
         weights = [np.ascontiguousarray(state[f"{layer}.weight"]) for layer in layers]
         return cls(weights, [np.asarray(state[f"{layer}.bias"]) for layer in layers])
 
