@@ -10,7 +10,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from comes_nb.cleaning import apply_answers, suspect_tags
+    from comes_nb.cleaning import suspect_tags
+    from comes_nb.correcting import apply_answers
     from comes_nb.data.dataset import Dataset
     from comes_nb.estimator import ComesClassifier, load_model
     from comes_nb.fitting.task import Method
@@ -21,14 +22,16 @@ if TYPE_CHECKING:
     from comes_nb.quality.evaluation import evaluate_model
     from comes_nb.review.sheets import review_sheet, with_answers, write_sheet
     from comes_nb.review.suspects import rank_tags
+    from comes_nb.review.widget import check
 
 # %% ../nbs/api/package.ipynb #0277cce0
 __version__ = "0.2.0"
 __all__ = ["ComesClassifier", "Dataset", "Sources", "load", "load_model", "Method", "register"]
 __all__ += ["review_sheet", "write_sheet", "with_answers", "suspect_tags", "evaluate_model"]
-__all__ += ["apply_answers", "rank_tags", "ComesWarning"]
+__all__ += ["apply_answers", "rank_tags", "check", "ComesWarning"]
 _HOMES = {
-    "cleaning": ["apply_answers", "suspect_tags"],
+    "cleaning": ["suspect_tags"],
+    "correcting": ["apply_answers"],
     "data.dataset": ["Dataset"],
     "estimator": ["ComesClassifier", "load_model"],
     "fitting.task": ["Method"],
@@ -39,6 +42,7 @@ _HOMES = {
     "quality.evaluation": ["evaluate_model"],
     "review.sheets": ["review_sheet", "with_answers", "write_sheet"],
     "review.suspects": ["rank_tags"],
+    "review.widget": ["check"],
 }
 
 

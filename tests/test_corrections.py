@@ -1,19 +1,30 @@
 """A corrected file differs from the user's own in the answered tags, and in nothing else."""
 
+import csv
+import errno
 import gzip
 import json
+import os
+import shutil
+from datetime import datetime
+from pathlib import Path
 from zipfile import ZipFile
 
+import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from openpyxl.chart import BarChart
 
 import comes_nb as cn
-from comes_nb.cleaning import apply_answers
+from comes_nb import apply_answers
+from comes_nb.cli.arguments import main
 
+CASES = Path(__file__).parent / "fixtures" / "corrections"
 pytestmark = pytest.mark.filterwarnings("ignore::comes_nb.notes.ComesWarning")
-ANSWERS = ["-sea", "+sun", "none", "+rain", ""]
+ANSWERS = ["-sea", "+sun", "none", "+new: rain", ""]
 BEFORE = [["sea", "sun"], ["sea"], ["sun"], [], ["sun", "sea"]]
 AFTER = [["sun"], ["sea", "sun"], [], ["rain"], ["sun", "sea"]]
 IDS, TEXTS = ["001", "002", "003", "004", "005"], [f"Köln is fine on day {i}" for i in range(5)]
@@ -108,7 +119,7 @@ def test_a_column_for_each_label_keeps_its_marks_and_gains_the_new_tag(tmp_path,
 
 
 @pytest.mark.parametrize("lists", [True, False])
-def test_a_workbook_keeps_its_styles_and_other_parts(tmp_path, lists):
+def test_a_workbook_keeps_its_styles_and_other_sheets(tmp_path, lists):
     def rows(tags, names):
         cells = [[", ".join(own) or None] if lists else [n in own for n in names] for own in tags]
         header = ["tags"] if lists else names
@@ -129,8 +140,8 @@ def test_a_workbook_keeps_its_styles_and_other_parts(tmp_path, lists):
     if not lists:
         expected[-1] = (*expected[-1][:-1], None)
     assert list(sheet.values) == expected and sheet["C2"].font.bold
-    with ZipFile(tmp_path / "a.xlsx") as old, ZipFile(output) as new:
-        assert sum(old.read(name) != new.read(name) for name in old.namelist()) == 1
+    assert sheet.parent.worksheets[0]["A1"].value == "=1+1"
+    corrected(tmp_path / "a.xlsx", labels="tags" if lists else "sea,sun")  # the same copy again
 
 
 def test_parquet_keeps_its_schema(tmp_path):
@@ -151,7 +162,7 @@ def test_parquet_keeps_its_schema(tmp_path):
             "+sun",
             "more than",
         ),
-        ("a.txt", as_fasttext(BEFORE), "+heavy rain", "cannot be written"),
+        ("a.txt", as_fasttext(BEFORE), "+new: heavy rain", "cannot hold the tag"),
         (
             "a.csv",
             "id,x,tag\n" + "".join(f"{i // 2},{i // 2}.5,t{i % 3}\n" for i in range(10)),
@@ -175,3 +186,276 @@ def test_the_output_is_new_and_of_the_same_format(tmp_path):
         corrected(tmp_path / "a.txt", "ok")
     with pytest.raises(ValueError, match="has the format of a.txt"):
         apply_answers(tmp_path / "a.txt", tmp_path / "a.xlsx", tmp_path / "sheet.csv")
+
+
+# Any answers change exactly their own cells. Each format has a writer that knows nothing of the
+# editors, and the copy must be what that writer makes of the right tags.
+
+TAGS = ["billing", "café", "card", "log-in", "refund"]
+REMARKS = ['a 5" disk', "one, two; three", "=1+1", "two\nlines", "Grüße 🙂", "a/b \\ c", " padded "]
+
+
+def table_of(tags, write):
+    return [
+        {"id": f"T{i:03}", "text": f"ticket {i} says {REMARKS[i % 7]} and no more"} | write(own, i)
+        for i, own in enumerate(tags)
+    ]
+
+
+def listed(write):
+    return lambda own, i: {"tags": write(own)}
+
+
+def marked(no, yes):
+    return lambda own, i: {tag: yes if tag in own else no for tag in TAGS}
+
+
+def with_reason(own, i):
+    return {"tags": json.dumps({"tags": own, "reason": f"remark {i}"}, ensure_ascii=False)}
+
+
+def write_csv(path, rows, encoding="utf-8", **style):
+    with path.open("w", encoding=encoding, newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]), **style)
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def write_json(path, rows, **style):
+    text = json.dumps({"data": [row | {"paid": "<paid>"} for row in rows]}, **style)
+    path.write_bytes(text.replace('"<paid>"', "1.123456789012345678900").encode())
+
+
+def write_lines(path, rows, **style):
+    path.write_bytes("".join(json.dumps(row, **style) + "\r\n" for row in rows).encode())
+
+
+def write_fasttext(path, rows):
+    lines = [[*(f"__label__{tag}" for tag in row["tags"]), *row["text"].split()] for row in rows]
+    path.write_bytes("".join(" ".join(line) + "\n" for line in lines).encode())
+
+
+def write_parquet(path, rows):
+    extra = {"score": float("nan"), "opened": datetime(2025, 1, 2, 3, 4, 5)}
+    table = pa.Table.from_pylist([row | extra for row in rows])
+    pq.write_table(table, path, compression="zstd", row_group_size=10)
+
+
+def write_xlsx(path, rows):
+    book = openpyxl.Workbook()
+    book.active.append([*rows[0], "opened"])
+    for row in rows:
+        book.active.append([*row.values(), datetime(2025, 1, 2, 3, 4, 5)])
+    book.create_sheet("Summary").append(["rows", "=COUNTA(Sheet!A:A)-1"])
+    book.save(path)
+
+
+def contents(path):
+    if path.suffix == ".xlsx":
+        return [list(sheet.values) for sheet in openpyxl.load_workbook(path)]
+    if path.suffix == ".parquet":
+        file = pq.ParquetFile(path)
+        codec = file.metadata.row_group(0).column(0).compression
+        return file.schema_arrow, repr(file.read().to_pylist()), codec, file.num_row_groups
+    return path.read_bytes()
+
+
+def styled(write, **style):
+    return lambda path, rows: write(path, rows, **style)
+
+
+QUOTED = styled(write_csv, quoting=csv.QUOTE_ALL, encoding="utf-8-sig")
+FORMATS = {
+    "plain.csv": (write_csv, listed("; ".join)),
+    "commas.csv": (QUOTED, listed(",".join)),
+    "hashtags.tsv": (
+        styled(write_csv, delimiter="\t", encoding="utf-16"),
+        listed(lambda own: " ".join(f"#{tag}" for tag in own)),
+    ),
+    "python.csv": (QUOTED, listed(str)),
+    "reasons.csv": (write_csv, with_reason),
+    "columns.csv": (styled(write_csv, delimiter=";", lineterminator="\n"), marked("no", "yes")),
+    "compact.json": (styled(write_json, separators=",:", ensure_ascii=False), listed(list)),
+    "indented.json": (styled(write_json, indent="\t"), listed(list)),
+    "lists.jsonl": (write_lines, listed(list)),
+    "nested.jsonl": (write_lines, lambda own, i: {"meta": {"n": i % 3, "tags": own}}),
+    "columns.jsonl": (write_lines, marked(False, True)),
+    "fasttext.txt": (write_fasttext, listed(list)),
+    "lists.parquet": (write_parquet, listed(list)),
+    "texts.parquet": (write_parquet, listed("|".join)),
+    "columns.parquet": (write_parquet, marked(0, 1)),
+    "lists.xlsx": (write_xlsx, listed(", ".join)),
+    "columns.xlsx": (write_xlsx, marked(None, "x")),
+}
+
+
+def typed(rng, before, after):
+    """One of the ways to answer that a row with some tags should have others."""
+    amended = [f"+{t}" for t in after if t not in before] + [
+        f"-{t}" for t in before if t not in after
+    ]
+    return rng.choice([" ".join(["ok", *amended]), "; ".join(after).upper() or "none"])
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("name", FORMATS)
+def test_any_answers_change_exactly_their_own_cells(tmp_path, name, seed):
+    rng = np.random.default_rng([seed, *name.encode()])
+    save, cells = FORMATS[name]
+    has_columns = name.startswith("columns")
+    options = {"labels": TAGS if has_columns else "meta.tags" if "nested" in name else None}
+
+    def some_tags():
+        return rng.permutation(TAGS)[: rng.integers(4)].tolist()
+
+    before = [TAGS, *(some_tags() for _ in range(24))]
+    answered = {row: some_tags() for row in rng.permutation(range(1, 25))[:15].tolist()}
+    rename = {"card": "visa", "refund": ""} if seed == 2 and not has_columns else {}
+    after, changed = [], set()
+    for row, own in enumerate(before):
+        true = answered.get(row, own)
+        kept = [rename.get(tag, tag) for tag in own if tag in true]
+        added = sorted(rename.get(tag, tag) for tag in true if tag not in own)
+        after.append([tag for tag in kept + added if tag])
+        changed |= {row + 1} if after[-1] != own else set()
+
+    path, expected, copy = (tmp_path / f"{kind}-{name}" for kind in ("source", "expected", "copy"))
+    save(path, table_of(before, cells))
+    save(expected, table_of(after, cells))
+    sheet = cn.review_sheet(cn.load(path, **options), seed=seed)
+    rows = (sheet["row"] - 1).tolist()
+    sheet["true_tags"] = [typed(rng, before[i], answered[i]) if i in answered else "" for i in rows]
+
+    changes = apply_answers(path, copy, sheet, rename=rename, **options)
+    assert contents(copy) == contents(expected)
+    assert set(changes["row"]) == changed and len(changed) > 5
+
+
+@pytest.fixture
+def cases(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(CASES, tmp_path / "cases"))
+
+
+def read(name):
+    return pd.read_csv(name, dtype=str, keep_default_na=False)
+
+
+def test_a_retired_tag_is_gone_and_every_changed_cell_is_listed(cases):
+    command = "clean retire.csv --truth retire_sheet.csv --rename refund= --apply -o new.csv"
+    assert main(command.split()) == 0
+    old, new, changes = read("retire.csv"), read("new.csv"), read("new.changes.csv")
+    assert old.tags.str.contains("refund").any() and not new.tags.str.contains("refund").any()
+    assert old.drop(columns="tags").equals(new.drop(columns="tags"))
+    differ = old.tags != new.tags
+    cells = set(zip(old.id[differ], old.tags[differ], new.tags[differ], strict=True))
+    assert set(zip(changes.id, changes.before, changes.after, strict=True)) == cells
+
+
+def test_no_cell_is_built_from_another_row(cases):
+    changes = apply_answers("reason_json.csv", "new.csv", "reason_json_sheet.csv")
+    old, new = (read(name).tags.map(json.loads) for name in ("reason_json.csv", "new.csv"))
+    assert old.str["reason"].equals(new.str["reason"])
+    assert (old != new).sum() == changes["row"].nunique() > 20
+
+
+def test_json_keeps_every_digit(cases):
+    changes = apply_answers("compact.json", "new.json", "compact_sheet.csv")
+    old, new = (Path(name).read_text().splitlines() for name in ("compact.json", "new.json"))
+    differing = [(a, b) for a, b in zip(old, new, strict=True) if a != b]
+    assert len(differing) == changes["row"].nunique() > 0
+    for a, b in differing:
+        assert a.partition('"tags"')[0] == b.partition('"tags"')[0]
+        assert a.partition("]")[2] == b.partition("]")[2]
+
+
+def test_a_workbook_without_cell_references_keeps_its_cells(cases):
+    apply_answers("no_cell_refs.xlsx", "new.xlsx", "answers.csv")
+    (old,), (new,) = contents(Path("no_cell_refs.xlsx")), contents(Path("new.xlsx"))
+    assert new == [old[0], (*old[1][:2], "outage"), *old[2:]]
+
+
+def test_a_table_of_formulas_is_refused(cases):
+    with pytest.raises(ValueError, match="shared_formula.xlsx cannot.*formulas in its table"):
+        apply_answers("shared_formula.xlsx", "new.xlsx", "answers.csv", labels="tags", ignore="raw")
+    assert not Path("new.xlsx").exists()
+
+
+def workbook_with_total(path, chart=False):
+    """A workbook as a spreadsheet saves it, with a stored result and a number of 17 digits."""
+    book = openpyxl.Workbook()
+    book.active.append(["id", "text", "share", "sea", "sun"])
+    for i, text, own in zip(IDS, TEXTS, BEFORE, strict=True):
+        book.active.append([i, text, 0.125, int("sea" in own), int("sun" in own)])
+    book.active.append(["Total", None, None, "=SUM(D2:D6)", "=SUM(E2:E6)"])
+    if chart:
+        book.active.add_chart(BarChart())
+    book.save(path)
+    with ZipFile(path) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    with ZipFile(path, "w") as archive:
+        for name, part in parts.items():
+            part = part.replace(b"<v />", b"<v>3</v>").replace(b"<v></v>", b"<v>3</v>")
+            archive.writestr(name, part.replace(b">0.125<", b">0.30000000000000004<"))
+
+
+def test_a_total_keeps_its_formula_and_not_its_stale_value(tmp_path):
+    workbook_with_total(tmp_path / "a.xlsx")
+    assert openpyxl.load_workbook(tmp_path / "a.xlsx", data_only=True).active["D7"].value == 3
+    output, changes = corrected(tmp_path / "a.xlsx", ["-sea", *[""] * 4], labels="sea,sun")
+    sheet = openpyxl.load_workbook(output).active
+    assert [sheet[at].value for at in ("C2", "D2", "D7")] == [0.1 + 0.2, 0, "=SUM(D2:D6)"]
+    assert openpyxl.load_workbook(output, data_only=True).active["D7"].value is None
+    assert "2 formulas are computed" in changes.attrs["notes"][-1]
+
+
+def test_a_workbook_with_a_chart_is_refused(tmp_path):
+    workbook_with_total(tmp_path / "a.xlsx", chart=True)
+    with pytest.raises(ValueError, match="would lose its charts"):
+        corrected(tmp_path / "a.xlsx", "none", labels="sea,sun")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no modes")
+def test_the_copy_of_a_private_file_is_private(cases):
+    Path("retire.csv").chmod(0o600)
+    assert (
+        main(["clean", "retire.csv", "--truth", "retire_sheet.csv", "--apply", "-o", "a.csv"]) == 0
+    )
+    assert [Path(name).stat().st_mode & 0o777 for name in ("a.csv", "a.changes.csv")] == [0o600] * 2
+
+
+def test_a_full_disk_names_the_output(cases, monkeypatch, capsys):
+    def full(path, contents):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", full)
+    assert (
+        main(["clean", "retire.csv", "--truth", "retire_sheet.csv", "--apply", "-o", "a.csv"]) != 0
+    )
+    assert "a.csv" in capsys.readouterr().err and not list(Path().glob("*a.c*"))
+
+
+def test_a_remark_stops_the_command_and_removes_no_tag(cases, capsys):
+    assert main(["review", "retire.csv", "--quiet", "-o", "sheet.csv"]) == 0
+    sheet = read("sheet.csv")
+    sheet.loc[2, sheet.columns.str.startswith("true_tags")] = "agree"
+    sheet.to_csv("sheet.csv", index=False)
+    assert main(["clean", "retire.csv", "--truth", "sheet.csv", "--apply", "-o", "a.csv"]) != 0
+    assert "line 4: 'agree' is not a tag" in capsys.readouterr().err and not Path("a.csv").exists()
+
+
+def test_answers_may_be_anything_that_fit_takes(tmp_path):
+    write = as_lines()
+    (tmp_path / "a.jsonl").write_text(write(BEFORE))
+    forms = [[["sun"], None, None, None, None], np.array([[0, 1], *[[np.nan] * 2] * 4])]
+    for number, truth in enumerate(forms):
+        apply_answers(tmp_path / "a.jsonl", tmp_path / f"{number}.jsonl", truth)
+        assert (tmp_path / f"{number}.jsonl").read_text() == write([["sun"], *BEFORE[1:]])
+
+
+def test_an_untagged_row_that_has_no_tags_is_marked_as_checked(tmp_path):
+    write = as_csv(", ".join)
+    (tmp_path / "a.csv").write_bytes(write(BEFORE).encode())
+    output, _ = corrected(
+        tmp_path / "a.csv", ["", "", "none", "none", ""], missing_labels="unknown"
+    )
+    assert output.read_bytes().decode() == write([*BEFORE[:2], ["none"], ["none"], BEFORE[4]])

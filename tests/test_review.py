@@ -187,6 +187,10 @@ def test_answers_follow_their_rows_when_the_data_changes(data, tickets, truth):
         "billing outgae",
         "billing?",
         "refund, refnud",
+        "agree",
+        "check later",
+        "billing; check later",
+        "+refund",
     ],
 )
 def test_an_ambiguous_answer_is_never_guessed(data, typed):
@@ -355,7 +359,7 @@ def test_a_new_tag_is_unknown_where_nobody_was_asked():
     data = desk("billing", "card", "card", "billing", "card")
     early, late = (
         first_rows(data, "ok"),
-        first_rows(data, "", "+refund", "ok", "new: cards; Refund"),
+        first_rows(data, "", "+new: refund", "ok", "new: cards; Refund"),
     )
     rounds = with_answers(data, early, late)
     assert rounds.label_names == ["billing", "card", "cards", "refund"] and data.labels.shape == (
@@ -370,13 +374,16 @@ def test_a_new_tag_is_unknown_where_nobody_was_asked():
     assert np.argwhere(result.corrected).tolist() == [[3, 0]]
 
 
-def test_renames_and_merges_apply_to_old_sheets():
+def test_renames_and_merges_apply_to_old_sheets(tmp_path):
     tags = "visa; amex", "visa", "login", "amex; old", "login"
     sheet = first_rows(desk(*tags), "-visa", "-visa", "ok", "login; old")
     listed = sheet[["row_key"]][4:].merge(pd.DataFrame({"tag": ["visa", "login"]}), "cross")
+    sheets = [tmp_path / "sheet.csv", tmp_path / "list.csv"]
+    sheet.to_csv(sheets[0], index=False)
+    listed.assign(tag_is_true="no").to_csv(sheets[1], index=False)
     rename = {"visa": "card", "amex": "card", "login": "sign-in", "old": ""}
     for file in (tags, ("card", "card", "sign-in", "card", "sign-in")):
-        data = with_answers(desk(*file, rename=rename), sheet, listed.assign(tag_is_true="no"))
+        data = desk(*file, rename=rename, truth=sheets)
         assert data.label_names == ["card", "sign-in"]
         np.testing.assert_equal(data.checked, [[1, 0], [0, 0], [0, 1], [0, 1], [np.nan, 0]])
     with pytest.raises(ValueError, match="--rename 'amex=NEW'"):
@@ -403,6 +410,122 @@ def test_any_text_stays_text_and_the_sheet_opens(tmp_path, name):
     assert (with_answers(data, tmp_path / name).checked == data.labels).all()
     if name == "sheet.csv":
         assert [text[0] for text in pd.read_csv(tmp_path / name).text] == list("''a'")
+
+
+def written(data, path, **options):
+    """Write a sheet of all rows in their order, and return it as a spreadsheet shows it."""
+    write_sheet(review_sheet(data, **options).sort_values("row"), path, data)
+    read = pd.read_csv if path.suffix == ".csv" else pd.read_excel
+    return read(path, dtype=str, keep_default_na=False)
+
+
+def answer_column(sheet):
+    return next(name for name in sheet if name.startswith("true_tags"))
+
+
+def test_a_new_tag_is_announced_once_on_any_line(tmp_path):
+    data, path = desk("billing", "card", "card"), tmp_path / "sheet.csv"
+    sheet = written(data, path)
+    sheet[answer_column(sheet)] = ["ok +refund", "agree", ""]
+    sheet.to_csv(path, index=False)
+    with pytest.raises(ValueError, match="line 2: 'refund' is not.*new:.*line 3: 'agree' is not"):
+        with_answers(data, path)
+    sheet[answer_column(sheet)] = ["ok +refund", "new: refund", ""]
+    sheet.to_csv(path, index=False)
+    checked = with_answers(data, path)
+    assert [true_tags(checked, row) for row in (0, 1)] == [{"billing", "refund"}, {"refund"}]
+
+
+def test_a_released_sheet_adds_new_tags_but_a_remark_replaces_none(tmp_path):
+    sheet = pd.read_csv(FORMAT_1 / "january_sheet.csv", dtype=str, keep_default_na=False)[:20]
+    sheet = sheet.drop(columns=sheet.filter(like="?").columns)
+    data, path = cn.load(FORMAT_1 / "january.csv"), tmp_path / "sheet.csv"
+    sheet[answer_column(sheet)] = ["ok +rusty", "hot; leaking", *["ok"] * (len(sheet) - 2)]
+    sheet.to_csv(path, index=False)
+    assert with_answers(data, path).label_names[-2:] == ["leaking", "rusty"]
+    sheet.assign(**{answer_column(sheet): "agree"}).to_csv(path, index=False)
+    with pytest.raises(ValueError, match="line 2: 'agree' is not a tag"):
+        with_answers(data, path)
+
+
+EDITS = {
+    "tags typed over": lambda sheet: sheet.assign(present_tags=["card", "card", "card"]),
+    "tags erased": lambda sheet: sheet.assign(present_tags=["", "card", "card"]),
+    "a cell mended": lambda sheet: sheet.assign(size=["0.5", "1.5", "9.5"]),
+    "a column in front": lambda sheet: pd.concat([pd.Series(["ask"], name="to do"), sheet], axis=1),
+    "a line added": lambda sheet: pd.concat([sheet, pd.DataFrame({"row": ["so far so good"]})]),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.parametrize("name", ["sheet.csv", "sheet.xlsx"])
+def test_any_edit_keeps_a_sheet_from_being_overwritten(tmp_path, name, edit):
+    data, path = desk("billing", "card", "card"), tmp_path / name
+    sheet = EDITS[edit](written(data, path))
+    (sheet.to_csv if name == "sheet.csv" else sheet.to_excel)(path, index=False)
+    edited = path.read_bytes()
+    with pytest.raises(FileExistsError, match="has been edited"):
+        write_sheet(review_sheet(data), path, data)
+    assert path.read_bytes() == edited
+
+
+def test_a_note_on_a_cell_and_a_title_are_edits_too(tmp_path):
+    data = desk("billing", "card")
+    for name in ("sheet.xlsx", "sheet.csv"):
+        written(data, tmp_path / name)
+    book = openpyxl.load_workbook(tmp_path / "sheet.xlsx")
+    book.active["B2"].comment = openpyxl.comments.Comment("is this a duplicate?", "me")
+    book.save(tmp_path / "sheet.xlsx")
+    (tmp_path / "sheet.csv").write_text("To do\n" + (tmp_path / "sheet.csv").read_text("utf-8-sig"))
+    for name in ("sheet.xlsx", "sheet.csv"):
+        with pytest.raises(FileExistsError, match="has been edited"):
+            write_sheet(review_sheet(data), tmp_path / name, data)
+
+
+def test_tags_that_were_typed_over_count_once_confirmed(tmp_path):
+    data, path = desk("billing", "card", "card"), tmp_path / "sheet.csv"
+    sheet = written(data, path)
+
+    def read(present, answers):
+        sheet.assign(present_tags=present, **{answer_column(sheet): answers}).to_csv(
+            path, index=False
+        )
+        return with_answers(data, path)
+
+    with pytest.raises(ValueError, match="line 2: its tags were typed over.*type ok"):
+        read(["card", "card", "card"], ["", "ok", ""])
+    with pytest.raises(ValueError, match="line 2: 'crad' is not a tag"):
+        read(["crad", "card", "card"], "ok")
+    assert true_tags(read(["card", "card", "card"], "ok"), 0) == {"card"}
+
+
+class Keen:
+    """A model that tags the large rows."""
+
+    def predict_tags(self, data, top_k=None):
+        return [["Card", "unheard of"] if size > 2 else [] for size in data.frame["size"]]
+
+
+@pytest.mark.parametrize("missing_labels", [None, "unknown"])
+@pytest.mark.parametrize("name", ["sheet.csv", "sheet.xlsx"])
+def test_ok_accepts_what_a_model_suggests_for_untagged_rows(tmp_path, name, missing_labels):
+    data = desk("card", "", "billing", "", "", missing_labels=missing_labels)
+    sheet = review_sheet(data, model=Keen()).sort_values("row")
+    assert sheet["suggested_tags"].tolist() == ["", "none", "", "card", "card"]
+    write_sheet(sheet.assign(true_tags=[*["ok"] * 4, "+billing -card"]), tmp_path / name, data)
+    checked = with_answers(data, tmp_path / name)
+    expected = [{"card"}, set(), {"billing"}, {"card"}, {"billing"}]
+    assert [true_tags(checked, row) for row in range(5)] == expected
+    assert len(measuring_rows(checked)) == 5
+
+
+def test_ok_cannot_confirm_the_tags_of_a_row_that_nobody_tagged():
+    data = desk("card", "", "billing", missing_labels="unknown")
+    with pytest.raises(ValueError, match="no tags to confirm; type its tags, or none"):
+        with_answers(data, first_rows(data, "ok", "ok"))
+    sheet = first_rows(data, "ok", "card")
+    applied = with_answers(desk("card", "card", "billing", missing_labels="unknown"), sheet)
+    assert applied.corrected is None  # or the tagger would be blamed for a row they never saw
 
 
 def test_suspects_leave_out_checked_cells_and_have_chances_only_from_random_rows():

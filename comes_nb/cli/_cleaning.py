@@ -10,65 +10,92 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..cleaning import apply_answers, suspect_tags
 from . import _inputs as inputs
 from ._commands import Clean
-from ._learning import parameters, training_data
 from ._reviewing import as_truth
 from ._tables import table_format, write_table
 from ._terminal import Notes, shortened, table
 from ..data.dataset import Dataset
-from ..review.answers import IS_TRUE
-from ..review.row_keys import KEY
+from ..review.layout import IS_TRUE, KEY, ROW, with_checksums
 from ..review.sheets import row_columns
 
 # %% ../../nbs/api/cli/cleaning.ipynb #0ac0d97d
-_ON_SCREEN, _IN_A_FILE = 20, 100  # a screenful, and an hour's work
+_ON_SCREEN = 20  # a screenful
+_IN_A_FILE = 100  # an hour's work
 
 
-def _listed(data: Dataset, suspects: pd.DataFrame, to_answer: bool) -> pd.DataFrame:
+def _with_rows(data: Dataset, suspects: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The columns that show the suspects' rows, and those that say what is suspected."""
     rows = suspects["row"].to_numpy()
-    own = suspects.filter(["tag", "probability_wrong", "action", "rank", "votes"]).round(3)
-    shown = row_columns(data, rows, own.columns)
+    suspected = suspects.filter(["tag", "probability_wrong", "action", "rank", "votes"]).round(3)
+    shown = row_columns(data, rows, suspected.columns)
     if data.ids is None:
-        shown.insert(0, "row", data.row_numbers[rows])
-    if to_answer:
-        return shown.join(own).assign(**{f"{IS_TRUE} (yes/no)": "", KEY: suspects[KEY]})
+        shown.insert(0, ROW, data.row_numbers[rows])
+    return shown, suspected
+
+
+def _for_screen(data: Dataset, suspects: pd.DataFrame) -> pd.DataFrame:
+    shown, suspected = _with_rows(data, suspects)
     identifying = 1 if data.ids is None else data.ids.shape[1]
-    return shown.iloc[:, :identifying].join(own.dropna(axis=1))
+    return shown.iloc[:, :identifying].join(suspected.dropna(axis=1))
+
+
+def _to_answer(data: Dataset, suspects: pd.DataFrame) -> pd.DataFrame:
+    shown, suspected = _with_rows(data, suspects)
+    listed = shown.join(suspected)
+    listed[f"{IS_TRUE} (yes/no)"] = ""
+    listed[KEY] = suspects[KEY]
+    return with_checksums(listed)
+
+
+def _list_suspects(args: Clean, notes: Notes) -> None:
+    from comes_nb.cleaning import suspect_tags  # these two are slow to import
+    from comes_nb.cli._learning import parameters, training_data
+
+    table_format(args.output or "")
+    data = training_data(args, notes)
+    top = args.top or (_IN_A_FILE if args.output else _ON_SCREEN)
+    suspects = suspect_tags(data, top=top, **parameters(args, data))
+    notes.tell(suspects.attrs["notes"])
+    if args.output:
+        write_table(args.output, [_to_answer(data, suspects)])
+        notes.say(f"Wrote {len(suspects)} tags to {args.output}, the most suspect first.")
+        options = as_truth(args.truth, args.output)
+        notes.say(f"Answer yes or no, and give the list back with {options}")
+    else:
+        listed = _for_screen(data, suspects)
+        rows = listed.map(shortened).to_numpy().tolist()
+        print("Most suspect tags:", table(list(listed), rows, len(rows)), sep="\n")
 
 # %% ../../nbs/api/cli/cleaning.ipynb #b105a798
 def _apply(args: Clean, notes: Notes) -> None:
-    if not args.output or not args.truth:
+    from comes_nb.correcting import apply_answers, permissions_of_copy  # slow to import
+
+    if not args.output or not (args.truth or args.rename):
         raise ValueError("--apply needs the answers, as --truth, and a new file to write, as -o")
     output = Path(args.output)
     beside = output.with_name(f"{output.stem}.changes.csv")
     inputs.check_paths(Clean(**vars(args) | {"output": beside}))
     options = inputs.reading_options(args)
     changes = apply_answers(args.file, output, supervision=args.supervision, **options)
+    beside.touch(permissions_of_copy(output))
     write_table(beside, [changes])
+
     notes.tell(changes.attrs["notes"], indent="  ")
-    added, removed = ((changes["change"] == kind).sum() for kind in ("added", "removed"))
-    notes.say(f"Wrote {output}: {added} tags added and {removed} removed, as listed in {beside}.")
-    notes.say("Keep giving the sheets to --truth: they say which rows were checked.")
+    counts = changes["change"].value_counts()
+    summary = f"{counts.get('added', 0)} tags added and {counts.get('removed', 0)} removed"
+    for kind in ("renamed", "retired"):
+        if kind in counts:
+            summary += f", {counts[kind]} {kind}"
+    notes.say(f"Wrote {output}: {summary}, as listed in {beside}.")
+    if args.truth:
+        notes.say("Keep giving the sheets to --truth: they say which rows were checked.")
 
 
 def clean(args: Clean, notes: Notes) -> None:
     """List the tags of a file that are most likely to be wrong or missing, or correct them."""
     inputs.check_paths(args)
     if args.apply:
-        return _apply(args, notes)
-    table_format(args.output or "")
-    data = training_data(args, notes)
-    top = args.top or (_IN_A_FILE if args.output else _ON_SCREEN)
-    suspects = suspect_tags(data, top=top, **parameters(args, data))
-    notes.tell(suspects.attrs["notes"])
-    listed = _listed(data, suspects, to_answer=bool(args.output))
-    if not args.output:
-        rows = listed.map(shortened).to_numpy().tolist()
-        return print("Most suspect tags:", table(list(listed), rows, len(rows)), sep="\n")
-    write_table(args.output, [listed])
-    notes.say(f"Wrote {len(listed)} tags to {args.output}, the most suspect first.")
-    return notes.say(
-        f"Answer yes or no, and give the list back with {as_truth(args.truth, args.output)}"
-    )
+        _apply(args, notes)
+    else:
+        _list_suspects(args, notes)

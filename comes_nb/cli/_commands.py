@@ -31,6 +31,7 @@ class Review(TrainingFile):
 
     output = required_output("SHEET", "the sheet to write: .xlsx or .csv")
     rows = value("N", "the number of rows (default: 100)", count)
+    model = value("MODEL", "a model file, to suggest tags for the rows that have none")
     seed = value("INT", "a random seed, to draw the same rows again", int)
 
 # %% ../../nbs/api/cli/commands.ipynb #5f0fce0f

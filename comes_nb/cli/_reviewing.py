@@ -9,7 +9,8 @@ __all__ = ['as_truth', 'review']
 from . import _inputs as inputs
 from ._commands import Review
 from ._terminal import Notes, shell_line
-from ..review.sheets import review_sheet, write_sheet
+from ..review.layout import SUGGESTED
+from ..review.sheets import USUAL_ROWS, review_sheet, write_sheet
 
 # %% ../../nbs/api/cli/reviewing.ipynb #38ccc262
 def as_truth(earlier: list[str] | None, sheet: str) -> str:
@@ -20,9 +21,20 @@ def as_truth(earlier: list[str] | None, sheet: str) -> str:
 def review(args: Review, notes: Notes) -> None:
     """Write a review sheet, and say how to bring it back."""
     inputs.check_paths(args)
+    model = None
+    if args.model:
+        from comes_nb.estimator import load_model  # slow to import
+
+        model = load_model(args.model)
     data = inputs.read(args)
     inputs.introduce(data, notes)
-    sheet = review_sheet(data, args.rows or 100, supervision=args.supervision, seed=args.seed)
+    rows = args.rows or USUAL_ROWS
+    sheet = review_sheet(data, rows, model=model, supervision=args.supervision, seed=args.seed)
     write_sheet(sheet, args.output, data)
     notes.say(f"Wrote {len(sheet)} random rows to {args.output}. A row left unanswered is skipped.")
+    if SUGGESTED in sheet:
+        count = (sheet[SUGGESTED] != "").sum()
+        notes.say(f"The model suggests tags for {count} of them, which ok accepts.")
+    elif model is not None:
+        notes.say("All of them have tags, so the model suggests none.")
     notes.say(f"When it is filled in, give it to fit with {as_truth(args.truth, args.output)}")

@@ -9,103 +9,133 @@ __all__ = ['SAME', 'NONE', 'UNSURE', 'Vocabulary', 'typed_tags', 'amendments']
 import difflib
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from ..data import _cells as cells
 
 # %% ../../nbs/api/review/typed_tags.ipynb #ef4e3d0c
+_SEPARATORS = ";|\n,；，、"  # the last three are what Chinese and Japanese keyboards type
+
+
 class Vocabulary:
     """The tags, as a person may type them."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        self.names: dict[str, str] = {}
-        self.loose: dict[str, str | None] = {}  # None where two tags differ only in case
+        self.names: dict[str, str] = {}  # by their exact spelling
+        self._folded: dict[str, str | None] = {}  # None where two tags differ only in case
         for name in names:
             self.add(name)
-        written = "".join(self.names)
-        self.marks = sorted(";|\n,；，、", key=lambda mark: mark in written)
+        characters = set("".join(self.names))
+        self._separators = sorted(_SEPARATORS, key=lambda separator: separator in characters)
 
     def add(self, name: str) -> str:
         """Make a tag known, and return it."""
-        self.loose[cells.key(name)] = None if cells.key(name) in self.loose else name
+        key = cells.key(name)
+        self._folded[key] = None if key in self._folded else name
         return self.names.setdefault(cells.tidy(name), name)
 
     def find(self, text: str) -> str | None:
         """Return the tag that a text names, or None."""
         text = cells.tidy(text)
-        bare = text.removeprefix("'")  # what keeps "-x" from being a formula in a CSV file
-        return self.names.get(text) or self.names.get(bare) or self.loose.get(cells.key(bare))
+        bare = text.removeprefix("'")  # which keeps "-x" from being a formula in a CSV file
+        return self.names.get(text) or self.names.get(bare) or self._folded.get(cells.key(bare))
 
     def join(self, names: Iterable[str]) -> str:
         """Write some tags so that `split` reads them back."""
-        return f"{self.marks[0]} ".join(names)
+        return f"{self._separators[0]} ".join(names)
 
     def split(self, text: str, unknown: Callable[[str], str]) -> set[str]:
         """Return the tags that a text lists. `unknown` decides on any other part of it."""
         if name := self.find(text):
             return {name}
-        if mark := next((mark for mark in self.marks if mark in text), None):
-            return set().union(*(self.split(part, unknown) for part in text.split(mark)))
+        for separator in self._separators:
+            if separator in text:
+                parts = text.split(separator)
+                return {tag for part in parts for tag in self.split(part, unknown)}
         words = [self.find(word) for word in text.split()]
-        return set(filter(None, words)) if all(words) else {unknown(cells.tidy(text))}
+        if all(words):
+            return set(filter(None, words))
+        return {unknown(cells.tidy(text))}
+
+    def among(self, text: str) -> set[str]:
+        """Return the known tags that a text lists, and pass over the rest."""
+        return self.split(text, lambda _: "") - {""}
+
+    def free_word(self, words: Iterable[str]) -> str:
+        """Return the first of some words that is not the name of a tag."""
+        return next(word for word in words if not self.find(word))
 
 # %% ../../nbs/api/review/typed_tags.ipynb #705675c2
 SAME = ("ok", "same", "okay", "correct", "yes", "✓", "✔")
 NONE = ("none", "no tag", "no tags", "nothing")
 UNSURE = ("", "?", "skip", "unsure")
-_REMARK = re.compile(
-    r"(not?|i|don'?t|can'?t|all)\b.*|good|fine|right|wrong|incorrect|bad|maybe|unclear|unknown"
-    r"|idk|dunno|todo|tbd|done|empty"
-)
 _ALIKE = 0.75  # difflib's ratio for one wrong letter in four
 
 
-def _resembles(word: str, tag: str) -> bool:
-    has_one_slip = len(word) == len(tag) and sum(map(str.__ne__, word, tag)) < 2
-    if has_one_slip or sorted(word) == sorted(tag):
-        return True
-    is_short_form = len(word) > 2 and tag.startswith(word)
-    return is_short_form or difflib.SequenceMatcher(None, word, tag).ratio() >= _ALIKE
+def _likely_meant(text: str, known: Vocabulary) -> str | None:
+    """The tag or keyword of which a text may be a misspelling or an abbreviation."""
+    key = cells.key(text)
+    choices = {cells.key(name): name for name in (*known.names, *SAME, *NONE)}
+    for word in [key, *key.split()]:
+        close = difflib.get_close_matches(word, choices, cutoff=_ALIKE)
+        longer = [choice for choice in choices if choice.startswith(word)]
+        if close or longer:
+            return choices[[*close, *longer][0]]
+    return None
 
 
-def _new_tag(text: str, known: Vocabulary) -> str:
-    if declared := re.fullmatch(r"(?i)new ?: ?(.+)", text):
-        return known.find(declared[1]) or known.add(declared[1])
-    key, tags = cells.key(text), [*filter(None, known.loose.values()), *SAME[:4], *NONE]
-    words = [key, *key.split()]
-    close = [tag for word in words for tag in tags if _resembles(word, cells.key(tag))]
-    is_word = re.fullmatch(r"[^\W\d][\w&/.:#+-]+( [\w&/.#+-]+){0,2}", key)
-    is_remark = key in cells.MISSING or key in cells.FLAGS or _REMARK.fullmatch(key)
-    if is_word and not is_remark and not close:
+def _new_tag(text: str, known: Vocabulary, needs_prefix: bool) -> str:
+    if announced := re.fullmatch(r"(?i)new ?: ?(.+)", text):
+        return known.find(announced[1]) or known.add(announced[1])
+    meant = _likely_meant(text, known)
+    is_name = re.fullmatch(r"[^\W\d][\w&/.:#+ -]+", text)
+    if is_name and meant is None and not needs_prefix:
         return known.add(text)
-    hint = f"the tags are {cells.listing(known.names)}."
-    if key == "#name?":
+
+    if cells.key(text) == "#name?":
         hint = "a spreadsheet took + or - for a formula, so put ok before it."
-    elif close and not is_remark and cells.key(close[0]) != key:
-        hint = f"did you mean {close[0]!r}?"
+    elif meant and cells.key(meant) != cells.key(text):
+        hint = f"did you mean {meant!r}?"
+    else:
+        hint = f"the tags are {cells.listing(known.names)}."
     raise ValueError(f"{text[:40]!r} is not a tag; {hint} If it is a new one, put new: before it")
 
 
-def typed_tags(text: str, known: Vocabulary) -> set[str]:
-    """Return the tags that a person listed, and add any new ones to `known`."""
-    return known.split(text, lambda part: _new_tag(part, known))
+def typed_tags(text: str, known: Vocabulary, needs_prefix: bool = True) -> set[str]:
+    """Return the tags that a person listed, and add the new ones to `known`.
+
+    With `needs_prefix=False`, a word that resembles no tag is a new one without `new:`.
+    """
+    return known.split(text, partial(_new_tag, known=known, needs_prefix=needs_prefix))
 
 # %% ../../nbs/api/review/typed_tags.ipynb #bbbbb55e
-_SIGN = re.compile(r"(?:(?:^|[;,|\n])\s*|\s+(?=[-+−–]\S))([-+−–])")
+_OPENING = re.compile(r"^\s*('|okay|ok|same)", re.IGNORECASE)
+_SIGN = re.compile(
+    r"""(?: (?:^|[;,|\n])\s*    # at the start, or after a separator,
+          | \s+(?=[-+−–]\S)     # or after a space, unless it is the dash of "a - b"
+        ) ([-+−–])""",
+    re.VERBOSE,
+)
 
 
-def amendments(text: str, known: Vocabulary) -> dict[str, bool | None]:
+def amendments(text: str, known: Vocabulary, needs_prefix: bool = True) -> dict[str, bool]:
     """Return the tags that a text adds (True) and removes, or nothing if it is no amendment."""
-    if known.find(text) or known.find(re.split("[;,|\n]", text)[0]):
+    first_item = re.split("[;,|\n]", text)[0]
+    if known.find(text) or known.find(first_item):  # a tag's name may begin with a sign
         return {}
-    before, *parts = _SIGN.split(re.sub(r"(?i)^\s*('|okay|ok|same)", "", text))
+    before, *parts = _SIGN.split(_OPENING.sub("", text))
     if before.strip():
         return {}
-    changes: dict[str, bool | None] = {}
+
+    new_tag = partial(_new_tag, known=known, needs_prefix=needs_prefix)
+    changes: dict[str, bool] = {}
     for sign, part in zip(parts[::2], parts[1::2], strict=True):
-        tags = typed_tags(part, known) if sign == "+" else known.split(part, lambda _: "")
+        is_added = sign == "+"
+        unknown = new_tag if is_added else lambda _: ""
+        tags = known.split(part, unknown)
         if len(tags) != 1 or "" in tags:
             raise ValueError(f"{cells.tidy(sign + part)[:40]!r} is not a tag with its sign")
-        (tag,) = tags
-        if changes.setdefault(tag, sign == "+") != (sign == "+"):
+        tag = tags.pop()
+        if changes.setdefault(tag, is_added) != is_added:
             raise ValueError(f"{tag!r} is both added and removed")
     return changes
