@@ -49,6 +49,9 @@ class Learning(TrainingFile):
     embed = value(
         "MODEL", "add a pretrained sentence encoder: english, multilingual, a hub name or a folder"
     )
+    descriptions = value(
+        "FILE", "what each tag means: a table of tags and descriptions, or a JSON object"
+    )
     backbone = value("NAME", "the network for images: resnet50 (the default), resnet18 or tiny")
     image_size = value("N", "the side of the resized images, in pixels", count)
     weights = value("FILE", "a file of the backbone's weights, to use in place of a download")

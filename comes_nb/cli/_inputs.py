@@ -43,7 +43,7 @@ def is_model(path: str) -> bool:
         return file.read(9)[4:] == b"\0\0\0\0{"
 
 # %% ../../nbs/api/cli/inputs.ipynb #5d1d6a13
-_NAMING_INPUTS = ("file", "model", "labels", "priors", "false_tag_rate", "weights")
+_NAMING_INPUTS = ("file", "model", "labels", "priors", "false_tag_rate", "weights", "descriptions")
 
 
 def _outputs(args: Reading) -> list[Path]:

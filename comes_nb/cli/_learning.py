@@ -8,6 +8,7 @@ __all__ = ['parameters', 'training_data', 'fit']
 # %% ../../nbs/api/cli/learning.ipynb #57b1fa06
 import json
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,9 @@ from . import _inputs as inputs
 from ._commands import Fit, Learning
 from ._models import label_table, say_quality
 from ._terminal import Notes
-from ..data._cells import listing
+from ..data._cells import distinct, listing
+from ..data._reading import naming, read
+from ..data._tables.grid import Options, Table
 from ..data._tables.tags import positions
 from ..data.dataset import Dataset
 from ..data.warnings import label_warnings
@@ -72,6 +75,23 @@ def _false_tag_rate(text: str, labels: Sequence[str]) -> np.ndarray | float:
         return float(values[0])
     return _in_label_order(values, names, labels, "--false-tag-rate")
 
+# %% ../../nbs/api/cli/learning.ipynb #78402672
+def _descriptions(path: Path, labels: Sequence[str]) -> dict[str, str]:
+    with naming(path), ExitStack() as stack:
+        if path.suffix.lower() == ".json":
+            return json.loads(path.read_text(encoding="utf-8-sig"))
+        table, _ = read(path, Options(header=0), stack)
+        if not isinstance(table, Table) or table.frame.shape[1] < 2:
+            raise ValueError("--descriptions needs two columns: the tags, and what each means")
+    columns = []
+    for _, column in table.frame.iloc[:, :2].items():
+        codes, texts = distinct(column)
+        columns.append([texts[code].strip() for code in codes])
+    lines = list(zip(*columns, strict=True))
+    first_tag = lines[0][0]
+    has_header = positions([first_tag], labels) == [None]
+    return {tag: text for tag, text in (lines[1:] if has_header else lines) if tag}
+
 # %% ../../nbs/api/cli/learning.ipynb #e95794ca
 def parameters(args: Learning, data: Dataset) -> dict[str, Any]:
     """Return the parameters of a `ComesClassifier` that the arguments set."""
@@ -83,6 +103,8 @@ def parameters(args: Learning, data: Dataset) -> dict[str, Any]:
         given["priors"] = _priors(args.priors, data.label_names)
     if args.false_tag_rate is not None:
         given["false_tag_rate"] = _false_tag_rate(args.false_tag_rate, data.label_names)
+    if args.descriptions is not None:
+        given["descriptions"] = _descriptions(Path(args.descriptions), data.label_names)
     if isinstance(args, Fit):
         given["augment"] = not args.no_augment
     return given | {"random_state": args.seed or 0, "verbose": not args.quiet}
