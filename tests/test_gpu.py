@@ -10,7 +10,7 @@ from test_text import TAGS, make_encoder, texts
 
 import comes_nb as cn
 from comes_nb.data.digits import digit_pictures
-from comes_nb.losses import ComesHL, ComesRL
+from comes_nb.losses import ComesHL, ComesRL, TagLikelihood
 from comes_nb.methods.registry import METHODS
 from comes_nb.metrics import average_precision
 
@@ -52,6 +52,9 @@ def assert_travels(model, X):
 LOSSES = {
     "ComesHL": lambda tags: ComesHL(PRIORS),
     "ComesRL": lambda tags: ComesRL(PRIORS),
+    "ComesHL.for_data": lambda tags: ComesHL.for_data(tags, PRIORS),
+    "ComesRL.for_data": lambda tags: ComesRL.for_data(tags, PRIORS, beta=20),
+    "TagLikelihood": lambda tags: TagLikelihood(0.3, 0.1),
 }
 
 
@@ -68,6 +71,22 @@ def test_a_loss_and_its_gradient_agree_with_the_cpu(name):
         found[device] = value.detach().cpu(), logits.grad.cpu()
     assert found["cpu"][1].abs().max() > 0
     torch.testing.assert_close(found["cuda"], found["cpu"], rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_a_training_step_does_not_wait_for_the_gpu(name):
+    tags = (torch.rand(256, 10, generator=torch.Generator().manual_seed(0)) < 0.5).float()
+    loss = LOSSES[name](tags).cuda()
+    tags = tags.cuda()
+    logits = torch.zeros_like(tags, requires_grad=True)
+    loss(logits, tags).backward()  # the first call may look at the targets
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        with pytest.raises(RuntimeError, match="synchroniz"):
+            tags.sum().item()
+        loss(logits, tags).backward()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_matrix], ids=["dense", "sparse"])
@@ -93,7 +112,8 @@ def test_a_pretrained_network_trains_repeatably_on_the_gpu(kind, finetune, metho
         digits = digit_pictures()
         X, tags, network = digits.X[:200], digits.labels[:200], {"backbone": "tiny"}
     else:
-        X, tags, network = texts(), TAGS, {"embed": str(make_encoder(tmp_path / "encoder", seed=0))}
+        X = [f"{text} " * 4 for text in texts()]  # long enough for the fused attention kernels
+        tags, network = TAGS, {"embed": str(make_encoder(tmp_path / "encoder", seed=0))}
     given = network | {"finetune": finetune, "epochs": 2}
     first, used_gpu = fit_on("cuda", X, tags, method, **given)
     second, _ = fit_on("cuda", X, tags, method, **given)

@@ -218,7 +218,7 @@ def small_site(folder, text):
 
 def test_an_equation_keeps_its_number_and_can_wrap(tmp_path):
     html = small_site(tmp_path, "So\n\n$$a=-b+c. \\tag{7}$$\n\nand $c$, for $5 or $6.")
-    block, prose = html.split("</div>")
+    block, _, prose = html.partition("</div>")
     assert block.count("<math>") == 3 and ">(7)<" in block and "tag" not in block
     assert prose.count("<math>") == 1 and "</math>,</span>" in prose and "$5 or $6" in prose
 
