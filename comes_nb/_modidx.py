@@ -1419,6 +1419,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                     'comes_nb/experiments/runner.py'),
                                              'comes_nb.experiments.runner._Data.__init__': ( 'api/experiments/runner.html#_data.__init__',
                                                                                              'comes_nb/experiments/runner.py'),
+                                             'comes_nb.experiments.runner._Data.can_be_read': ( 'api/experiments/runner.html#_data.can_be_read',
+                                                                                                'comes_nb/experiments/runner.py'),
                                              'comes_nb.experiments.runner._Data.contents': ( 'api/experiments/runner.html#_data.contents',
                                                                                              'comes_nb/experiments/runner.py'),
                                              'comes_nb.experiments.runner._Data.digest': ( 'api/experiments/runner.html#_data.digest',

@@ -235,6 +235,14 @@ def test_records_serve_without_the_data(tmp_path):
     assert later.average_precision[0] == first.average_precision[0]
 
 
+def test_a_source_that_knows_its_digest_but_lacks_its_files_is_not_run(tmp_path):
+    def gone():
+        raise FileNotFoundError("ask its owner")
+
+    results = run_grid([replace(ONE, data=Source("own", gone, digest=lambda: "0"))], tmp_path)
+    assert (results.status[0], results.reason[0]) == ("not run", "ask its owner")
+
+
 def test_a_newer_record_is_refused(tmp_path):
     run_grid([ONE], tmp_path)
     (tmp_path / "digits.jsonl").write_text(json.dumps(records(tmp_path)[0] | {"format": 3}))

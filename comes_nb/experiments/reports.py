@@ -40,6 +40,7 @@ _COMMANDS = {
     "≥": "geq",
     "≈": "approx",
     "†": "dagger",
+    "‡": "ddagger",
     "α": "alpha",
     "β": "beta",
     "λ": "lambda",

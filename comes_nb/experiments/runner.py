@@ -42,6 +42,15 @@ class _Data:
         kept = ("labels", "truth", "name", "test_rows", "groups", "supervision", "votes")
         return Dataset(as_features(data.X), **{name: getattr(data, name) for name in kept})
 
+    @cached_property
+    def can_be_read(self) -> bool:
+        """Whether the data loads. A source may know its digest although its files are absent."""
+        try:
+            return self.contents is not None
+        except FileNotFoundError as error:
+            self.reason = str(error)
+            return False
+
     def digest(self, download: bool) -> str | None:
         """Return the digest of the data, or None, setting `reason`, if it is not at hand."""
         if self.entry and not catalog.is_present(self.entry.name):
@@ -144,7 +153,7 @@ def run_grid(
             # A failed run is tried again if the data is at hand, and otherwise stays as it is.
             if record and not fresh and (record["status"] == "ok" or digest is None):
                 records[i] = record
-            elif digest is None:
+            elif digest is None or not data.can_be_read:
                 records[i] = {"status": "not run", "error": data.reason}
             else:
                 work.append((i, replace(runs[i], data=descriptions[i]["data"]), data.contents))
