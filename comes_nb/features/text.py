@@ -55,7 +55,7 @@ _FEW_TEXTS = 10  # among fewer, too few words recur for that to pay
 def _counts(counter: CountVectorizer, texts: list[str]) -> sparse.csr_matrix:
     """Return how often each n-gram occurs in each text. A new counter learns them all."""
     count = counter.fit_transform if counter.vocabulary is None else counter.transform
-    if counter.analyzer == "word" or len(texts) < _FEW_TEXTS:
+    if counter.analyzer != "char_wb" or len(texts) < _FEW_TEXTS:
         return count(texts)
     words_by_text = [text.split() for text in texts]
     all_words = [*chain.from_iterable(words_by_text), ""]  # the counter needs one word at least
@@ -154,11 +154,11 @@ class NGrams:
         _, word_counts = found["words"]
         originals = np.arange(len(sample)) if are_stock else _originals(word_counts)
         growth = np.clip(len(sample) / MAX_NGRAMS, 1, _MOST_GROWTH)
-        room = {"words": int(most * growth), "characters": most}
 
         fitted = cls({}, {}, len(np.unique(originals)), LONGEST_TEXT)
         for kind, (ngrams, counts) in found.items():
-            kept, holders = _commonest(counts, originals, room[kind])
+            room = int(most * growth) if kind == "words" else most
+            kept, holders = _commonest(counts, originals, room)
             fitted.vocabulary[kind] = ngrams[kept].tolist()
             fitted.holders[kind] = holders.tolist()
         return fitted
@@ -170,17 +170,22 @@ class NGrams:
 
     @property
     def feature_names(self) -> list[str]:
-        """Each word as it is, and each run of characters in brackets."""
-        return self.vocabulary["words"] + [f"[{run}]" for run in self.vocabulary["characters"]]
+        """Each word as it is, each run of characters in brackets, and any other with its kind."""
+        patterns = {"words": "{}", "characters": "[{}]"}
+        return [
+            patterns.get(kind, kind + ": {}").format(ngram)
+            for kind, ngrams in self.vocabulary.items()
+            for ngram in ngrams
+        ]
 
     @cached_property
     def _readers(self) -> list[tuple[CountVectorizer, np.ndarray]]:
         """For each kind that has n-grams, their counter and their inverse document frequencies."""
         readers = []
-        for kind in _KINDS:
-            if self.vocabulary.get(kind):
+        for kind, ngrams in self.vocabulary.items():
+            if ngrams:
                 idf = 1 + np.log((1 + self.counted) / (1 + np.array(self.holders[kind])))
-                readers.append((_counter(kind, self.vocabulary[kind]), idf))
+                readers.append((_counter(kind, ngrams), idf))
         return readers
 
     def __getstate__(self) -> dict[str, Any]:

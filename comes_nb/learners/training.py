@@ -194,7 +194,7 @@ def _backward(
         value = loss(logits, targets, torch.from_numpy(rows).to(logits.device))
     else:
         value = loss(logits, targets)
-    value.backward(torch.full_like(value, scale))
+    (scale * value).backward()
     return value.detach()
 
 
