@@ -162,6 +162,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                         'comes_nb.cli.arguments._terminated': ( 'api/cli/arguments.html#_terminated',
                                                                                 'comes_nb/cli/arguments.py'),
                                         'comes_nb.cli.arguments.main': ('api/cli/arguments.html#main', 'comes_nb/cli/arguments.py')},
+            'comes_nb.cli.in_notebook': { 'comes_nb.cli.in_notebook.read': ('api/cli/in_notebook.html#read', 'comes_nb/cli/in_notebook.py'),
+                                          'comes_nb.cli.in_notebook.run': ('api/cli/in_notebook.html#run', 'comes_nb/cli/in_notebook.py')},
             'comes_nb.copies': { 'comes_nb.copies._components': ('api/copies.html#_components', 'comes_nb/copies.py'),
                                  'comes_nb.copies._dense_pairs': ('api/copies.html#_dense_pairs', 'comes_nb/copies.py'),
                                  'comes_nb.copies._minhash': ('api/copies.html#_minhash', 'comes_nb/copies.py'),

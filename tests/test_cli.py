@@ -483,7 +483,8 @@ def test_three_months_at_a_help_desk_lose_no_answer(run, tickets):
     def amend(line, names):
         answered.update({(line.id, name): truth.at[line.id, name] for name in names})
         wrong = [name for name in names if (name in line.present_tags) != truth.at[line.id, name]]
-        return " ".join(["ok", *("-+"[int(truth.at[line.id, name])] + name for name in wrong)])
+        signed = ["-+"[int(truth.at[line.id, name])] + name for name in wrong]
+        return " ".join(["ok", *signed]).replace("+refund", "+new:refund")
 
     def judge(line):
         assert (line.id, line.tag) not in answered

@@ -23,8 +23,8 @@ def follow(tmp_path, monkeypatch):
     monkeypatch.setenv("COMES_NB_CACHE", str(tmp_path / "cache"))
     (tmp_path / "my files").mkdir()
 
-    def run(guide, table, **parameters):
-        table.assign(tags=TAGS).to_csv(tmp_path / "my files/mine.csv", index=False)
+    def run(guide, table, tags=TAGS, **parameters):
+        table.assign(tags=tags).to_csv(tmp_path / "my files/mine.csv", index=False)
         papermill.execute_notebook(
             GUIDES / f"{guide}.ipynb",
             tmp_path / "done.ipynb",
@@ -44,22 +44,38 @@ def follow(tmp_path, monkeypatch):
     return run
 
 
-def test_a_table_and_then_its_answered_sheet(follow, tmp_path):
-    levels = TRUTH + np.random.default_rng(1).normal(0, 0.2, TRUTH.shape)
-    table = pd.DataFrame(levels.round(3), columns=["a", "b", "c"])
-    sheet = follow("your_own_data", table) / "sheet.xlsx"
+def levels():
+    values = TRUTH + np.random.default_rng(1).normal(0, 0.2, TRUTH.shape)
+    return pd.DataFrame(values.round(3), columns=["a", "b", "c"])
 
-    workbook = openpyxl.load_workbook(sheet)
+
+def test_a_table_and_then_a_copy_of_its_sheet_with_answers(follow, tmp_path):
+    folder = follow("your_own_data", levels())
+    workbook = openpyxl.load_workbook(folder / "sheet.xlsx")
     header, *rows = workbook.worksheets[0].iter_rows()
     (answer,) = [i for i, cell in enumerate(header) if cell.value.startswith("true")]
     for row in rows:
         row[answer].value = "ok"
-    workbook.save(sheet)
-    answered = sheet.read_bytes()
+    workbook.save(folder / "sheet (1).xlsx")
+    answered = (folder / "sheet (1).xlsx").read_bytes()
 
-    follow("your_own_data", table)
-    assert sheet.read_bytes() == answered
-    assert "--truth results/mine/sheet.xlsx -o" in (tmp_path / "done.ipynb").read_text("utf-8")
+    levels().to_csv(tmp_path / "new.csv", sep=";", index=False)
+    follow("your_own_data", levels(), new="new.csv", file_format="--separator ,")
+    assert (folder / "sheet (1).xlsx").read_bytes() == answered
+    assert cn.load_model(folder / "model.safetensors").quality_["rows"] == 100
+
+
+def test_the_sheet_of_complementary_tags_shows_the_others(follow, tmp_path):
+    ruled_out = [";".join(NAMES[~row]) or "none" for row in TRUTH]
+    folder = follow("your_own_data", levels(), ruled_out, training="--supervision complementary")
+    sheet = pd.read_excel(folder / "sheet.xlsx", keep_default_na=False)
+    assert sheet["present_tags"].tolist() == ["; ".join(NAMES[TRUTH[i - 1]]) for i in sheet["row"]]
+
+
+def test_a_wrong_path_names_the_folder_that_was_searched(follow, tmp_path):
+    with pytest.raises(papermill.PapermillExecutionError) as raised:
+        follow("your_own_data", levels(), path="mine.csv")
+    assert str(tmp_path) in raised.value.evalue
 
 
 def test_texts(follow):

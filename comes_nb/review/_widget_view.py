@@ -8,8 +8,8 @@ __all__ = ['SCRIPT', 'STYLE']
 # %% ../../nbs/api/review/widget_view.ipynb #2b2a05fd
 SCRIPT = r"""
 const KEYS = "1234567890";
-const HELP = "1–9 toggle a tag · letters search, / first for a digit · new: adds a tag · " +
-  "↑ ↓ and Space choose too · Enter saves · ← back · → skip";
+const HELP = "A digit toggles its tag, and so do ↑, ↓ and Space. Enter saves, ← goes back and " +
+  "→ skips. Type letters to search (/ first for a digit), or new: and a name to add a tag.";
 const QUESTIONS = {
   add: "This tag may be missing. Turn it on if it applies.",
   remove: "This tag may be false. Turn it off unless it applies.",
@@ -45,10 +45,10 @@ function rowView(card) {
     paragraph.dir = "auto";
     parts.push(paragraph);
   }
-  const fields = element("dl", "fields");
+  const fields = element("div", "fields");
   for (const [name, value] of Object.entries(card.fields)) {
     const field = element("div");
-    field.append(element("dt", "faint", name), element("dd", "", value));
+    field.append(element("div", "faint", name), element("div", "", value));
     fields.append(field);
   }
   return [...parts, fields];
@@ -251,8 +251,7 @@ STYLE = """
 .comes-check small { margin-left: 0.6em; font-style: italic; }
 .comes-row { min-height: 5em; max-height: 26em; overflow: auto; overflow-wrap: anywhere; }
 .comes-text { margin-bottom: 0.5em; font-size: 1.15em; white-space: pre-wrap; }
-.comes-fields { display: flex; flex-wrap: wrap; gap: 0.3em 1.6em; margin: 0; }
-.comes-fields dd { margin: 0; }
+.comes-fields { display: flex; flex-wrap: wrap; gap: 0.3em 1.6em; }
 .comes-tags, .comes-controls { display: flex; flex-wrap: wrap; gap: 0.5em; }
 .comes-faint { color: var(--jp-ui-font-color2, #616161); font-size: 0.9em; }
 .comes-error { color: var(--jp-error-color1, #d32f2f); }
