@@ -369,7 +369,7 @@ import os, sys, time, comes_nb
 from pathlib import Path
 
 def loss(task):
-    Path(str(os.getpid())).write_text(f"{sys.executable} {task.device}")
+    Path(str(os.getpid())).write_text(f"{sys.executable} {task.runtime.device}")
     os.rename(str(os.getpid()), f"{os.getpid()}.seen")
     time.sleep(600)
 
