@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from comes_nb.fitting.task import Method
     from comes_nb.loading import load
     from comes_nb.methods.registry import register
+    from comes_nb.noise.base import Noise
     from comes_nb.noise.sources import Sources
+    from comes_nb.noise_rates import estimate_noise
     from comes_nb.notes import ComesWarning
     from comes_nb.quality.evaluation import evaluate_model
     from comes_nb.review.sheets import review_sheet, with_answers, write_sheet
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 __all__ = ["ComesClassifier", "Dataset", "Sources", "load", "load_model", "Method", "register"]
 __all__ += ["review_sheet", "write_sheet", "with_answers", "suspect_tags", "evaluate_model"]
-__all__ += ["apply_answers", "rank_tags", "check", "ComesWarning"]
+__all__ += ["apply_answers", "rank_tags", "check", "ComesWarning", "estimate_noise", "Noise"]
 _HOMES = {
     "cleaning": ["suspect_tags"],
     "correcting": ["apply_answers"],
@@ -38,6 +40,8 @@ _HOMES = {
     "loading": ["load"],
     "methods.registry": ["register"],
     "noise.sources": ["Sources"],
+    "noise.base": ["Noise"],
+    "noise_rates": ["estimate_noise"],
     "notes": ["ComesWarning"],
     "quality.evaluation": ["evaluate_model"],
     "review.sheets": ["review_sheet", "with_answers", "write_sheet"],

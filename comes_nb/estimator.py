@@ -112,6 +112,8 @@ class ComesClassifier(Parameters, ClassifierMixin, BaseEstimator):
         Instead of priors: the chance that a false label is a candidate.
     mean_labels : float, optional
         Instead of priors: the mean number of true labels per row.
+    noise : Noise, optional
+        Instead of priors: an instance of a subclass of `Noise`, which says how the tags err.
     epochs, batch_size, hidden, dropout, optimizer, lr, weight_decay, momentum, schedule, \
 standardize, label_power : optional
         As in `Settings`; None takes the method's own.
@@ -184,6 +186,7 @@ standardize, label_power : optional
         truth: Labels | None = None,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        at_random: bool = True,
     ) -> Self:
         """Learn from an input and its inexact labels.
 
@@ -199,16 +202,32 @@ standardize, label_power : optional
             How much each row counts.
         groups : array of shape (n,), optional
             Rows with the same value, such as one customer's, are held out together.
+        at_random : bool
+            Whether the rows in `truth` were chosen at random. If not, the model learns from them
+            but is not measured on them.
         """
         from comes_nb.classifier import findings
+        from comes_nb.classifier.descriptions import label_rows
         from comes_nb.classifier.training import Training, about_file, tuned_stem
         from comes_nb.methods.registry import get_method
 
         method = get_method(self.method)
         pictures, general = self.backbone is not None, method.general
-        data = training_set(X, y, truth, sample_weight, groups, pictures=pictures, general=general)
+        data = training_set(
+            X,
+            y,
+            truth,
+            sample_weight,
+            groups,
+            at_random=at_random,
+            pictures=pictures,
+            general=general,
+        )
         featurizer, rows = fit_featurizer(data, self._choices())
-        training = Training(snapshot(self), data, rows)
+        named = (
+            label_rows(self.descriptions, data, featurizer, self._choices()) if general else None
+        )
+        training = Training(snapshot(self), data, rows, named)
         supervision = training.supervision
         fitted = training.fit()
         if self.finetune:

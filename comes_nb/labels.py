@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SUPERVISIONS', 'ALL_SUPERVISIONS', 'Seed', 'as_binary', 'check_supervision', 'complement', 'split_unknown',
            'as_candidates', 'rule_out', 'case_a', 'case_b', 'uniform_complementary', 'single_positive', 'check_priors',
-           'class_priors', 'is_gap', 'tag_lists', 'tag_names', 'tag_matrix']
+           'class_priors', 'is_gap', 'tag_lists', 'tag_names', 'tag_cells', 'tag_matrix']
 
 # %% ../nbs/api/labels.ipynb #dcfa6ed4
 from collections.abc import Collection, Sequence
@@ -225,18 +225,25 @@ def tag_names(rows: Sequence[_Row]) -> list[str]:
     return sorted(map(str, tags))
 
 # %% ../nbs/api/labels.ipynb #26860728
-def tag_matrix(rows: Sequence[_Row], names: Sequence[str]) -> tuple[np.ndarray, list[str]]:
-    """Return the label matrix, NaN in rows without a list, and the tags that it has no column for."""
+def tag_cells(rows: Sequence[_Row], names: Sequence[str]) -> tuple[sparse.csr_matrix, list[str]]:
+    """Return the sparse label matrix, and the tags that it has no column for."""
     keys: Sequence[str | int] = range(len(names)) if _are_indices(rows) else names
-    position, others = {key: j for j, key in enumerate(keys)}, set()
-    gaps = [i for i, row in enumerate(rows) if row is None]
-    matrix = np.zeros((len(rows), len(names)), np.float32 if gaps else np.uint8)
-    for i, row in enumerate(rows):
-        for tag in () if row is None else row:
-            if tag in position:
-                matrix[i, position[tag]] = 1
-            else:
-                others.add(str(tag))
-    if gaps:
-        matrix[gaps] = np.nan
-    return matrix, sorted(others)
+    position = {key: j for j, key in enumerate(keys)}
+    columns: list[int] = []
+    starts, others = [0], set()
+    for row in rows:
+        tags = set() if row is None else set(row)
+        columns += sorted(position[tag] for tag in tags if tag in position)
+        starts.append(len(columns))
+        others.update(str(tag) for tag in tags if tag not in position)
+    ones = np.ones(len(columns), np.uint8)
+    return sparse.csr_matrix((ones, columns, starts), (len(rows), len(names))), sorted(others)
+
+
+def tag_matrix(rows: Sequence[_Row], names: Sequence[str]) -> tuple[np.ndarray, list[str]]:
+    """Return the same as a dense matrix, with NaN in the rows that have no list."""
+    cells, others = tag_cells(rows, names)
+    gaps = np.array([row is None for row in rows])
+    if gaps.any():
+        return np.where(gaps[:, None], np.float32("nan"), cells.toarray()), others
+    return cells.toarray(), others

@@ -43,10 +43,22 @@ class Scores:
     def __len__(self) -> int:
         return len(self.values)
 
+    @classmethod
+    def stack(cls, parts: list[Self]) -> Self:
+        """Join the scores of some blocks of rows."""
+        values = np.vstack([part.values for part in parts])
+        if parts[0].labels is None:
+            return cls(values)
+        return cls(values, np.vstack([np.asarray(part.labels) for part in parts]), parts[0].rest)
+
     def take(self, rows: np.ndarray) -> Self:
         """Return the scores of some rows."""
         labels = None if self.labels is None else self.labels[rows]
         return replace(self, values=self.values[rows], labels=labels)
+
+    def with_values(self, values: np.ndarray) -> Self:
+        """Return other values for the same cells."""
+        return replace(self, values=values)
 
     def by_label(self, per_label: np.ndarray) -> np.ndarray:
         """Arrange q numbers so that they broadcast to `values`."""
@@ -58,11 +70,13 @@ class Scores:
             return cells.sum(axis=0, dtype=float)
         return np.bincount(self.labels.ravel(), cells.ravel(), self.shape[1])
 
-    def pick(self, matrix: sparse.csr_matrix) -> np.ndarray:
+    def pick(self, matrix: np.ndarray | sparse.csr_matrix) -> np.ndarray:
         """Return the entries of an n x q matrix in the listed cells, shaped like `values`."""
         if self.labels is None:
-            return matrix.toarray()
+            return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
         n, k = self.labels.shape
+        if not n:
+            return np.empty((0, k), matrix.dtype)
         entries = matrix[np.repeat(np.arange(n), k), self.labels.ravel()]
         return np.asarray(entries).reshape(n, k)
 

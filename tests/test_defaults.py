@@ -10,13 +10,14 @@ from scipy.special import expit
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit
 
 import comes_nb as cn
+from comes_nb import copies
 from comes_nb.copies import row_groups
-from comes_nb.fitting import task as task_module
 from comes_nb.fitting.folds import deal
 from comes_nb.fitting.task import Task
 from comes_nb.metrics import micro_f1
 from comes_nb.noise.independent import TwoSided
 from comes_nb.priors import estimation
+from comes_nb.tags import Tags
 
 CASES = Path(__file__).parent / "fixtures" / "defaults"
 pytestmark = pytest.mark.filterwarnings("ignore::comes_nb.notes.ComesWarning")
@@ -88,11 +89,11 @@ def test_neighbours_in_a_narrow_table_are_not_copies():
 def test_estimators_of_the_priors_hold_groups_and_copies_out_together(name, monkeypatch):
     rng = np.random.default_rng(0)
     X = np.tile(rng.normal(size=(60, 5)).astype(np.float32), (3, 1))
-    task, held = Task(X, (X[:, :1] > 0).astype(np.uint8), groups=np.arange(180) // 2), []
+    task, held = Task(X, Tags.from_arrays(X[:, :1] > 0, groups=np.arange(180) // 2)), []
 
     def spy(task, own):
         held.append({row.tobytes() for row in task.X[own]})
-        assert not set(task.groups[own]) & set(np.delete(task.groups, own))
+        assert not set(task.tags.groups[own]) & set(np.delete(task.tags.groups, own))
         return task.X[own, :1]
 
     monkeypatch.setattr(estimation, "_held_out_logits", spy)
@@ -114,7 +115,8 @@ def test_a_cv_that_is_no_partition_is_refused(world):
 
 def test_copies_are_sought_once_in_a_fit(world, monkeypatch):
     calls = []
-    monkeypatch.setattr(task_module, "row_groups", lambda *a: calls.append(1) or row_groups(*a))
+    search = copies._similar_pairs
+    monkeypatch.setattr(copies, "_similar_pairs", lambda X: calls.append(1) or search(X))
     fit(*world[:2], first_checked(world[1], 20))
     assert len(calls) == 1
 
@@ -172,14 +174,14 @@ def test_a_stated_false_tag_rate_lets_the_tags_vouch(world):
 
 
 @pytest.mark.parametrize("early", [slice(400), slice(400, None)])
-def test_a_late_tag_does_as_well_as_when_marked_by_hand(world, early):
-    X, truth, new, new_truth = world
-    late, marked = truth.copy(), truth.astype(float)
-    late[early, 0], marked[early, 0] = 0, np.nan
-    found, by_hand = fit(X, late), fit(X, marked)
-    scores = [micro_f1(new_truth[:, :1], model.predict(new)[:, :1]) for model in (found, by_hand)]
-    assert scores[0] > scores[1] - 0.05 > 0.6
-    assert any("not asked" in note for note in found.report_["notes"])
+def test_a_late_tag_is_pointed_out_and_changes_nothing(world, early):
+    X, truth, new, _ = world
+    late, order = truth.copy(), np.random.default_rng(0).permutation(len(X))
+    late[early, 0] = 0
+    in_order, shuffled = fit(X, late), fit(X[order], late[order])
+    assert (in_order.predict_proba(new) == shuffled.predict_proba(new)).all()
+    assert any("--since" in note for note in in_order.report_["notes"])
+    assert not any("--since" in note for note in shuffled.report_["notes"])
 
 
 def test_careless_sources_rank_last_and_do_not_sway_the_consensus(world):

@@ -27,7 +27,7 @@ LAYERS = """
     auto methods
     quality report
     classifier explaining estimator
-    scorers cleaning correcting
+    noise_rates scorers cleaning correcting
     theory experiments cli
 """.split()  # noqa: SIM905
 

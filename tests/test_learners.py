@@ -20,6 +20,7 @@ from comes_nb.methods.fitting import fit_method
 from comes_nb.noise.independent import TwoSided
 from comes_nb.priors.pooled import false_tag_rates, rank_counts
 from comes_nb.rows import originals
+from comes_nb.tags import Tags
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 N = 900  # the rest of the rows are for testing
@@ -133,7 +134,8 @@ def test_groups_keep_near_copies_from_hiding_the_noise(world):
 
 def test_checked_rows_are_always_held_out(world):
     truth = np.where(np.arange(4000)[:, None] % 100 == 0, world[1], np.nan)
-    assert (held_folds(Task(*world, truth=truth), members=1)[::100] == 0).all()
+    task = Task(world[0], Tags.from_arrays(world[1], checked=truth))
+    assert (held_folds(task, members=1)[::100] == 0).all()
 
 
 @pytest.mark.parametrize("learner", ["kernel", "trees", "mlp", LogisticRegression()])

@@ -187,7 +187,7 @@ class Memory(nn.Module):
     def __init__(self, task):
         super().__init__()
         self.logits = nn.Linear(*(task.X.shape[1], task.labels.shape[1]), bias=False)
-        known = np.nan_to_num(np.zeros(task.labels.shape) if task.truth is None else task.truth)
+        known = np.nan_to_num(task.tags.truth(np.arange(len(task.tags))))
         self.logits.weight.data = self.logits.weight.new_tensor((2 * known - 1).T @ task.X)
 
     def forward(self, batch):

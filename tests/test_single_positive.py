@@ -19,6 +19,7 @@ from comes_nb.methods.registry import get_method
 from comes_nb.methods.single_positive import RoleLoss
 from comes_nb.methods.smile import _SmileLoss
 from comes_nb.methods.smile_terms import LabelEnhancer
+from comes_nb.tags import Tags
 
 NAMES = ["smile", "smile-si", "an", "an-ls", "wan", "role", "glocal", "mlml", "d2ml"]
 NAMES += ["em", "ll-r", "ll-ct", "gr"]
@@ -34,7 +35,7 @@ def problem(n, d=6, q=4):
 def learn(name, X, labels, settings=None, **options):
     method = get_method(name)
     settings, options = method.configure(settings, options)
-    return method.learn(Task(X, labels, settings, single_positive=True, options=options))
+    return method.learn(Task(X, Tags.from_arrays(labels, "single-positive"), settings, options))
 
 
 def classifier(name, **changes):

@@ -44,7 +44,12 @@ def ranked_tags(fitted: Fitted, data: Dataset, supervision: str, top: int | None
     actions = [name for name, can in (("remove", kind.adds), ("add", kind.drops)) if can]
     checked = None if data.checked is None else data.checked[rows]
     sample = np.flatnonzero(np.isin(rows, measuring_rows(data)))
-    tags = fitted.tags[rows]
+    known = fitted.tags.known(rows)
+    tags = (
+        fitted.tags.dense(rows)
+        if known is None
+        else np.where(known, fitted.tags.dense(rows), np.int8(-1))
+    )
     found = rank_tags(tags, probabilities, checked, random_rows=sample, actions=actions, top=top)
     return found.assign(row=rows[found.row])
 
@@ -115,8 +120,6 @@ def _scored(
         used &= data.weights[held.rows] > 0
     rows, probabilities, predicted = (x[used] for x in held)
     tags = tags_of(data, supervision, rows)
-    if fitted.tags is not None:
-        tags[fitted.tags[rows] < 0] = np.nan
     groups, weights = (None if x is None else x[rows] for x in (fitted.groups, data.weights))
     return rows, Scored(probabilities, predicted, tags, truth_of(data, rows), groups, weights)
 

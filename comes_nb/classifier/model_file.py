@@ -126,7 +126,7 @@ def _pack_weights(model: Model) -> tuple[dict[str, Any], Arrays]:
 
 # %% ../../nbs/api/classifier/model_file.ipynb #fe2d93f0
 def _portable(parameters: dict[str, Any], model: Model) -> dict[str, Any]:
-    portable = parameters | {"device": "auto", "workers": None, "checkpoint": None}
+    portable = parameters | {"device": "auto", "workers": None, "checkpoint": None, "noise": None}
     portable["method"] = getattr(parameters["method"], "name", parameters["method"])
     for name, plain_type in (("learner", str), ("random_state", Integral), ("cv", Integral)):
         if not isinstance(parameters[name], plain_type):

@@ -17,6 +17,7 @@ from .._files import StrPath
 if TYPE_CHECKING:
     from comes_nb.fitting.task import Method
     from comes_nb.learners.choice import Choice
+    from comes_nb.noise.base import Noise
     from comes_nb.priors.estimation import PriorEstimator
 
 # %% ../../nbs/api/classifier/parameters.ipynb #eed86624
@@ -34,9 +35,11 @@ class Parameters:
     decision: str | None = None
     cv: Any = None
     embed: StrPath | None = None
+    descriptions: Mapping[str, str] | None = None
     priors: "PerLabel | str | PriorEstimator | None" = None
     false_tag_rate: PerLabel | None = None
     mean_labels: float | None = None
+    noise: "Noise | None" = None
     epochs: int | None = None
     batch_size: int | None = None
     hidden: int | Sequence[int] | None = None

@@ -27,7 +27,9 @@ def consensus(args: Consensus, notes: Notes) -> None:
         raise ValueError("a consensus needs several sources; name them with --source or --sources")
     model = ComesClassifier(**parameters(args, data)).fit(data)
     chances = np.asarray(model.consensus_, float)
-    agreed = tag_columns(model.label_names_, chances, chances > 0.5, name="agreed_tags")
+    agreed = tag_columns(
+        model.label_names_, chances, chances > model._fitted.belief_threshold, name="agreed_tags"
+    )
     write_table(args.output, [pd.concat([inputs.identifiers(data), agreed], axis=1)])
     sources = pd.DataFrame(model.report_["sources"]).round(3)
     notes.say(table(list(sources), sources.to_numpy().tolist()))

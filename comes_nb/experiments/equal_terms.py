@@ -64,7 +64,7 @@ class _Priors:
         self.answer: np.ndarray | None = None
 
     def __call__(self, task: Task) -> np.ndarray:
-        key = joblib.hash([self.name, task.X, task.labels, task.single_positive, task.seed])
+        key = joblib.hash([self.name, task.X, task.labels, task.assumption.drops, task.seed])
         if key not in _ESTIMATES:
             _ESTIMATES[key] = prior_estimator(self.name)(replace(task, validation=None))
         self.answer = _ESTIMATES[key].copy()

@@ -29,6 +29,7 @@ from ..metrics import micro_f1
 from ..noise.independent import TwoSided
 from ..noise.source_rates import Tally
 from ..noise.sources import Votes
+from ..tags import as_tags
 
 # %% ../../nbs/api/experiments/real_tags.ipynb #630bc5f3
 class Case(NamedTuple):
@@ -186,7 +187,7 @@ def measure_sources(trial: Trial) -> dict[str, Any]:
     }
     predicted = {"ours": fitted.decide(fitted.scores(trial.X[trial.test]))}
     for name, tags in ways.items():
-        task = Task(X, tags.astype(np.float32), groups=fitted.groups, find_copies=False)
+        task = Task(X, as_tags(tags.astype(np.float32))).grouped(fitted.groups)
         problem = problem_of(task)
         learned = LEARNERS["kernel"](problem)
         cut = best_cut("f1", learned.chances, problem.tags.dense(problem.held))

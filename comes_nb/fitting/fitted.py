@@ -7,7 +7,7 @@ __all__ = ['min_max', 'HeldOut', 'Fitted']
 
 # %% ../../nbs/api/fitting/fitted.ipynb #9e10c9e2
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,24 +17,45 @@ from ..features.scaling import RobustScaler, Scaler, SparseZScore
 from ..learners.perceptron import logits_of
 from ..noise.independent import TwoSided
 from ..results import Report
-from ..rows import as_features, scaled
+from ..rows import Matrix, as_features, scaled
+from ..tags import Tags
 
 # %% ../../nbs/api/fitting/fitted.ipynb #b94154ea
 def min_max(probabilities: Any) -> Any:
     """Stretch each row of an array or tensor to fill [0, 1]; a constant row stays as it is."""
     if isinstance(probabilities, np.ndarray):
-        low, high = probabilities.min(1, keepdims=True), probabilities.max(1, keepdims=True)
+        low = probabilities.min(axis=1, keepdims=True)
+        high = probabilities.max(axis=1, keepdims=True)
     else:
         low, high = probabilities.aminmax(dim=1, keepdim=True)
-    return (probabilities - low * (high > low)) / (high - low + (high == low))
+    spread = high - low
+    is_flat = spread == 0
+    shifted = probabilities - low * ~is_flat
+    return shifted / (spread + is_flat)
 
 # %% ../../nbs/api/fitting/fitted.ipynb #02d7fa3a
 class HeldOut(NamedTuple):
-    """Training `rows`, scored by models that saw neither their tags nor their true labels."""
+    """Training `rows`, scored by models that saw neither their tags nor their true labels.
+
+    With a shortlist of labels for each row, the two matrices are sparse.
+    """
 
     rows: np.ndarray
-    probabilities: np.ndarray
-    predicted: np.ndarray
+    probabilities: Matrix
+    predicted: Matrix
+
+    def moved(self, place: np.ndarray) -> "HeldOut":
+        """Return the same for new rows, given each one's `place` among the old, or -1.
+
+        The entries keep their order, and rows that share a place share its scores.
+        """
+        rows = np.flatnonzero(np.isin(place, self.rows))
+        entry_of_row = np.zeros(self.rows.max() + 1, int)
+        entry_of_row[self.rows] = np.arange(len(self.rows))
+        entries = entry_of_row[place[rows]]
+        order = np.argsort(entries, kind="stable")
+        entries = entries[order]
+        return HeldOut(rows[order], self.probabilities[entries], self.predicted[entries])
 
 # %% ../../nbs/api/fitting/fitted.ipynb #87069a27
 @dataclass
@@ -54,18 +75,26 @@ class Fitted:
         Each epoch's mean loss.
     report : Report
         Facts about the fit, which are saved with the model. A dict of plain values is converted.
-    soft_labels : array, optional
-        The method's belief about the true labels of its training rows. Not saved.
     noise : TwoSided, optional
         How the method takes the tags to err.
-    held_out : HeldOut, optional
-        Not saved.
     calibrated : bool
         Whether the logits are of probabilities, which the threshold then leaves as they are.
-    tags : array, optional
-        The candidates or positives behind `soft_labels`, with -1 for an unknown cell. Not saved.
+
+    The other attributes are about the training rows, and a model file does not hold them.
+
+    tags : Tags, optional
+        What the fit was given. Only the rows that it marks as sampled may measure the model.
     groups : array, optional
-        A number for each training row, equal for rows that were held out together. Not saved.
+        A number for each row, equal for rows that were held out together.
+    soft_labels : n x q array, optional
+        The belief in each true label. With a shortlist it is a CSR matrix, which stores every
+        listed cell and every tagged one.
+    belief_threshold : float
+        The belief above which the model's decision rule takes a label to be true.
+    blind_beliefs : array, optional
+        For each of `tags.checked.rows`, the beliefs that it would have had if left unchecked.
+    held_out, held_out_new_wording : HeldOut, optional
+        The second is there if many rows follow templates, and holds whole templates out.
     """
 
     network: Any
@@ -75,12 +104,15 @@ class Fitted:
     priors: np.ndarray | None = None
     history: list[float] = field(default_factory=list)
     report: Report = field(default_factory=Report)
-    soft_labels: np.ndarray | None = None
+    soft_labels: Any = None
     noise: TwoSided | None = None
     held_out: HeldOut | None = None
     calibrated: bool = False
-    tags: np.ndarray | None = None
+    tags: Tags | None = None
     groups: np.ndarray | None = None
+    belief_threshold: float = 0.5
+    blind_beliefs: np.ndarray | None = None
+    held_out_new_wording: HeldOut | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.report, Report):
@@ -104,7 +136,31 @@ class Fitted:
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         """Turn `scores` into numbers between 0 and 1."""
-        return expit(scores.astype(float) + self.threshold * self.calibrated)
+        logits = scores.astype(float)
+        if self.calibrated:
+            logits += self.threshold
+        return expit(logits)
+
+    def take(self, place: np.ndarray) -> Self:
+        """Return the model with its results for the training rows arranged anew.
+
+        `place` gives each new row's number among the old ones.
+        """
+        changes: dict[str, Any] = {}
+        for name in ("held_out", "held_out_new_wording"):
+            if getattr(self, name) is not None:
+                changes[name] = getattr(self, name).moved(place)
+        if self.soft_labels is not None:
+            changes["soft_labels"] = self.soft_labels[place]
+        if self.groups is not None:
+            changes["groups"] = self.groups[place]
+        if self.tags is not None:
+            changes["tags"] = self.tags.take(place)
+        if self.tags and self.tags.checked and self.blind_beliefs is not None:
+            checked = place[self.tags.is_checked[place]]
+            among_checked = np.searchsorted(self.tags.checked.rows, checked)
+            changes["blind_beliefs"] = self.blind_beliefs[among_checked]
+        return replace(self, **changes)
 
     def facts(self) -> dict[str, Any]:
         """Return what a model file holds besides the network and the scaler."""

@@ -12,34 +12,22 @@ from typing import Any
 import numpy as np
 
 # %% ../../nbs/api/fitting/folds.ipynb #536d3aa4
-FOLDS = 5
+FOLDS = 5  # scikit-learn's default: each model sees four fifths of the rows
 
 
-def deal(groups: np.ndarray, folds: int = FOLDS, seed: int = 0, cv: Any = None) -> np.ndarray:
-    """Return each row's fold, counted from 0, or -1 for a row that `cv` never holds out.
-
-    `cv` is a number of folds, a splitter, or pairs of training and test rows.
-    """
-    _, first, codes, sizes = np.unique(groups, True, True, True)
-    if len(sizes) == 1:
-        raise ValueError("all rows are in one group, so none can be held out")
-    if cv is not None and not isinstance(cv, Integral):
-        fold = _folds_of(cv, codes)[first]
-    else:
-        folds = int(folds if cv is None else cv)
-        if folds < 2:
-            raise ValueError(f"cv must be at least 2 folds; got {folds}")
-        order, fold = np.random.default_rng(seed).permutation(len(sizes)), np.empty_like(sizes)
-        parts = np.sort(np.arange(len(codes)) % folds)
-        fold[order] = parts[sizes[order].cumsum() - 1 - sizes[order] // 2]
-    if not np.ptp(fold):
-        raise ValueError("cv must hold out some rows, and keep others, whole groups at a time")
-    held = fold >= 0
-    fold[held] = np.unique(fold[held], return_inverse=True)[1]  # a giant group can empty a fold
-    return fold[codes]
+def _random_folds(sizes: np.ndarray, folds: int, seed: int) -> np.ndarray:
+    """Line groups of these sizes up at random, cut the line, and give each its middle row's part."""
+    if folds < 2:
+        raise ValueError(f"cv must be at least 2 folds; got {folds}")
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    part_of_row = np.sort(np.arange(sizes.sum()) % folds)
+    middle_rows = sizes[order].cumsum() - 1 - sizes[order] // 2
+    fold = np.empty_like(sizes)
+    fold[order] = part_of_row[middle_rows]
+    return fold
 
 
-def _folds_of(cv: Any, groups: np.ndarray) -> np.ndarray:
+def _users_folds(cv: Any, groups: np.ndarray) -> np.ndarray:
     fold = np.full(len(groups), -1)
     if hasattr(cv, "split"):
         takes_groups = "groups" in cv.get_metadata_routing().split.requests
@@ -52,3 +40,24 @@ def _folds_of(cv: Any, groups: np.ndarray) -> np.ndarray:
             )
         fold[test] = number
     return fold
+
+
+def deal(groups: np.ndarray, folds: int = FOLDS, seed: int = 0, cv: Any = None) -> np.ndarray:
+    """Return each row's fold, counted from 0, or -1 for a row that `cv` never holds out.
+
+    `cv` is a number of folds, a splitter, or pairs of training and test rows.
+    """
+    _, first_rows, group_of_row, sizes = np.unique(
+        groups, return_index=True, return_inverse=True, return_counts=True
+    )
+    if len(sizes) == 1:
+        raise ValueError("all rows are in one group, so none can be held out")
+    if cv is None or isinstance(cv, Integral):
+        fold = _random_folds(sizes, folds if cv is None else int(cv), seed)
+    else:
+        fold = _users_folds(cv, group_of_row)[first_rows]
+    if (fold == fold[0]).all():
+        raise ValueError("cv must hold out some rows, and keep others, whole groups at a time")
+    held = fold >= 0
+    fold[held] = np.unique(fold[held], return_inverse=True)[1]  # a giant group can empty a fold
+    return fold[group_of_row]

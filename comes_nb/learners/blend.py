@@ -6,8 +6,9 @@
 __all__ = ['softlogit', 'Link', 'Correction', 'Blend']
 
 # %% ../../nbs/api/learners/blend.ipynb #2fac49a0
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.special import expit, logit
@@ -15,7 +16,8 @@ from scipy.special import expit, logit
 from .base import Part, Regressor, in_blocks
 from .perceptron import Network
 from ..noise.independent import TwoSided
-from ..rows import Features, Matrix, Rows, matrix_of
+from ..rows import Features, matrix_of
+from ..scores import Scores, as_scores
 
 # %% ../../nbs/api/learners/blend.ipynb #15098cb4
 _ROUNDING, _FINE = 0.02, 0.001  # about a ridge model's error near 0 and 1, and a network's
@@ -48,25 +50,35 @@ class Link(Part):
         shared, own = np.eye(4 + len(weights))[0], np.zeros((2, len(priors)))
         return cls(weights, noise.false_tag_rate, noise.gap, priors, shared, own)
 
-    def terms(self, chances: list[np.ndarray]) -> np.ndarray:
-        """Return what w multiplies, as a (4 + m) x n x q array."""
-        each = (_single(np.stack(chances)) - _single(self.false_tag_rate)) / _single(self.gap)
+    def terms(self, chances: list[Scores]) -> np.ndarray:
+        """Return what w multiplies: 4 + m arrays, each shaped like the chances' values."""
+        cells = chances[0]
+        false_tag_rate = cells.by_label(_single(self.false_tag_rate))
+        gap = cells.by_label(_single(self.gap))
+        each = (_single(np.stack([own.values for own in chances])) - false_tag_rate) / gap
         t = np.tensordot(_single(self.weights), each, 1)
-        priors = np.broadcast_to(_single(logit(self.priors)), t.shape)
+        priors = np.broadcast_to(cells.by_label(_single(logit(self.priors))), t.shape)
         return np.stack([softlogit(t), 4 * t - 2, priors, np.ones_like(t), *softlogit(each, _FINE)])
 
-    @staticmethod
-    def combine(terms: Any, shared: Any, own: Any) -> Any:
-        """Return the logits for some values of w, u and v; all arrays, or all tensors."""
-        mean = (shared @ terms.reshape(len(terms), -1)).reshape(terms.shape[1:])
-        return mean * (1 + own[0]) + own[1]
+    def logits(self, chances: Sequence[Scores | np.ndarray]) -> Scores:
+        """Return the logits of the cells that the regressors have scored."""
+        each = [as_scores(own) for own in chances]
+        cells = each[0]
+        common = np.tensordot(_single(self.shared), self.terms(each), 1)
+        slope, intercept = _single(self.own)
+        logits = common * (1 + cells.by_label(slope)) + cells.by_label(intercept)
+        confidence = np.broadcast_to(_single(self.confidence), len(self.priors))
+        logits = np.where(logits > 0, logits * cells.by_label(confidence), logits)
+        if cells.rest is None:
+            return Scores(logits)
+        rest = self.logits([np.atleast_2d(np.asarray(own.rest)) for own in each])
+        return Scores(logits, cells.labels, rest.values[0])
 
-    def __call__(self, chances: list[np.ndarray]) -> np.ndarray:
-        logits = self.combine(self.terms(chances), _single(self.shared), _single(self.own))
-        return np.where(logits > 0, logits * np.float32(self.confidence), logits)
+    def __call__(self, chances: Sequence[Scores | np.ndarray]) -> np.ndarray:
+        return self.logits(chances).dense()
 
 
-def _single(values: np.ndarray) -> np.ndarray:
+def _single(values: np.ndarray | float) -> np.ndarray:
     return np.asarray(values, np.float32)
 
 # %% ../../nbs/api/learners/blend.ipynb #495bfabd
@@ -80,9 +92,14 @@ class Correction(Part):
     by_features: np.ndarray | None
     bias: np.ndarray
 
-    def __call__(self, logits: np.ndarray, X: Matrix | None) -> np.ndarray:
-        moved = self.slope * logits + expit(logits) @ self.mix @ self.by_labels + self.bias
-        return moved if X is None or self.by_features is None else moved + X @ self.by_features
+    def __call__(self, logits: Scores, X: Features) -> Scores:
+        moved = logits.by_label(self.slope) * logits.values + logits.by_label(self.bias)
+        if logits.rest is not None:  # a shortlist is corrected label by label
+            return Scores(_single(moved), logits.labels, self.slope * logits.rest + self.bias)
+        moved += expit(logits.values) @ self.mix @ self.by_labels
+        if self.by_features is not None:
+            moved += matrix_of(X) @ self.by_features
+        return Scores(_single(moved))
 
 # %% ../../nbs/api/learners/blend.ipynb #90da49c4
 @dataclass(eq=False)
@@ -94,11 +111,10 @@ class Blend(Part):
     correction: Correction | None = None
 
     def __call__(self, X: Features) -> np.ndarray:
-        return in_blocks(self._logits, X)
+        return in_blocks(lambda block: self.scores(block).dense(), X)
 
-    def _logits(self, X: Features) -> np.ndarray:
+    def scores(self, X: Features) -> Scores:
+        """Return the logits of some rows, as a shortlist if the regressors give one."""
         chances = [one(X if isinstance(one, Network) else matrix_of(X)) for one in self.regressors]
-        logits = self.link(chances)
-        if self.correction is not None:
-            logits = self.correction(logits, None if isinstance(X, Rows) else X)
-        return _single(logits)
+        logits = self.link.logits(chances)
+        return logits if self.correction is None else self.correction(logits, X)

@@ -67,7 +67,7 @@ def flip_rates(task: Task) -> np.ndarray:
     if source == "priors":
         rates = (task.labels.mean(axis=0) - task.priors) / (1 - task.priors)
     elif source == "anchors":
-        naive = replace(task, validation=None, checkpoint=None).train(nn.BCEWithLogitsLoss())
+        naive = task.preliminary(validation=None).train(nn.BCEWithLogitsLoss())
         rates = expit(naive.scores(task.X).min(axis=0))
     else:
         raise ValueError(f"rates must be 'priors' or 'anchors', got {source!r}")

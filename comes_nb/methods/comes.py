@@ -21,6 +21,7 @@ from ..labels import SUPERVISIONS
 from ..learners.mlp import MLP
 from ..learners.training import Loss, predict_logits
 from ..losses import ComesHL, ComesRL
+from ..noise.independent import MissingTags
 
 # %% ../../nbs/api/methods/comes.ipynb #cba31510
 class _Mirrored(nn.Module):
@@ -33,7 +34,7 @@ class _Mirrored(nn.Module):
 
 # %% ../../nbs/api/methods/comes.ipynb #aff00b31
 def _oriented(kind: type[ComesHL | ComesRL], task: Task, **extra: Any) -> Loss:
-    is_mirrored = task.single_positive
+    is_mirrored = task.assumption is MissingTags
     priors = 1 - task.priors if is_mirrored else task.priors
     options = dict(task.options)
     if options.pop("for_data", False):
@@ -68,7 +69,7 @@ def _fit_ranking(task: Task) -> Fitted:
     rows = np.random.default_rng(task.seed).permutation(n)[: _THRESHOLD_ENTRIES // q]
     scores = predict_logits(network, task.X[rows])
     labels = task.labels[rows]
-    if task.single_positive:
+    if task.assumption is MissingTags:
         fitted.threshold = -best_threshold(1 - labels, -scores, 1 - task.priors)
     else:
         fitted.threshold = best_threshold(labels, scores, task.priors)

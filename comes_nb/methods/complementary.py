@@ -91,7 +91,9 @@ def transition_matrix(
         return drawn[np.arange(len(drawn)), scores.argmax(axis=1)].mean()
 
     settings = replace(task.settings, epochs=max(1, task.settings.epochs // 10))
-    first_stage = replace(task, labels=drawn, settings=settings, loss_scale=1, checkpoint=None)
+    first_stage = task.preliminary(
+        tags=task.tags.with_values(drawn), settings=settings, loss_scale=1
+    )
     first_stage.validation = task.X, accuracy
     h = softmax(first_stage.train(functional.cross_entropy).scores(task.X), axis=1)
     initial = _normalised(h.T.astype(float) @ members, axis=0)

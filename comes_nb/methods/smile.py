@@ -43,7 +43,7 @@ def _warm_up(task: Task, patience: int | None) -> tuple[MLP, Task]:
     epochs = max(1, round(share * total))
     settings = replace(task.settings, epochs=epochs)
     validation = task.validation if patience else None
-    first = replace(task, settings=settings, validation=validation, checkpoint=None)
+    first = task.preliminary(settings=settings, validation=validation)
     first.train(assume_negative_loss, network, patience=patience)
     return network, replace(task, settings=replace(task.settings, epochs=max(1, total - epochs)))
 

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['TRUSTED_ROWS', 'rank_counts', 'Rates', 'false_tag_rates', 'miss_rate', 'add_other_tags', 'feasible_range', 'feasible',
-           'pooled_noise']
+           'NoiseEstimate', 'pooled_noise']
 
 # %% ../../nbs/api/priors/pooled.ipynb #f0269d50
 from dataclasses import replace
@@ -15,12 +15,12 @@ import numpy as np
 from scipy.special import logit, logsumexp, ndtr, ndtri, softmax
 
 from ..fitting.crossfit import RECIPE, combined, problem_of, without_copies
-from ..fitting.task import TagScores, Task
-from ..learners.base import tag_shares
-from ..learners.choice import LEARNERS, affordable_learners
+from ..fitting.task import Task
+from ..learners.choice import LEARNERS, USE_NOISE, affordable_learners
 from ..learners.settings import Settings
 from ..noise.independent import TwoSided
 from ..rows import Rows
+from ..tags import Tags
 
 # %% ../../nbs/api/priors/pooled.ipynb #66254343
 _BINS = np.array([0, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.94, 0.98, 0.995, 1])  # finer at the ends
@@ -166,62 +166,131 @@ def add_other_tags(residuals: np.ndarray, scores: np.ndarray, fold: np.ndarray) 
     return better
 
 # %% ../../nbs/api/priors/pooled.ipynb #07d93122
-def feasible_range(task: Task) -> tuple[np.ndarray, np.ndarray]:
-    """Return the least and the greatest priors that a task's tags allow."""
-    least = np.full(len(task.tagged), 0.5 / len(task.labels))
-    kind = task.assumption
-    return least if kind.adds else task.tagged, 1 - least if kind.drops else task.tagged
+def feasible_range(tags: Tags) -> tuple[np.ndarray, np.ndarray]:
+    """Return the least and the greatest priors that some tags allow."""
+    half_a_row = np.full(tags.shape[1], 0.5 / len(tags))
+    least = half_a_row if tags.assumption.adds else tags.shares
+    greatest = 1 - half_a_row if tags.assumption.drops else tags.shares
+    return least, greatest
 
 
-def feasible(priors: np.ndarray, task: Task) -> np.ndarray:
-    """Return the nearest priors that a task's tags allow."""
-    return priors.clip(*feasible_range(task))
+def feasible(priors: np.ndarray, tags: Tags) -> np.ndarray:
+    """Return the nearest priors that some tags allow."""
+    return priors.clip(*feasible_range(tags))
 
 # %% ../../nbs/api/priors/pooled.ipynb #d5c717d4
 def _with_scores(task: Task) -> Task:
-    if task.scores is not None:
+    if task.out_of_fold is not None:
         return task
     settings = task.settings if isinstance(task.X, Rows) else Settings(**RECIPE)
-    task = without_copies(replace(task, settings=settings, checkpoint=None))[0]
+    task = without_copies(task.preliminary(settings=settings)).task
     problem = problem_of(task)
-    quick = [name for name in affordable_learners(problem) if name != "mlp"] or ["mlp"]
-    return replace(task, scores=combined([LEARNERS[name](problem) for name in quick], problem))
+    affordable = affordable_learners(problem)
+    quick = [name for name in affordable if name not in USE_NOISE]
+    learned = [LEARNERS[name](problem) for name in quick or affordable]
+    return replace(task, out_of_fold=combined(learned, problem))
 
 
 _MOST_ROWS = 10 * TRUSTED_ROWS  # more would not move the scaled counts
 
 
 def _counts(task: Task) -> np.ndarray:
-    assert task.scores is not None
-    some = np.random.default_rng(task.seed).permutation(len(task.scores.rows))[:_MOST_ROWS]
-    rows, fold, chances = TagScores(*(part[some] for part in task.scores))
-    tags, known = task.labels[rows], None if task.known is None else task.known[rows]
+    assert task.out_of_fold is not None
+    some = np.random.default_rng(task.seed).permutation(len(task.out_of_fold.rows))[:_MOST_ROWS]
+    rows, fold, scores = task.out_of_fold.take(some)
+    tags, known, chances = task.tags.dense(rows), task.tags.known(rows), scores.values
     if task.assumption.adds:  # a single positive says nothing more about the row's other labels
-        chances = add_other_tags((tags - chances) * (known is None or known), chances, fold)
+        residuals = tags - chances if known is None else (tags - chances) * known
+        chances = add_other_tags(residuals, chances, fold)
     return rank_counts(tags, chances, known)
 
 # %% ../../nbs/api/priors/pooled.ipynb #ce296436
+def _rates_from_curves(task: Task, given: np.ndarray | None) -> tuple[np.ndarray, float]:
+    """Return the false-tag rates, which may be `given`, and the shared miss rate."""
+    counts, kind = _counts(task), task.assumption
+    if given is not None or not kind.adds:
+        false_tag_rate = np.zeros(len(counts)) if given is None else given
+        return false_tag_rate, miss_rate(counts, false_tag_rate) if kind.drops else 0.0
+    missed = miss_rate(counts, false_tag_rates(counts).false_tag_rate) if kind.drops else 0.0
+    rates = false_tag_rates(counts, missed)
+    if not rates.false_tag_rate.any():
+        return rates.false_tag_rate, missed
+    shares = replace(task.tags, weights=None).shares
+    implied_by_priors = shares - (1 - missed - rates.false_tag_rate) * rates.priors
+    trusted = counts.sum(axis=1).max() / len(task.tags)
+    return trusted * implied_by_priors.clip(min=0) + (1 - trusted) * rates.false_tag_rate, missed
+
+# %% ../../nbs/api/priors/pooled.ipynb #e0e5d510
+_STANDARD_ERRORS = 3  # wide enough to hold at all of the many places where the top might end
+
+
+def _rates_from_shortlist(task: Task, given: np.ndarray | None) -> tuple[np.ndarray, float]:
+    assert task.out_of_fold is not None
+    rows, _, scores = task.out_of_fold
+    tags = task.tags.take(rows)
+    known = task.tags.known_among(rows, scores)
+    listed = scores.pick(tags.given)[known]
+    if given is None:
+        given = np.zeros(tags.shape[1])
+    if not task.assumption.drops:
+        unlisted_cells = tags.known_totals(np.ones(len(rows))).sum() - len(listed)
+        rate = (tags.given.sum() - listed.sum()) / max(unlisted_cells, 1)
+        return np.minimum(rate, task.tags.shares), 0.0
+    highest_first = listed[np.argsort(-scores.values[known])]
+    counts = np.arange(1, len(listed) + 1)
+    shares = highest_first.cumsum(dtype=float) / counts
+    widest_error = 0.5 / np.sqrt(counts)
+    hit_rate = shares[np.argmax(shares - _STANDARD_ERRORS * widest_error)]
+    return given, min(1 - hit_rate, _MOST_MISSED)
+
+# %% ../../nbs/api/priors/pooled.ipynb #362ccbfa
+class NoiseEstimate(NamedTuple):
+    """How some tags err, and how often each label is true.
+
+    Attributes
+    ----------
+    noise : TwoSided
+    priors, false_tag_rate, miss_rate : arrays of shape (q,)
+        P(true), P(tag | false) and P(no tag | true).
+    label_names : list of str, optional
+
+    Examples
+    --------
+    >>> NoiseEstimate(TwoSided(np.array([0.1]), np.array([0.3])), np.array([0.2])).miss_rate
+    array([0.3])
+    """
+
+    noise: TwoSided
+    priors: np.ndarray
+    label_names: list[str] | None = None
+
+    @property
+    def false_tag_rate(self) -> np.ndarray:
+        """The chance that each label is tagged when it is false."""
+        return self.noise.false_tag_rate
+
+    @property
+    def miss_rate(self) -> np.ndarray:
+        """The chance that each label is not tagged when it is true."""
+        return self.noise.miss_rate
+
+
 _HIGHEST_PRIOR = 0.95  # a shared miss rate must not make a common label certain
 
 
-def pooled_noise(
-    task: Task, false_tag_rate: np.ndarray | None = None
-) -> tuple[TwoSided, np.ndarray]:
+def pooled_noise(task: Task, false_tag_rate: np.ndarray | None = None) -> NoiseEstimate:
     """Estimate a task's noise and priors from its tags, and the false-tag rates if known."""
-    scored, kind = _with_scores(task), task.assumption
-    counts, missed = _counts(scored), 0.0
-    estimate = kind.adds and false_tag_rate is None
-    a = np.zeros(len(counts)) if false_tag_rate is None else false_tag_rate
-    if kind.drops:
-        missed = miss_rate(counts, false_tag_rates(counts).false_tag_rate if estimate else a)
-    if estimate and (rates := false_tag_rates(counts, missed)).false_tag_rate.any():
-        shares = tag_shares(scored.labels, scored.known)
-        implied = shares - (1 - missed - rates.false_tag_rate) * rates.priors
-        trust = counts.sum(axis=1).max() / len(scored.labels)
-        a = trust * implied.clip(min=0) + (1 - trust) * rates.false_tag_rate
-    priors = TwoSided(a, np.full(len(a), missed)).undo(task.tagged)
+    tags, scored = task.tags, _with_scores(task)
+    assert scored.out_of_fold is not None
+    if scored.out_of_fold.chances.labels is None:
+        rates, missed = _rates_from_curves(scored, false_tag_rate)
+    else:
+        rates, missed = _rates_from_shortlist(scored, false_tag_rate)
+
+    priors = TwoSided(rates, np.full(len(rates), missed)).undo(tags.shares)
     if false_tag_rate is not None:  # a smaller excess over a given rate is sampling noise
-        priors = np.maximum(priors, np.sqrt(a / (1 - a) / len(task.labels)) / 2)
-    priors = feasible(np.minimum(priors, np.maximum(_HIGHEST_PRIOR, task.tagged)), task)
-    a = (task.tagged - (1 - missed) * priors) / (1 - priors)
-    return kind.from_priors(task.tagged, priors, a), priors
+        priors = np.maximum(priors, np.sqrt(rates / (1 - rates) / len(tags)) / 2)
+    priors = np.minimum(priors, np.maximum(_HIGHEST_PRIOR, tags.shares))
+    priors = feasible(priors, tags)
+    rates = (tags.shares - (1 - missed) * priors) / (1 - priors)
+    return NoiseEstimate(tags.assumption.from_priors(tags.shares, priors, rates), priors)
