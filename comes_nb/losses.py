@@ -159,51 +159,50 @@ class _RunningMean(nn.Module):
     block_sum: Tensor
     block_rows: Tensor
 
-    def __init__(self, terms: int, synchronize: bool) -> None:
+    def __init__(self, shape: tuple[int, ...], synchronize: bool) -> None:
         super().__init__()
         self.synchronize = synchronize
-        self.register_buffer("mean", torch.zeros(terms))
-        self.register_buffer("block_sum", torch.zeros(terms))
-        self.register_buffer("block_rows", torch.zeros(1))
+        self.register_buffer("mean", torch.zeros(shape))
+        self.register_buffer("block_sum", torch.zeros(shape))
+        self.register_buffer("block_rows", torch.zeros(()))
 
-    def is_negative(self, batch_mean: Tensor, rows: int) -> Tensor:
-        """Say which terms have been negative so far, and then count a batch in.
-
-        During evaluation nothing is counted, and no term is negative.
-        """
-        if not (self.training and torch.is_grad_enabled()):
-            return torch.zeros_like(batch_mean, dtype=torch.bool)
-        negative = self.mean < 0
-        self._add(batch_mean.detach().nan_to_num(0, 0, 0), rows)  # one overflow must not last
-        return negative
-
-    def _add(self, batch_mean: Tensor, rows: int) -> None:
-        block_sum, block_rows = self.block_sum, self.block_rows
+    def add(self, batch_sum: Tensor, rows: int) -> bool:
+        """Count a batch in, and say whether the running mean may have changed."""
+        block_sum = self.block_sum
+        block_rows = self.block_rows
         if self.synchronize and distributed.is_available() and distributed.is_initialized():
-            totals = torch.cat([batch_mean * rows, batch_mean.new_full((1,), rows)])
+            totals = torch.cat([batch_sum.flatten(), batch_sum.new_full((1,), rows)])
             distributed.all_reduce(totals)
-            block_sum.add_(totals[:-1])
-            block_rows.add_(totals[-1:])
+            block_sum.add_(totals[:-1].view_as(block_sum))
+            block_rows.add_(totals[-1])
         else:
-            block_sum.add_(batch_mean, alpha=rows)
+            block_sum.add_(batch_sum)
             block_rows.add_(rows)
-        if block_rows.is_cpu and not torch.compiler.is_compiling() and block_rows < _BLOCK_ROWS:
-            return  # a short cut, where reading a value costs nothing
+        can_read = block_rows.is_cpu and not torch.compiler.is_compiling()
+        if can_read and block_rows.item() < _BLOCK_ROWS:
+            return False  # a short cut; the lines below would change nothing
+
         is_complete = block_rows >= _BLOCK_ROWS
-        step = (block_rows / _MEMORY_ROWS).clamp_(max=1).mul_(is_complete)
-        # Not in place: a compiled backward pass reads the old mean again.
-        self.mean = self.mean.lerp(block_sum / block_rows, step)
+        step = is_complete * block_rows.clamp(max=_MEMORY_ROWS) / _MEMORY_ROWS
+        block_mean = (block_sum / block_rows).nan_to_num(0, 0, 0)  # one overflow must not last
+        self.mean.lerp_(block_mean, step)
         block_sum.masked_fill_(is_complete, 0)
         block_rows.masked_fill_(is_complete, 0)
+        return True
 
 # %% ../nbs/api/losses.ipynb #1c2e1df7
 _Numbers = ArrayLike | Tensor
 
 
 class _Comes(_Loss):
-    """What both COMES losses hold. `running` is None unless the loss was made by `for_data`."""
+    """What both COMES losses hold.
+
+    `running` is None unless the loss was made by `for_data`. Then `slopes` holds what each
+    corrected term is multiplied by: 1 while its running mean is positive.
+    """
 
     running: _RunningMean | None
+    slopes: Tensor
 
     def __init__(self, priors: _Numbers, surrogate: str | Margin) -> None:
         values = check_priors(priors.tolist() if isinstance(priors, Tensor) else priors)
@@ -212,11 +211,15 @@ class _Comes(_Loss):
         self.surrogate = margin_function(surrogate)
         self.running = None
 
-    def _use_whole_set(self, constants: Tensor, running: _RunningMean) -> Self:
+    def _use_whole_set(self, constants: Tensor, running: _RunningMean, slopes: Tensor) -> Self:
         self._exact = constants
         self._placed = constants.float()
         self.running = running
+        self.register_buffer("slopes", slopes)
         return self
+
+    def _is_learning(self) -> bool:
+        return self.training and torch.is_grad_enabled()
 
     def _read(self, logits: Tensor, candidates: Any) -> tuple[Tensor, Tensor, Tensor | None]:
         if logits.shape[1:] != self.priors.shape or not len(logits):
@@ -305,8 +308,11 @@ class ComesHL(_Comes):
         shares = _shares(candidates, len(loss.priors))
         present = (shares.ruled_out > 0).double()
         per_negative = (1 - loss.priors) * _inverse(shares.ruled_out)
-        constants = torch.stack([per_negative, _inverse(shares.known), present / present.sum()])
-        return loss._use_whole_set(constants, _RunningMean(len(present), synchronize))
+        label_weights = present / present.sum()
+        per_known = _inverse(shares.known)
+        constants = torch.stack([per_negative, per_known, label_weights, 1 - loss.priors])
+        running = _RunningMean((4, len(present)), synchronize)  # the four terms of `_track`
+        return loss._use_whole_set(constants, running, torch.ones(len(present)))
 
     def forward(self, logits: Tensor, candidates: Tensor) -> Tensor:
         """Return the risk of batch x q `logits`; `candidates` is 0 where a label is ruled out."""
@@ -321,24 +327,47 @@ class ComesHL(_Comes):
         negative_risk = (negatives * if_false).sum(0)
         positive_risk = ((everyone - negatives) * if_true).sum(0)
 
-        slope = _SLOPE_BELOW_ZERO[self.correction]
         if self.running is None:
+            slope = _SLOPE_BELOW_ZERO[self.correction]
             risks = negative_risk + functional.leaky_relu(positive_risk, slope)
+        elif self._is_learning():
+            risks = negative_risk.addcmul(positive_risk, self.slopes)
+            self._track(if_true.detach(), negatives, everyone, positive_risk.detach())
         else:
-            is_negative = self.running.is_negative(positive_risk, len(logits))
-            risks = negative_risk.addcmul(positive_risk, torch.where(is_negative, slope, 1.0))
+            risks = negative_risk + positive_risk
         return (risks * label_weights).sum()
+
+    def _track(
+        self, if_true: Tensor, negatives: Tensor, everyone: Tensor | float, positive_risk: Tensor
+    ) -> None:
+        """Count a batch in, and take the slopes from Eq. 8's estimate on all the recent rows."""
+        assert self.running is not None and isinstance(everyone, Tensor)
+        all_weight = everyone.sum(0) if everyone.ndim == 2 else everyone * len(if_true)
+        terms = [positive_risk, (negatives * if_true).sum(0), negatives.sum(0), all_weight]
+        if not self.running.add(torch.stack(terms), len(if_true)):
+            return
+        difference, negative_loss, negative_weight, all_weight = self.running.mean.unbind()
+        # Dividing by the weights that these rows really had removes most of the noise.
+        over_all = (difference + negative_loss) / all_weight
+        over_negatives = negative_loss / negative_weight
+        negative_share = self._constants(if_true)[-1]
+        is_negative = over_all < negative_share * over_negatives
+        # Not in place, because the backward pass of this batch still needs the old slopes.
+        self.slopes = torch.where(is_negative, _SLOPE_BELOW_ZERO[self.correction], 1.0)
 
     def _weights(
         self, logits: Tensor, candidates: Tensor, known: Tensor | None
     ) -> tuple[Tensor, Tensor | float, Tensor]:
-        """Return each cell's weight among the negatives and among all rows, and each label's."""
+        """Return each cell's weight among the negatives and among all rows, and each label's.
+
+        With `for_data`, it is the labels' weights that divide by the size of the batch.
+        """
         rows = len(logits)
         if self.running is not None:
-            per_negative, per_known, label_weights = self._constants(logits).unbind()
-            negatives = (1 - candidates) * (per_negative / rows)
-            everyone = per_known / rows if known is None else known * (per_known / rows)
-            return negatives, everyone, label_weights
+            per_negative, per_known, label_weights, _ = self._constants(logits).unbind()
+            negatives = per_negative.addcmul(per_negative, candidates, value=-1)  # times 1 - s
+            everyone = per_known if known is None else known * per_known
+            return negatives, everyone, label_weights / rows
 
         negatives = negative_weights(candidates, self._constants(logits))
         present = 1 - candidates.amin(0)
@@ -532,7 +561,7 @@ class ComesRL(_Comes):
         shares = _shares(candidates, len(loss.priors))
         per_negative = (1 - loss.priors) * _inverse(shares.ruled_out)
         constants = per_negative * shares.known / shares.any_known
-        return loss._use_whole_set(constants, _RunningMean(1, synchronize))
+        return loss._use_whole_set(constants, _RunningMean((), synchronize), torch.ones(()))
 
     def forward(self, logits: Tensor, candidates: Tensor) -> Tensor:
         """Return the risk of batch x q `logits`; `candidates` is 0 where a label is ruled out."""
@@ -541,8 +570,12 @@ class ComesRL(_Comes):
         excess = pairwise_risk(logits, weights, self.surrogate, known) - self.beta
         if self.running is None:
             return excess.abs() + self.beta
-        is_below = self.running.is_negative(excess[None], len(logits))[0]
-        return torch.where(is_below, -excess, excess) + self.beta
+        if not self._is_learning():
+            return excess + self.beta
+        risk = self.slopes * excess + self.beta
+        if self.running.add(len(logits) * excess.detach(), len(logits)):
+            self.slopes = torch.where(self.running.mean < 0, -1.0, 1.0)
+        return risk
 
     def _weights(self, logits: Tensor, candidates: Tensor, known: Tensor | None) -> Tensor:
         if self.running is not None:

@@ -87,7 +87,7 @@ def test_accumulated_pieces_of_eight_train_as_one_batch(name):
     loss = ANY_SIZE[name](TAGS)
     whole = trained(Memoriser(), loss)
     torch.testing.assert_close(trained(Memoriser(), ANY_SIZE[name](TAGS), pieces=32), whole)
-    assert name not in TRACKING or (loss.running.mean < 0).any(), "no sign was ever turned"
+    assert name not in TRACKING or (loss.slopes < 0).any(), "no sign was ever turned"
 
 
 def test_pieces_of_the_papers_loss_do_not():
@@ -167,7 +167,7 @@ def test_one_overflow_does_not_spoil_the_state(name):
     loss = ANY_SIZE[name](TAGS)
     loss(torch.full_like(LOGITS, torch.nan), TAGS)
     loss(MEMORISED, TAGS)
-    assert (loss.running.mean < 0).all()
+    assert (loss.slopes < 0).all()
 
 
 @pytest.mark.parametrize("name", EVERY)
@@ -351,7 +351,7 @@ def test_the_classifier_learns_from_small_batches(supervision):
         model = cn.ComesClassifier("comes-hl", random_state=0, options=options, **shared)
         return cn.metrics.micro_f1(TRUTH.numpy(), model.fit(X.numpy(), tags).predict(X.numpy()))
 
-    assert f1(for_data=True) > max(0.8, f1(for_data=False) + 0.05)
+    assert f1() > max(0.8, f1(for_data=False) + 0.05)
 
 
 def test_the_papers_protocols_keep_the_loss_of_each_batch(monkeypatch):
