@@ -36,7 +36,8 @@ def _blaming(target: Path, written: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if str(error.filename) != str(written) and (error.filename or error.errno not in _NO_ROOM):
+        is_full_disk = not error.filename and error.errno in _NO_ROOM
+        if not is_full_disk and str(error.filename) != str(written):
             raise
         raise OSError(error.errno, f"cannot be written: {error.strerror}", str(target)) from None
 
@@ -87,16 +88,22 @@ def write_text(path: StrPath, text: str) -> None:
     with atomic_path(path) as temporary:
         temporary.write_text(text, encoding="utf-8", newline="")
 
-# %% ../nbs/api/files.ipynb #f9844bda
+# %% ../nbs/api/files.ipynb #c05672dc
+_ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
 @contextmanager
 def on_sigterm(handler: Callable[[int, Any], object]) -> Iterator[None]:
-    """Answer SIGTERM with a handler that raises, so that scratch files go as after Ctrl-C."""
+    """Answer SIGTERM and SIGHUP with a handler, within a block."""
+    is_main_thread = threading.current_thread() is threading.main_thread()  # no other gets signals
     with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():  # no other gets signals
-            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, handler))
+        for number in _ENDING_SIGNALS if is_main_thread else ():
+            if signal.getsignal(number) is not signal.SIG_IGN:
+                previous = signal.signal(number, handler)
+                stack.callback(signal.signal, number, previous)
         yield
 
-
+# %% ../nbs/api/files.ipynb #f9844bda
 def check_writable(path: StrPath) -> None:
     """Raise the error that `atomic_path` would begin with, and leave `path` as it is."""
     with _scratch(Path(path)):

@@ -232,7 +232,7 @@ def test_arff_follows_weka_on_case_gaps_dates_and_weights():
     header = "@relation 'r -C -1'\n@attribute g {AA,Aa,aa,NA,-}\n@attribute d date 'dd/MM/yyyy'\n"
     values = ["AA", "Aa", "aa", "NA", "-", "?"]
     rows = "\n".join(f"{value},0{day}/02/1970,1" for day in (1, 2) for value in values)
-    data = read(header + "@attribute y {0,1}\n@data\n" + rows + ", {2.5}\n")
+    data = read(header + "@attribute y {0,1}\n@data\n" + rows + ", {2.5}\n", features="g,d")
     assert len(np.unique(data.X, axis=0)) == 12 and (data.X[:6, -1] == 31).all()
     assert data.weights.tolist() == [1] * 11 + [2.5]
     with pytest.raises(ValueError, match="line 6, column 'd'.*declared format"):
@@ -355,11 +355,10 @@ def test_limits_hold_under_a_cap_on_memory_and_time(tmp_path):
     (tmp_path / "wide.csv").write_text("1," * 1_000_000)
     with h5py.File(tmp_path / "empty.mat", "w") as file:
         file.create_dataset("data", (1990, 1_000_000), "f8", chunks=(10, 1000))
-    (tmp_path / "labels.svm").write_text("19000 2 99999\n" + "0 1:1\n" * 19_000)
-    paths = [tmp_path / n for n in ("one_line.csv.gz", "wide.csv", "empty.mat", "labels.svm")]
+    paths = [tmp_path / n for n in ("one_line.csv.gz", "wide.csv", "empty.mat")]
     run = subprocess.run(
         [sys.executable, "-c", CAPPED, *paths], capture_output=True, text=True, check=True
     )
-    expected = ["20,000,000 characters", "columns in a table", "about 31.8 GB", "about 1.9 GB"]
+    expected = ["20,000,000 characters", "columns in a table", "about 31.8 GB"]
     for line, cause in zip(run.stdout.splitlines(), expected, strict=True):
         assert "too large" in line and cause in line

@@ -47,7 +47,8 @@ _NAMING_INPUTS = ("file", "model", "labels", "priors", "false_tag_rate", "weight
 
 
 def _outputs(args: Reading) -> list[Path]:
-    return [Path(path) for name in ("output", "report") if (path := getattr(args, name, None))]
+    given = [getattr(args, "output", None), getattr(args, "report", None)]
+    return [Path(path) for path in given if path]
 
 
 def _refuse_inputs(args: Reading, inputs: Iterable[str | Path]) -> None:
@@ -68,7 +69,8 @@ def check_paths(args: Reading) -> None:
     for name in ("truth", "rename"):
         named += getattr(args, name, None) or []
     _refuse_inputs(args, filter(None, named))
-    outputs, report = _outputs(args), getattr(args, "report", None) or ""
+    outputs = _outputs(args)
+    report = getattr(args, "report", None) or ""
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise ValueError(f"the model and the report cannot both be {outputs[0]}")
     if Path(report).suffix.lower() not in ("", ".html", ".htm"):
@@ -79,16 +81,19 @@ def check_paths(args: Reading) -> None:
 
 # %% ../../nbs/api/cli/inputs.ipynb #44ef1b7e
 def _renames(given: list[str]) -> dict[str, str]:
+    usage = '--rename takes old=new, or a JSON file such as {"old": "new"}'
     pairs: list[Any] = []
     for text in given:
         if text.lower().endswith(".json") and "=" not in text:
             found = json.loads(Path(text).read_text(encoding="utf-8-sig"))
-            pairs += found.items() if isinstance(found, dict) else [()]
+            if not isinstance(found, dict):
+                raise ValueError(usage)
+            pairs += found.items()
         else:  # a comma may be part of a single tag
             parts = text.split(",") if text.count("=") > 1 else [text]
             pairs += [part.split("=") for part in parts]
     if any(len(pair) != 2 for pair in pairs):
-        raise ValueError('--rename takes old=new, or a JSON file such as {"old": "new"}')
+        raise ValueError(usage)
     return {old.strip(): str(new or "").strip() for old, new in pairs}
 
 
@@ -137,7 +142,8 @@ def options_for(model: "ComesClassifier", args: Reading) -> dict[str, Any]:
     return reading_options(args) | {"encoder": model.encoder_, "ignore": ignore}
 
 # %% ../../nbs/api/cli/inputs.ipynb #9d3107ed
-_CHUNK_ROWS, _CHUNK_SCORES = 10_000, 2_000_000
+_CHUNK_ROWS = 10_000
+_CHUNK_SCORES = 2_000_000
 
 
 def chunks(model: "ComesClassifier", args: Reading, **changes: Any) -> Iterator[Dataset]:
@@ -145,7 +151,7 @@ def chunks(model: "ComesClassifier", args: Reading, **changes: Any) -> Iterator[
     rows = max(1, min(_CHUNK_ROWS, _CHUNK_SCORES // len(model.label_names_)))
     options = options_for(model, args) | {"labels": [], "encode": model.encoder_ is None}
     for data in load_chunks(args.file, rows, **options | changes):
-        n = len(_guarded(args, data).labels)
+        n = _guarded(args, data).shape[0]
         for start in range(0, n, rows):
             yield data if n <= rows else data.take(np.arange(start, min(start + rows, n)))
 
@@ -154,19 +160,20 @@ def identifiers(data: Dataset, first: int = 1) -> pd.DataFrame:
     """Return the columns that tell a file's rows apart, or else their numbers."""
     if data.ids is not None:
         return data.ids.reset_index(drop=True)
-    return pd.DataFrame({"row": first + np.arange(len(data.labels))})
+    return pd.DataFrame({"row": first + np.arange(data.shape[0])})
 
 
 def size(data: Dataset, rows: int | None = None) -> str:
     """Return a line with the name and the size of a data set."""
     unit = "pictures" if isinstance(data.X, Pictures) else "rows"
-    text = f"{data.name}: {rows or len(data.labels)} {unit}"
+    text = f"{data.name}: {rows or data.shape[0]} {unit}"
     if unit == "rows" and data.X is not None:
         text += f", {data.X.shape[1]} {'sparse ' if sparse.issparse(data.X) else ''}features"
-        if data.frame is not None and (columns := data.frame.shape[1]) != data.X.shape[1]:
+        columns = len(data.encoder.columns) if data.encoder else data.X.shape[1]
+        if columns != data.X.shape[1]:
             text += f" from {columns} column{'s' if columns > 1 else ''}"
-    if data.labels.shape[1]:
-        text += f", {data.labels.shape[1]} labels"
+    if data.shape[1]:
+        text += f", {data.shape[1]} labels"
     return printable(text)
 
 
@@ -177,13 +184,16 @@ def introduce(data: Dataset, notes: Notes, more: Iterable[str] = ()) -> None:
 
 # %% ../../nbs/api/cli/inputs.ipynb #4fc6edd2
 def _describe_labels(data: Dataset) -> str:
-    per_row, counts = data.labels.sum(axis=1), data.labels.sum(axis=0, dtype=int)
+    tags = data.sparse_labels
+    per_row = tags.getnnz(axis=1)
+    counts = tags.getnnz(axis=0)
     shares = [f"{count / len(per_row):.1%}" for count in counts]
     columns = {"label": data.label_names, "rows": list(counts), "share": shares}
     spread = f"mean {per_row.mean():.3f}, least {per_row.min()}, most {per_row.max()}"
     lines = [f"\nLabels per row: {spread}; {(per_row == 0).sum()} rows have none."]
-    if data.unknown is not None:
-        columns["unknown"] = list(data.unknown.sum(axis=0))
+    unknown = data.unknown_counts()
+    if unknown.any():
+        columns["unknown"] = list(unknown)
     if data.truth is not None:
         columns["true rows"] = list(data.truth.sum(axis=0))
         lines.append(f"True labels per row: mean {data.truth.sum(axis=1).mean():.3f}.")

@@ -4,12 +4,13 @@
 
 # %% auto #0
 __all__ = ['MISSING', 'FLAGS', 'tidy', 'folded', 'tag_key', 'key', 'words', 'listing', 'NoSuchColumn', 'find', 'as_text',
-           'holds_nested', 'distinct', 'as_arrow', 'are_blank', 'count_distinct', 'commonest', 'refuse', 'matches',
-           'numbers', 'decimal_mark', 'flags', 'is_flag', 'is_date', 'day_first', 'days']
+           'holds_nested', 'distinct', 'as_arrow', 'are_blank', 'some_texts', 'differ', 'commonest', 'refuse',
+           'matches', 'numbers', 'decimal_mark', 'flags', 'is_flag', 'is_date', 'day_first', 'days']
 
 # %% ../../nbs/api/data/cells.ipynb #9227ff62
 import difflib
 import json
+import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -33,6 +34,7 @@ FLAGS = {
     "-1": -1,
 }
 _INVISIBLE = re.compile(r"[\x00-\x08\u200b\ufeff]")
+_SHOWN = 40  # characters of a name or a cell in a message: enough to find it by
 _WORD = re.compile(r"[^\W_]+")
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _TYPESET = str.maketrans("‘’“”–‐", "''\"\"--")
@@ -49,7 +51,8 @@ def tidy(value: Any) -> str:
 def folded(value: Any) -> str:
     """Return a text without what sets its spellings apart: case, spacing, a final full stop."""
     text = unicodedata.normalize("NFKC", tidy(value)).casefold()
-    return text[:-1] if text.endswith(".") and text[-3:-1].isalpha() else text
+    ends_a_word = text.endswith(".") and text[-3:-1].isalpha()  # and not "e.g." or "1."
+    return text[:-1] if ends_a_word else text
 
 
 def tag_key(value: Any) -> str:
@@ -71,7 +74,7 @@ def words(name: Any) -> list[str]:
 
 def listing(names: Iterable[Any], most: int = 8) -> str:
     """Name the first few of many things, for a message."""
-    shown = [tidy(name)[:40] for name in names]
+    shown = [tidy(name)[:_SHOWN] for name in names]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
 
 
@@ -142,12 +145,28 @@ def as_arrow(column: pd.Series) -> pa.Array:
 def are_blank(column: pd.Series) -> np.ndarray:
     """Say which cells of a column have nothing in them."""
     codes, texts = distinct(column)
-    return np.array([not tidy(text) for text in texts])[codes]  # type: ignore[no-any-return]
+    return np.array([not tidy(text) for text in texts])[codes]
 
 
-def count_distinct(column: pd.Series) -> int:
-    """Return the number of different values in a column."""
-    return len(distinct(column)[1]) - 1 if column.dtype == object else int(column.nunique())
+def _at_random(n: int, size: int) -> np.ndarray:
+    return np.random.default_rng(0).choice(n, min(n, size), replace=False)
+
+
+def some_texts(column: pd.Series, size: int = 64) -> list[str]:
+    """Return some cells that are not empty. What most cells have, one of them is all but sure to."""
+    text = as_arrow(column)
+    filled = np.flatnonzero(np.asarray(pc.binary_length(text)))
+    return text.take(filled[_at_random(len(filled), size)]).to_pylist()
+
+
+def differ(column: pd.Series, share: float) -> bool:
+    """Say whether a column has more different values than a share of its rows, 0.9 at most."""
+    n = len(column)
+    if column.dtype == object:  # whose cells may be lists
+        return len(distinct(column)[1]) - 1 > share * n
+    # If a tenth of the rows were repeats, this sample would hold some 40 equal pairs.
+    sample = column.iloc[_at_random(n, 20 * math.isqrt(n))]
+    return bool(sample.nunique() == len(sample) or column.nunique() > share * n)
 
 
 def commonest(column: pd.Series, size: int = 100) -> dict[str, int]:
@@ -164,7 +183,7 @@ def refuse(column: pd.Series, bad: np.ndarray, problem: str) -> None:
     if bad.any():
         first = int(bad.argmax())
         cell = column.iloc[first]
-        text = "" if np.ndim(cell) == 0 and pd.isna(cell) else tidy(cell)[:40]
+        text = "" if np.ndim(cell) == 0 and pd.isna(cell) else tidy(cell)[:_SHOWN]
         where = f"{column.index.name or 'row'} {column.index[first]}, column {column.name!r}"
         raise ValueError(f"{where}: {repr(text) if text else 'the empty cell'} {problem}")
 
@@ -211,19 +230,24 @@ def numbers(
         return np.full(len(cells), np.nan), filled
     usual = _parse(cells, decimal or ".")
     bad = filled & np.isnan(usual)
-    if (strict and decimal) or (not bad.any() and (decimal or not matches(cells, ",").any())):
+    if strict and decimal:
+        return usual, bad
+    if not bad.any() and (decimal or not matches(cells, ",").any()):
         return usual, bad
     other = _parse(cells, "." if decimal == "," else ",")
     other_bad = filled & np.isnan(other)
     if other_bad.sum() < bad.sum():
         return other, other_bad
-    return usual, bad if bad.any() or other_bad.any() else filled & (usual != other)
+    if bad.any() or other_bad.any():
+        return usual, bad
+    return usual, filled & (usual != other)  # both marks fit, and these cells could be either
 
 
 def decimal_mark(cells: pa.Array) -> str | None:
     """Return the decimal mark that a sample of cells proves, if it proves exactly one."""
     cells = pc.utf8_trim_whitespace(cells)
-    point, comma = (matches(cells, _NUMBERS[mark]) for mark in ".,")
+    point = matches(cells, _NUMBERS["."])
+    comma = matches(cells, _NUMBERS[","])
     proofs = [mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()]
     return proofs[0] if len(proofs) == 1 else None
 
@@ -245,13 +269,16 @@ def flags(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 def is_flag(column: pd.Series) -> bool:
     """Say whether a column holds yes or no, and nothing else but gaps."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biu" and len(column):
-        low, high = int((whole := column.to_numpy()).min()), int(whole.max())
-        return high <= 1 and (low >= 0 or (low == -1 and bool(whole.all())))
-    if flags(column.iloc[:50])[1].any():
+        whole = column.to_numpy()
+        low = int(whole.min())
+        is_zero_or_one = low >= 0
+        is_sign = low == -1 and bool(whole.all())
+        return int(whole.max()) <= 1 and (is_zero_or_one or is_sign)
+    if flags(column.iloc[:50])[1].any():  # one word settles it, and spares reading the rest
         return False
     values, bad = flags(column)
-    are_signs = (values == 0).any() and (values == -1).any()
-    return not (bad.any() or np.isnan(values).all() or are_signs)
+    has_three_values = (values == 0).any() and (values == -1).any()
+    return not (bad.any() or np.isnan(values).all() or has_three_values)
 
 # %% ../../nbs/api/data/cells.ipynb #8804c09a
 _DATE = re.compile(

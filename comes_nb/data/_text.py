@@ -21,44 +21,62 @@ from ..notes import Caution
 # %% ../../nbs/api/data/text.ipynb #fb5fad1f
 _STRETCH = 1 << 16  # bytes: far more than the library needs
 _CONTEXT = 2000  # bytes of plain text, whose language tells similar code pages apart
+_SOUND_PER_DAMAGED = 3  # accents in UTF-8; in a code page hardly any bytes are valid UTF-8
+_WESTERN = "Windows-1252"
 _ASCII = bytes(range(128))
 
 
 def _stretches(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
         while stretch := file.read(_STRETCH):
-            yield stretch if stretch[-1] < 128 or b"\0" in stretch else stretch + file.readline(99)
+            may_end_in_a_character = stretch[-1] >= 128 and b"\0" not in stretch
+            yield stretch + file.readline(_CONTEXT) if may_end_in_a_character else stretch
+
+
+def _is_mostly_utf8(stretch: bytes) -> bool:
+    text = stretch.decode(errors="replace")
+    damaged = text.count("\ufffd") - stretch.count("\ufffd".encode())
+    accents = len(text) - len(text.encode("ascii", "ignore"))
+    return b"\0" not in stretch and accents >= _SOUND_PER_DAMAGED * damaged
 
 
 def encoding_of(path: Path, top_only: bool = False) -> str:
     """Return the encoding of a text file, or one that fits its top."""
-    stretch = next((x for x in _stretches(path) if top_only or not x.isascii() or b"\0" in x), b"")
-    text = stretch.decode(errors="replace")
-    damaged = text.count("\ufffd") - stretch.count("\ufffd".encode())
-    if b"\0" not in stretch and len(text) - len(text.encode("ascii", "ignore")) >= 3 * damaged:
+    telling = (x for x in _stretches(path) if top_only or not x.isascii() or b"\0" in x)
+    stretch = next(telling, b"")
+    if _is_mostly_utf8(stretch):
         return "UTF-8"
     import chardet  # slow to import, and seldom needed
 
     if b"\0" not in stretch:  # it weighs only the start, so that must be near the first accent
-        stretch = stretch[max(len(stretch) - len(stretch.lstrip(_ASCII)) - _CONTEXT, 0) :]
+        first_accent = len(stretch) - len(stretch.lstrip(_ASCII))
+        stretch = stretch[max(first_accent - _CONTEXT, 0) :]
     era = chardet.EncodingEra.MODERN_WEB  # no code pages of DOS or mainframes
-    if not (found := chardet.detect(stretch, encoding_era=era, prefer_superset=True)["encoding"]):
+    ranked = chardet.detect_all(
+        stretch, ignore_threshold=True, encoding_era=era, prefer_superset=True
+    )
+    confidence = {found["encoding"]: found["confidence"] for found in reversed(ranked)}
+    best = ranked[0]["encoding"]
+    if best is None:
         raise ValueError("this is not text, nor any other format that can be read")
-    return found
+    is_tie = 2 * confidence.get(_WESTERN, -1) >= confidence[best]
+    return _WESTERN if is_tie else best
 
 # %% ../../nbs/api/data/text.ipynb #3968c13c
 class Lines:
     """The lines of an open file, whatever their line ends. `number` counts those that were read."""
 
     def __init__(self, file: TextIO) -> None:
-        self.file, self.number = file, 0
+        self.file = file
+        self.number = 0
 
     def __iter__(self) -> Iterator[str]:
         return self
 
     def __next__(self) -> str:
         limit = LIMITS["characters in a line"]
-        if not (line := self.file.readline(limit + 1)):
+        line = self.file.readline(limit + 1)
+        if not line:
             raise StopIteration
         self.number += 1
         if len(line) > limit:
@@ -71,7 +89,8 @@ class Lines:
         data = self.file.read(min(size, LIMITS["characters in a line"])).encode()
         self.number += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
         rest = next(self, "")
-        self.number += not rest and data[-1:] not in b"\n"  # a last line without an end
+        if data and not rest and not data.endswith(b"\n"):  # a last line without an end
+            self.number += 1
         return data + rest.encode()
 
     def are_exhausted(self) -> bool:
@@ -85,8 +104,9 @@ class Lines:
 @contextmanager
 def text_lines(path: Path, encoding: str | None = None) -> Iterator[Lines]:
     """Open a text file, past any byte-order mark. A damaged character is read as U+FFFD."""
+    encoding = encoding or encoding_of(path)
     try:
-        b" ".decode(encoding := encoding or encoding_of(path), "replace")
+        b" ".decode(encoding, "replace")
     except LookupError:
         raise ValueError(f"unknown encoding {encoding!r}") from None
     with path.open(encoding=encoding, errors="replace") as file:
@@ -95,11 +115,15 @@ def text_lines(path: Path, encoding: str | None = None) -> Iterator[Lines]:
         yield Lines(file)
 
 # %% ../../nbs/api/data/text.ipynb #0bcd590b
+_SHOWN = 70  # characters of a line, which fit in a message
+
+
 def _example(path: Path, encoding: str, pattern: str) -> str:
     with text_lines(path, encoding) as lines:
         for line in lines:
             if found := re.search(pattern, line):
-                part = line[max(found.start() - 30, 0) :][:70].strip()
+                start = max(found.start() - _SHOWN // 2, 0)
+                part = line[start : start + _SHOWN].strip()
                 return f"line {lines.number} reads {part!r}"
     return "all of it is ASCII"
 

@@ -16,6 +16,7 @@ import pandas as pd
 from scipy import sparse
 
 from . import _cells as cells
+from . import dates
 from .dataset import Dataset
 
 # %% ../../nbs/api/data/vocabulary.ipynb #54a51e11
@@ -80,19 +81,19 @@ def rename_labels(
         data.set_votes(replace(data.votes, tags=_merged(data.votes.tags, groups, -1)))
 
 # %% ../../nbs/api/data/vocabulary.ipynb #d349d7a2
-def _dates(column: pd.Series) -> pd.Series:
+def _moments(column: pd.Series) -> pd.Series:
     """A column as moments in UTC. Dates that may begin with either day or month are refused."""
     if column.dtype.kind == "M":
         return pd.to_datetime(column, utc=True)
     codes, texts = cells.distinct(column)
     texts = [text.strip() for text in texts]
-    day_first = cells.day_first(texts)
+    day_first = dates.day_first(texts)
     if day_first is None:
         raise ValueError(
             f"the dates in column {column.name!r} may begin with the day or the month; "
             "write them as 2024-01-31, or give --since the number of a row"
         )
-    days = cells.days(texts, day_first)[codes]
+    days = dates.days(texts, day_first)[codes]
     cells.refuse(column, np.isnan(days), "is not a date, which --since needs in every row")
     return pd.Series(pd.to_datetime(days, unit="D", utc=True).round("s"))
 
@@ -119,7 +120,7 @@ def _rows_before(start: Any, data: Dataset, table: pd.DataFrame | None) -> np.nd
         moment = pd.to_datetime(date, format="ISO8601", utc=True)
     except ValueError:
         raise ValueError(f"--since takes a date as 2025-03-01, got {date!r}") from None
-    return np.asarray(_dates(table[name]) < moment)
+    return np.asarray(_moments(table[name]) < moment)
 
 
 def mark_late_tags(

@@ -34,8 +34,11 @@ class Digestible(Protocol):
 
 
 def _block_digests(block: sparse.csr_matrix) -> np.ndarray:
-    cells = block.indices.astype(np.uint64) << np.uint64(32) | block.data.view(np.uint32)
-    sums = np.r_[np.uint64(0), (pd.util.hash_array(cells) * (block.data != 0)).cumsum()]
+    column_bits = block.indices.astype(np.uint64) << np.uint64(32)
+    value_bits = block.data.view(np.uint32)
+    hashes = pd.util.hash_array(column_bits | value_bits)
+    hashes[block.data == 0] = 0  # a sparse matrix may store a zero
+    sums = np.r_[np.uint64(0), hashes.cumsum()]
     return np.diff(sums[block.indptr])
 
 

@@ -15,15 +15,15 @@ from ..notes import Caution
 # %% ../../nbs/api/data/warnings.ipynb #daff4ed5
 def _sides(data: Dataset, supervision: str | None) -> tuple[np.ndarray, np.ndarray]:
     """For each label, the number of rows with its tag and the number that rule it out."""
-    ones = data.labels.sum(axis=0, dtype=int)
-    zeros = len(data.labels) - ones - (0 if data.unknown is None else data.unknown.sum(axis=0))
+    ones = data.sparse_labels.getnnz(axis=0)
+    zeros = data.shape[0] - ones - data.unknown_counts()
     is_reversed = (supervision or data.supervision) == "complementary"
     return (zeros, ones) if is_reversed else (ones, zeros)
 
 
 def _warnings(data: Dataset, found: dict[str, np.ndarray]) -> list[str]:
     names = np.array(data.label_names, object)
-    return [Caution(f"labels {what}: {listing(names[j])}.") for what, j in found.items() if j.any()]
+    return [Caution(f"labels {what}: {listing(names[x])}.") for what, x in found.items() if x.any()]
 
 
 def unlearnable(data: Dataset, supervision: str | None = None) -> list[str]:
@@ -42,9 +42,12 @@ _FEW = 10  # two rows for each of five folds
 def _twins(data: Dataset, common: np.ndarray) -> list[str]:
     first: dict[bytes, str] = {}
     twins = []
+    by_label = data.sparse_labels.tocsc()
     for j in np.flatnonzero(common):
         name = data.label_names[j]
-        if (other := first.setdefault(np.packbits(data.labels[:, j]).tobytes(), name)) != name:
+        rows = by_label.indices[by_label.indptr[j] : by_label.indptr[j + 1]]
+        other = first.setdefault(rows.tobytes(), name)
+        if other != name:
             twins.append(f"{other} = {name}")
     return twins
 
@@ -61,7 +64,7 @@ def label_warnings(data: Dataset, supervision: str | None = None) -> list[str]:
     if twins := _twins(data, np.minimum(tagged, ruled_out) >= _FEW):
         warnings.append(Caution(f"labels that are the same in every row: {listing(twins)}."))
     are_candidates = (supervision or data.supervision) == "candidate"
-    if are_candidates and len(tagged) > 2 and data.labels.sum(axis=1).max() == 1:
+    if are_candidates and len(tagged) > 2 and data.sparse_labels.getnnz(axis=1).max() == 1:
         advice = "if true labels are missing, say --supervision single-positive"
         warnings.append(Caution(f"no row has more than one tag; {advice}."))
     return warnings

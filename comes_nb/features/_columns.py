@@ -19,7 +19,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ..data import _cells as cells
-from . import dates
+from ..data import dates
 from .text import NGrams
 from ..pictures.files import _has_suffix
 

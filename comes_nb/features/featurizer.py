@@ -17,7 +17,7 @@ from scipy import sparse
 
 from .._files import StrPath
 from ..data import _cells as cells
-from ..data._tables.identifiers import _with_text_names
+from ..data._tables.identifiers import _with_text_names, about_identifiers
 from ..data.dataset import Dataset
 from ._columns import _texts
 from ._outliers import magnitudes, outlier_notes, unlike_training
@@ -257,6 +257,7 @@ class TableFeaturizer(Featurizer):
             data.encoder = data.encoder or TableEncoder.fit(data.frame, text=text)
             data.X = data.encoder.transform(data.frame)
             data.feature_names = data.encoder.feature_names
+            data.notes += about_identifiers(data.frame)
         data.notes += data.encoder.notes + outlier_notes(data.X, data)
         featurizer = cls(0, data.encoder, usual=magnitudes(data.X, data.encoder.is_number))
         if choices.embed is not None and data.encoder.text_columns:

@@ -17,9 +17,10 @@ import pandas as pd
 from scipy import sparse
 
 from ..data import _cells as cells
+from ..data import dates
 from ..data._tables.identifiers import _named_like_id, _with_text_names, identifiers
 from ..data.dataset import _check_limit
-from . import _columns, dates
+from . import _columns
 from ._columns import _LARGEST, _Column, _LeftOut, _plan, _texts, _values
 from .scaling import middle
 from .text import MAX_NGRAMS, NGrams

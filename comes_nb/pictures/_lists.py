@@ -27,7 +27,8 @@ def fields(path: Path, count: int) -> Iterator[tuple[int, list[str]]]:
         raise ValueError(f"{path} is damaged, or is not text") from None
     with path.open(encoding=encoding, errors="replace") as file:
         for number, line in enumerate(file, 1):
-            if 0 < len(found := line.split()) < count:
+            found = line.split()
+            if 0 < len(found) < count:
                 where = f"{path}, line {number}"
                 raise ValueError(f"{where}: expected {count} fields separated by spaces")
             if found:

@@ -70,7 +70,9 @@ def read_coco(folder: StrPath, year: int | None = None, *, empty: str = "keep") 
         raise ValueError(f"{root} holds several years of COCO; choose with read_coco(folder, year)")
 
     parts = [_instances(path) for path in paths]
-    names, files, test = parts[0][1], [], []
+    _, names, _ = parts[0]
+    files = []
+    test = []
     for path, (own_files, own_names, _) in zip(paths, parts, strict=True):
         part = path.stem.removeprefix("instances_")
         if own_names != names:

@@ -27,13 +27,15 @@ def _by_id(path: Path) -> dict[str, str]:
 
 
 def _attribute_labels(path: Path, pictures: list[str], attributes: list[str]) -> np.ndarray:
-    rows, columns = ({key: i for i, key in enumerate(keys)} for keys in (pictures, attributes))
+    rows = {key: i for i, key in enumerate(pictures)}
+    columns = {key: j for j, key in enumerate(attributes)}
     labels = np.full((len(rows), len(columns)), -1, np.int8)
     for line, (picture, attribute, present) in fields(path, 3):
         where = f"{path}, line {line}"
         if picture not in rows or attribute not in columns or present not in ("0", "1"):
             raise ValueError(f"{where}: expected a picture's id, an attribute's id, then 0 or 1")
-        if labels[entry := (rows[picture], columns[attribute])] >= 0:
+        entry = rows[picture], columns[attribute]
+        if labels[entry] >= 0:
             raise ValueError(f"{where}: picture {picture} has attribute {attribute} twice")
         labels[entry] = present == "1"
     if (labels < 0).any():
@@ -51,7 +53,8 @@ def read_cub(folder: StrPath) -> Dataset:
         `X` is `Pictures`, not yet opened; `test_rows` is the official split.
     """
     root = Path(folder).expanduser()
-    files, split = _by_id(root / "images.txt"), _by_id(root / "train_test_split.txt")
+    files = _by_id(root / "images.txt")
+    split = _by_id(root / "train_test_split.txt")
     if unsplit := [key for key in files if split.get(key) not in ("0", "1")]:
         raise ValueError(f"{root / 'train_test_split.txt'} has no 0 or 1 for picture {unsplit[0]}")
     folders = root / "attributes", root, root.resolve().parent

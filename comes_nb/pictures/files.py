@@ -11,12 +11,14 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
 
 from .._files import StrPath
+
+if TYPE_CHECKING:  # Pillow is imported where an image is opened, since tables do not need it
+    from PIL import Image
 
 # %% ../../nbs/api/pictures/files.ipynb #9b3a7069
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
@@ -27,7 +29,9 @@ def _has_suffix(name: str) -> bool:
     return Path(name.strip()).suffix.lower() in _SUFFIXES
 
 
-def _as_rgb(image: Image.Image) -> Image.Image:
+def _as_rgb(image: "Image.Image") -> "Image.Image":
+    from PIL import Image
+
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255
         white = 1 if image.mode == "F" else 65535
         values = np.asarray(image, dtype=float)
@@ -39,12 +43,14 @@ def _as_rgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def open_picture(path: StrPath, at_least: int | None = None) -> Image.Image:
+def open_picture(path: StrPath, at_least: int | None = None) -> "Image.Image":
     """Read a picture file as upright RGB, or raise an error that names it.
 
     With `at_least`, a large JPEG is decoded at a fraction of its size, which is much faster,
     but with no side shorter than that.
     """
+    from PIL import Image, ImageOps, UnidentifiedImageError
+
     try:
         # Given the path itself, Pillow maps an uncompressed TIFF into memory and garbles a rotated one.
         with Path(path).open("rb") as file, Image.open(file, formats=_FORMATS) as image:
@@ -61,6 +67,10 @@ def open_picture(path: StrPath, at_least: int | None = None) -> Image.Image:
         raise ValueError(f"{path}: cannot be read: {error}") from None
 
 # %% ../../nbs/api/pictures/files.ipynb #4d599a0b
+_THREADS = 16  # at most: beyond this the disk is the limit
+_NAMED = 5  # bad files in one message
+
+
 def _find_pictures(folder: Path) -> list[Path]:
     """The pictures in and below a folder, without hidden ones."""
     found = []
@@ -73,7 +83,8 @@ def _find_pictures(folder: Path) -> list[Path]:
 def _items(source: Any) -> np.ndarray:
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
-        if not (source := _find_pictures(path) if path.is_dir() else [path]):
+        source = _find_pictures(path) if path.is_dir() else [path]
+        if not source:
             raise ValueError(f"{path}: there are no pictures in this folder")
     if isinstance(source, np.ndarray) and source.ndim > 1:
         is_shaped = source.size and source.ndim > 2 and source.shape[3:] in ((), (3,), (4,))
@@ -90,7 +101,7 @@ def _items(source: Any) -> np.ndarray:
 
 
 def _map(function: Callable[[int], Any], count: int) -> list[Any]:
-    pool = ThreadPoolExecutor(min(16, os.cpu_count() or 1))
+    pool = ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1))
     try:
         return list(pool.map(function, range(count)))
     finally:
@@ -136,9 +147,12 @@ class Pictures:
     def __repr__(self) -> str:
         return f"Pictures({len(self)})"
 
-    def open(self, row: int, at_least: int | None = None) -> Image.Image:
+    def open(self, row: int, at_least: int | None = None) -> "Image.Image":
         """Return one picture, as `open_picture` does."""
-        if isinstance(item := self._items[row], Path):
+        from PIL import Image
+
+        item = self._items[row]
+        if isinstance(item, Path):
             return open_picture(item, at_least)
         return _as_rgb(Image.fromarray(item))
 
@@ -157,8 +171,8 @@ class Pictures:
     def check(self) -> None:
         """Raise a ValueError that names the missing and damaged files, if there are any."""
         if problems := list(self.unreadable().values()):
-            more = f"; and {len(problems) - 5} more" if len(problems) > 5 else ""
-            listed = "; ".join(problems[:5]) + more
+            more = f"; and {len(problems) - _NAMED} more" if len(problems) > _NAMED else ""
+            listed = "; ".join(problems[:_NAMED]) + more
             raise ValueError(
                 f"{len(problems)} of the pictures cannot be used: {listed}. "
                 "Replace them, or leave them out with --skip-unreadable"
@@ -168,7 +182,8 @@ class Pictures:
         """Return a SHA-256 digest of each picture's contents, whatever its name."""
 
         def digest(row: int) -> str:
-            if isinstance(item := self._items[row], Path):
+            item = self._items[row]
+            if isinstance(item, Path):
                 return hashlib.sha256(item.read_bytes()).hexdigest()
             return hashlib.sha256(repr(item.shape).encode() + item.tobytes()).hexdigest()
 

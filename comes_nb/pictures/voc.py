@@ -55,10 +55,11 @@ def _annotation(path: Path) -> list[int]:
         raise ValueError(f"{path} is not a VOC annotation")
     codes = dict.fromkeys(_CLASSES, -1)
     for item in root.findall("object"):
-        name, difficult = (item.findtext(tag, "").strip().lower() for tag in ("name", "difficult"))
+        name = item.findtext("name", "").strip().lower()
+        is_difficult = item.findtext("difficult", "").strip().lower() in ("1", "true")
         if name not in codes:
             raise ValueError(f"{path}: {name!r} is not one of VOC's 20 classes")
-        codes[name] = max(codes[name], int(difficult not in ("1", "true")))
+        codes[name] = max(codes[name], 0 if is_difficult else 1)
     return list(codes.values())
 
 
@@ -107,7 +108,8 @@ def read_voc(folder: StrPath, *, difficult: str = "negative") -> Dataset:
         raise FileNotFoundError(f"{root} has neither VOC's ImageSets/Main nor its Annotations")
     if both := train.keys() & test.keys():
         raise ValueError(f"{root}: the picture {min(both)} is listed for both training and testing")
-    names, codes = np.array([*train, *test]), np.array([*train.values(), *test.values()])
+    names = np.array([*train, *test])
+    codes = np.array([*train.values(), *test.values()])
     count = (codes == 0).sum()
     notes = [note, f"{count} labels have only difficult objects, and {rules[difficult]}."]
     if others := {path.stem for path in root.glob("JPEGImages/[!.]*.jpg")} - {*train, *test}:

@@ -63,8 +63,13 @@ def _tokens(text: str) -> list[str]:
 
 
 def _attribute(number: int, line: str) -> _Attribute:
+    kinds = "numeric, nominal, string or date"
+    malformed = ValueError(f"line {number}: expected a {kinds} @attribute, got {line[:60]!r}")
     found = _ATTRIBUTE.fullmatch(line)
-    name, declared = (cells.tidy(_unquote(found[1])), found[2]) if found else ("", "?")
+    if not found:
+        raise malformed
+    name = cells.tidy(_unquote(found[1]))
+    declared = found[2]
     kind = declared.split()[0].lower()
     if declared[0] == "{":
         values = [value.replace(_GAP, "?") for value in _tokens(declared)]
@@ -75,12 +80,12 @@ def _attribute(number: int, line: str) -> _Attribute:
         return _Attribute(name, "numeric", [])
     if kind in ("string", "date"):
         return _Attribute(name, kind, [" ".join(_tokens(declared)[1:])])
-    kinds = "numeric, nominal, string or date"
-    raise ValueError(f"line {number}: expected a {kinds} @attribute, got {line[:60]!r}")
+    raise malformed
 
 
 def _header(lines: Iterator[_Line]) -> tuple[str, list[_Attribute]]:
-    relation, attributes = "", list[_Attribute]()
+    relation = ""
+    attributes: list[_Attribute] = []
     for number, line in lines:
         if line.lower().startswith("@data"):
             return relation, attributes
@@ -104,8 +109,10 @@ def _xml_labels(path: Path, names: list[str]) -> list[str]:
 
 
 def _xml_beside(beside: Path) -> Path | None:
-    stem, files = beside.name.lower(), beside.parent.glob("*.[xX][mM][lL]")
-    lists = [path for path in files if re.match(re.escape(path.stem.lower()) + r"[\W_]", stem)]
+    """The XML file whose name the data file's begins with, as `yeast.xml` and `yeast-train.arff`."""
+    name = beside.name.lower()
+    files = beside.parent.glob("*.[xX][mM][lL]")
+    lists = [path for path in files if re.match(re.escape(path.stem.lower()) + r"[\W_]", name)]
     return max(lists, key=lambda path: len(path.name), default=None)
 
 
@@ -117,7 +124,8 @@ def _label_names(
         chosen = _xml_labels(options.labels, names)
         return chosen, chosen
     xml = _xml_beside(beside)
-    count, stale = re.search(r"-C\s+(-?\d+)", relation), "weka.filters" in relation
+    count = re.search(r"-C\s+(-?\d+)", relation)
+    stale = "weka.filters" in relation
     try:
         declared = _xml_labels(xml, names) if xml else []
         counted = select(int(count[1]), names) if count and not (xml and stale) else []
@@ -130,7 +138,8 @@ def _label_names(
     declared = declared or counted
     if options.labels is not None:
         chosen = select(options.labels, names)
-        return chosen, chosen + declared if not chosen or set(chosen) & set(declared) else chosen
+        are_some_of_them = not chosen or not set(chosen).isdisjoint(declared)
+        return chosen, (chosen + declared if are_some_of_them else chosen)
     if not declared:
         raise ValueError("no XML file or -C names the labels; give --labels, such as -6 or a file")
     notes.append(f"The labels are named by {xml.name if xml else 'the -C in the relation'}.")
@@ -158,7 +167,8 @@ def _date(text: str, java: str) -> str | None:
 
 # %% ../../../nbs/api/data/formats/arff.ipynb #96c79bdf
 def _weight(number: int, line: str) -> tuple[str, float]:
-    if "{" not in line[1:] or not (found := _WEIGHT.search(line)):
+    found = _WEIGHT.search(line) if "{" in line[1:] else None
+    if found is None:
         return line, 1
     with suppress(ValueError):
         if 0 <= float(found[1]) < np.inf and found.start():
@@ -183,6 +193,7 @@ def _pairs(number: int, line: str, width: int) -> tuple[np.ndarray, list[str]]:
 
 # %% ../../../nbs/api/data/formats/arff.ipynb #0fdc34b0
 _TOKENS = 1_000_000  # read at once: about 60 MB of Python strings
+_FEWEST_ROWS = 1000  # in a block: sparse rows have few of their many attributes
 _EXPECTED = {"numeric": "a number", "nominal": "a declared value", "date": "in the declared format"}
 
 
@@ -203,16 +214,19 @@ class _Rows:
     """All rows as a sparse matrix of numbers and codes, with their lines and weights."""
 
     def __init__(self, rows: Iterator[_Line], attributes: list[_Attribute]) -> None:
-        self.attributes, self.lines, self.weights = attributes, list[int](), list[float]()
+        self.attributes = attributes
+        self.lines: list[int] = []
+        self.weights: list[float] = []
         declared = [a.values if a.kind == "nominal" else [""] for a in attributes]
         self.codes = [{value: k for k, value in enumerate(values)} for values in declared]
         blocks = []
-        while some := list(islice(rows, max(_TOKENS // len(attributes), 1000))):
+        while some := list(islice(rows, max(_TOKENS // len(attributes), _FEWEST_ROWS))):
             blocks.append(self._block(some))
         self.matrix = sparse.vstack(blocks).tocsc()
 
     def _block(self, rows: list[_Line]) -> sparse.csr_matrix:
-        lines, pairs = [number for number, _ in rows], []
+        lines = [number for number, _ in rows]
+        pairs = []
         for number, line in rows:
             line, weight = _weight(number, line)
             pairs.append(_pairs(number, line, len(self.attributes)))
@@ -222,13 +236,15 @@ class _Rows:
         tokens = list(chain.from_iterable(values for _, values in pairs))
         is_number = np.array([a.is_number for a in self.attributes])[column]
         text = pa.array(tokens, pa.string()).filter(is_number)
-        values, bad = np.zeros(len(tokens)), np.zeros(len(tokens), bool)
+        values = np.zeros(len(tokens))
+        bad = np.zeros(len(tokens), bool)
         values[is_number], bad[is_number] = cells.numbers(pc.replace_substring(text, _GAP, ""), ".")
         is_binary = is_number & np.array([a.kind == "nominal" for a in self.attributes])[column]
         bad |= is_binary & (values != 0) & (values != 1) & ~np.isnan(values)
         for k in np.flatnonzero(~is_number):
             code = _code(tokens[k], self.attributes[column[k]], self.codes[column[k]])
-            values[k], bad[k] = code or 0, code is None
+            values[k] = code or 0
+            bad[k] = code is None
         if bad.any():
             k = bad.argmax()
             name, kind, _ = self.attributes[column[k]]
@@ -244,7 +260,8 @@ class _Rows:
         check_memory(8 * len(self.lines) * len(chosen))
         columns = {}
         for j, values in zip(chosen, self.matrix[:, chosen].T.toarray(), strict=True):
-            name, kind, declared = attribute = self.attributes[j]
+            attribute = self.attributes[j]
+            name, kind, declared = attribute
             if attribute.is_number:
                 is_small = np.isin(values, (-1, 0, 1)).all()
                 columns[name] = values.astype(np.int8) if is_small else values
@@ -261,7 +278,8 @@ def _sparse(rows: _Rows, labels: list[str], out: list[str], options: Options) ->
     excluded = set(out)
     features = {a.name: (j, a) for j, a in enumerate(rows.attributes) if a.name not in excluded}
     names = [name for name, (_, attribute) in features.items() if attribute.is_number]
-    parts, ids = [rows.matrix[:, [features[name][0] for name in names]]], []
+    parts = [rows.matrix[:, [features[name][0] for name in names]]]
+    ids = []
     for name, (_, attribute) in features.items():
         if attribute.kind in ("string", "date"):
             ids.append(name)
@@ -270,7 +288,8 @@ def _sparse(rows: _Rows, labels: list[str], out: list[str], options: Options) ->
             parts.append(sparse.csc_matrix(pd.get_dummies(column, dtype=float)))
             names += [f"{name}={value}" for value in attribute.values]
     data = Dataset(sparse.hstack(parts).tocsr(), np.zeros((len(rows.lines), 0), np.uint8))
-    data.feature_names, data.label_columns = names, labels
+    data.feature_names = names
+    data.label_columns = labels
     data.ids = rows.frame(ids) if ids else None
     if labels:
         parsed = parse_labels(rows.frame(set(labels))[labels], options)
@@ -286,13 +305,15 @@ def read_arff(path: Path, options: Options, beside: Path) -> Table | Dataset:
         names = [attribute.name for attribute in attributes]
         if len(set(names)) < len(names):
             raise ValueError(f"more than one attribute is named {pd.Series(names).mode()[0]!r}")
-        if not attributes or (first := next(lines, None)) is None:
+        first = next(lines, None)
+        if not attributes or first is None:
             raise ValueError("there are no rows of data")
-        notes = [f"ARFF with {'sparse' if first[1][0] == '{' else 'dense'} rows."]
+        is_sparse = first[1].startswith("{")
+        notes = [f"ARFF with {'sparse' if is_sparse else 'dense'} rows."]
         labels, out = _label_names(relation, names, beside, options, notes)
         rows = _Rows(chain([first], lines), attributes)
     content: Table | Dataset
-    if first[1][0] == "{":
+    if is_sparse:
         content = _sparse(rows, labels, out, options)
     else:
         exact = [a.name for a in attributes if a.kind == "nominal" and not a.is_number]

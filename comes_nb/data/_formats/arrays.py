@@ -12,7 +12,7 @@ import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
@@ -55,8 +55,10 @@ def _variables(arrays: Mapping[str, Any], role: str, named: Sequence[str] | None
                 raise NoSuchColumn(f"there is no variable {name!r}; it has {', '.join(arrays)}")
         return list(named)
     found = [name for name in arrays if role_of(name)[0] == role]
-    found = [name for name in found if not role_of(name)[1]] or found
-    if len({role_of(name)[1] for name in found}) < len(found):
+    unsplit = [name for name in found if not role_of(name)[1]]
+    found = unsplit or found
+    splits = {role_of(name)[1] for name in found}
+    if len(splits) < len(found):
         option = "features" if role == "features" else "labels"
         raise ValueError(f"{' and '.join(found)} could each be the {role}; choose with --{option}")
     return sorted(found, key=lambda name: role_of(name)[1] == "test")
@@ -84,12 +86,15 @@ def _matrix(value: Any, name: str) -> Any:
 
 
 def _examples_in_rows(X: Any, shape: tuple[int, ...], examples: str | None) -> Any:
-    rows, columns = (length in shape for length in X.shape)
-    if not rows and not columns:
+    """Turn the features, if need be, given the shape of the labels."""
+    rows_fit = X.shape[0] in shape
+    columns_fit = X.shape[1] in shape
+    if not rows_fit and not columns_fit:
         raise ValueError(f"features {X.shape} and labels {shape} share no number of examples")
-    if rows and columns and examples is None and X.shape[0] < X.shape[1]:
+    if rows_fit and columns_fit and examples is None and X.shape[0] < X.shape[1]:
         raise ValueError(f"features {X.shape} and labels {shape} fit {_EITHER_WAY}")
-    return X.T if not rows or (columns and examples == "columns") else X
+    is_turned = not rows_fit or (columns_fit and examples == "columns")
+    return X.T if is_turned else X
 
 
 def _label_rows(Y: Any, n: int, name: str, examples: str | None) -> np.ndarray:
@@ -99,7 +104,8 @@ def _label_rows(Y: Any, n: int, name: str, examples: str | None) -> np.ndarray:
     square = Y.shape == (n, n) and n > 1
     if square and examples is None:
         raise ValueError(f"{name} is {n} x {n} and fits {_EITHER_WAY}")
-    Y = Y.T if Y.shape[0] != n or (square and examples == "columns") else Y
+    if Y.shape[0] != n or (square and examples == "columns"):
+        Y = Y.T
     _check_limit("labels", Y.shape[1])
     check_shape(Y.shape, itemsize=Y.dtype.itemsize)
     return Y.toarray() if sparse.issparse(Y) else Y
@@ -114,6 +120,49 @@ def _stack_rows(parts: Sequence[Any]) -> Any:
     return np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.vstack(parts)
 
 # %% ../../../nbs/api/data/formats/arrays.ipynb #d7b23840
+class _Chosen(NamedTuple):
+    """The variables in each role: none, one, or a training and a test part."""
+
+    features: list[str]
+    labels: list[str]
+    exact: list[str]
+
+
+def _choose(
+    arrays: Mapping[str, Any], labels: Sequence[str] | None, features: Sequence[str] | None
+) -> _Chosen:
+    x_names = _variables(arrays, "features", features)
+    if not x_names and len(arrays) == 1:
+        x_names = list(arrays)
+    exact = _variables(arrays, "truth", None) or _variables(arrays, "labels", None)
+    y_names = _variables(arrays, "candidates", labels)
+    if labels is None:
+        y_names = y_names or _variables(arrays, "labels", None) or exact
+    if not x_names or (labels is None and not y_names):
+        option = "labels" if x_names else "features"
+        among = f"among the variables ({', '.join(arrays)})"
+        raise ValueError(f"found no {option} {among}; name them with --{option}")
+    if set(x_names) & set(y_names):
+        raise ValueError(f"{', '.join(y_names)} cannot be both features and labels")
+    if y_names and len(y_names) != len(x_names):
+        raise ValueError(f"features {x_names} and labels {y_names} do not pair up")
+    return _Chosen(x_names, y_names, exact)
+
+
+def _feature_parts(arrays: Mapping[str, Any], chosen: _Chosen, examples: str | None) -> list[Any]:
+    """The matrices of features, each with a row for each example."""
+    parts = [_matrix(arrays[name], name) for name in chosen.features]
+    guides = chosen.labels or chosen.exact  # whose shapes show which way up the features are
+    if len(guides) == len(parts):
+        shapes = [_matrix(arrays[name], name).shape for name in guides]
+        return [
+            _examples_in_rows(X, shape, examples) for X, shape in zip(parts, shapes, strict=True)
+        ]
+    if not guides and examples == "columns":
+        return [part.T for part in parts]
+    return parts
+
+
 def from_arrays(
     arrays: Mapping[str, Any],
     labels: Sequence[str] | None = None,
@@ -121,47 +170,34 @@ def from_arrays(
     examples: str | None = None,
 ) -> Dataset:
     """Build a data set from named matrices. An empty `labels` reads the features only."""
-    x_names = _variables(arrays, "features", features) or (list(arrays) if len(arrays) == 1 else [])
-    exact = _variables(arrays, "truth", None) or _variables(arrays, "labels", None)
-    y_names = _variables(arrays, "candidates", labels)
-    if labels is None:
-        y_names = y_names or _variables(arrays, "labels", None) or exact
-    for found, option in ((x_names, "features"), (y_names or labels is not None, "labels")):
-        if not found:
-            among = f"among the variables ({', '.join(arrays)})"
-            raise ValueError(f"found no {option} {among}; name them with --{option}")
-    if set(x_names) & set(y_names):
-        raise ValueError(f"{', '.join(y_names)} cannot be both features and labels")
-    if y_names and len(y_names) != len(x_names):
-        raise ValueError(f"features {x_names} and labels {y_names} do not pair up")
-    parts = [_matrix(arrays[name], name) for name in x_names]
-    for i, name in enumerate(y_names or exact if len(y_names or exact) == len(parts) else []):
-        parts[i] = _examples_in_rows(parts[i], _matrix(arrays[name], name).shape, examples)
-    if not y_names and not exact and examples == "columns":
-        parts = [part.T for part in parts]
+    chosen = _choose(arrays, labels, features)
+    parts = _feature_parts(arrays, chosen, examples)
 
     def read(names: list[str]) -> np.ndarray:
-        blocks = [
-            as_binary(_label_rows(_matrix(arrays[name], name), part.shape[0], name, examples), name)
-            for name, part in zip(names, parts, strict=True)
-        ]
+        blocks = []
+        for name, part in zip(names, parts, strict=True):
+            block = _label_rows(_matrix(arrays[name], name), part.shape[0], name, examples)
+            blocks.append(as_binary(block, name))
         return _stack_rows(blocks)
 
     X = _stack_rows(parts)
-    data = Dataset(X, read(y_names) if y_names else np.zeros((X.shape[0], 0), np.uint8))
-    data.label_columns = y_names
-    data.notes.append(f"Features: {' + '.join(x_names)}. Labels: {' + '.join(y_names) or 'none'}.")
-    if y_names and len(exact) == len(parts) and exact != y_names:
-        data.truth = read(exact)
-        if data.truth.shape != data.labels.shape:
-            raise ValueError(f"{exact[0]} and {y_names[0]} differ in their number of labels")
-        data.notes.append(f"Ground truth, for scoring only: {' + '.join(exact)}.")
+    tags = read(chosen.labels) if chosen.labels else np.zeros((X.shape[0], 0), np.uint8)
+    data = Dataset(X, tags, label_columns=chosen.labels)
+    used = [*chosen.features, *chosen.labels]
+    label_variables = " + ".join(chosen.labels) or "none"
+    data.notes.append(f"Features: {' + '.join(chosen.features)}. Labels: {label_variables}.")
+    if chosen.labels and len(chosen.exact) == len(parts) and chosen.exact != chosen.labels:
+        data.truth = read(chosen.exact)
+        if data.truth.shape != data.shape:
+            both = f"{chosen.exact[0]} and {chosen.labels[0]}"
+            raise ValueError(f"{both} differ in their number of labels")
+        data.notes.append(f"Ground truth, for scoring only: {' + '.join(chosen.exact)}.")
+        used += chosen.exact
     if len(parts) == 2:
         data.test_rows = np.arange(X.shape[0]) >= parts[0].shape[0]
-    used = [*x_names, *y_names, *(exact if data.truth is not None else [])]
     for name in _variables(arrays, "names", None):
         names = [str(np.squeeze(item)).strip() for item in np.ravel(np.array(arrays[name], object))]
-        if len(set(names)) == len(names) == data.labels.shape[1]:
+        if len(set(names)) == len(names) == data.shape[1]:
             data.label_names = names
             used.append(name)
     if unused := [name for name in arrays if name not in used]:
@@ -174,7 +210,7 @@ def checked_variable(
 ) -> np.ndarray:
     """Return the verified labels in a variable, as 1, 0 and NaN."""
     name, *others = _variables(arrays, "truth", names)
-    values = _label_rows(_matrix(arrays[name], name), len(data.labels), name, examples)
+    values = _label_rows(_matrix(arrays[name], name), data.shape[0], name, examples)
     if others or values.shape != data.labels.shape:
         raise ValueError(f"the checked labels must be one variable of shape {data.labels.shape}")
     unchecked = np.isnan(values)
@@ -184,12 +220,12 @@ def checked_variable(
 _ITEM_SIZES = {"int8": 1, "uint8": 1, "int16": 2, "uint16": 2, "int32": 4, "single": 4}
 
 
-def _plain(value: Any) -> Any:
+def _from_matlab(value: Any) -> Any:
     if sparse.issparse(value):
         value = value.tocsc()
         value.check_format()
     elif getattr(value, "dtype", None) == np.dtype(object):
-        return [_plain(item) for item in value.ravel()]
+        return [_from_matlab(item) for item in value.ravel()]
     return value
 
 
@@ -197,7 +233,7 @@ def _read_v5(path: Path, is_needed: Callable[[str], bool]) -> dict[str, Any]:
     from scipy import io  # slow to import
 
     with path.open("rb") as file:
-        is_v4 = io.matlab.matfile_version(file)[0] == 0
+        is_v4 = io.matlab.matfile_version(file)[0] == 0  # which cannot be cut into its variables
         parts = [file] if is_v4 else [part for _, part in io.matlab.varmats_from_mat(file)]
         arrays: dict[str, Any] = {}
         for part in parts:
@@ -207,32 +243,36 @@ def _read_v5(path: Path, is_needed: Callable[[str], bool]) -> dict[str, Any]:
             for name, shape, kind in listed:
                 if name.startswith("__"):
                     continue
-                if not (is_needed(name) or kind == "struct" or len(parts) == len(listed) == 1):
+                is_alone = len(parts) == 1 and len(listed) == 1
+                if not (is_needed(name) or kind == "struct" or is_alone):
                     arrays[name] = None
                     continue
                 check_shape(shape, kind in ("sparse", "logical"), _ITEM_SIZES.get(kind, 8))
                 value = io.loadmat(part, variable_names=[name])[name]
                 if value.dtype.names and value.size == 1:
-                    arrays.update({key: _plain(value[key].item()) for key in value.dtype.names})
+                    arrays.update(
+                        {key: _from_matlab(value[key].item()) for key in value.dtype.names}
+                    )
                 else:
-                    arrays[name] = _plain(value)
+                    arrays[name] = _from_matlab(value)
     return arrays
 
 # %% ../../../nbs/api/data/formats/arrays.ipynb #32375438
-def _node(node: Any) -> Any:
+def _from_hdf5(node: Any) -> Any:
     if "MATLAB_sparse" in node.attrs:
         shape = (int(node.attrs["MATLAB_sparse"]), node["jc"].size - 1)
         check_shape(shape, is_sparse=True)
-        parts = ("data", "ir", "jc")
-        data, rows, starts = (_node(node[x]).ravel() if x in node else np.zeros(0) for x in parts)
-        indices = rows.astype(np.int64), starts.astype(np.int64)
-        return _plain(sparse.csc_matrix((data, *indices), shape=shape))
+        vectors = {name: _from_hdf5(vector).ravel() for name, vector in node.items()}
+        values = vectors.get("data", np.zeros(0))
+        rows = vectors.get("ir", np.zeros(0)).astype(np.int64)
+        starts = vectors["jc"].astype(np.int64)
+        return _from_matlab(sparse.csc_matrix((values, rows, starts), shape=shape))
     if hasattr(node, "keys") or {"MATLAB_empty", "MATLAB_object_decode"} & set(node.attrs):
         return None
     check_shape(node.shape, itemsize=node.dtype.itemsize)
     values = np.asarray(node[()])
     if "ref" in (node.dtype.metadata or {}):
-        return [_node(node.file[reference]) for reference in values.ravel()]
+        return [_from_hdf5(node.file[reference]) for reference in values.ravel()]
     if node.attrs.get("MATLAB_class") == b"char":
         return np.array(["".join(map(chr, row)) for row in values.T])
     return values.T
@@ -254,7 +294,9 @@ def read_mat(path: Path, options: Options) -> dict[str, Any]:
         for name, node in file.items():
             if not name.startswith("#"):
                 nodes.update(node if node.attrs.get("MATLAB_class") == b"struct" else {name: node})
-        return {k: _node(v) if is_needed(k) or len(nodes) == 1 else None for k, v in nodes.items()}
+        return {
+            k: _from_hdf5(v) if is_needed(k) or len(nodes) == 1 else None for k, v in nodes.items()
+        }
 
 # %% ../../../nbs/api/data/formats/arrays.ipynb #46fbc80d
 def _array(file: IO[bytes]) -> np.ndarray | None:

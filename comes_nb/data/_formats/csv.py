@@ -8,8 +8,8 @@ __all__ = ['read_csv']
 # %% ../../../nbs/api/data/formats/csv.ipynb #b03157eb
 import io
 import re
-from collections.abc import Generator, Iterator
-from dataclasses import replace
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 
@@ -98,13 +98,46 @@ def _own_mark(sample: list[Row], dialect: Dialect, layout: Layout, options: Opti
 _GAPS = sorted({form(gap) for gap in cells.MISSING for form in (str, str.upper)} | {"NaN", "None"})
 
 
-def _arrow_types(sample: list[Row], layout: Layout, typing: Typing) -> tuple[pa.Schema, str]:
-    """The type that Arrow is asked for in each column, and the decimal mark of its floats."""
+@dataclass
+class _Arrow:
+    """What Arrow is told: each column's type, and the decimal mark and the gaps of its floats."""
+
+    schema: pa.Schema
+    decimal: str = "."
+    gaps: Sequence[str] = ()
+
+    def parse(self, data: bytes, separator: str) -> list[pa.Array] | None:
+        """Return a block's columns, or None if a row has another width or a number is none."""
+        reading = csv.ReadOptions(
+            column_names=self.schema.names, block_size=len(data) + 1, use_threads=False
+        )
+        parsing = csv.ParseOptions(
+            delimiter=separator,
+            quote_char='"' if b'"' in data else False,
+            newlines_in_values=not data.endswith(b"\n"),  # it needs this only to find the end
+            ignore_empty_lines=False,
+        )
+        converting = csv.ConvertOptions(
+            check_utf8=False,
+            column_types=self.schema,
+            null_values=self.gaps,
+            decimal_point=self.decimal,
+        )
+        try:
+            table = csv.read_csv(pa.BufferReader(data), reading, parsing, converting)
+        except pa.ArrowInvalid:
+            return None
+        return table.combine_chunks().to_batches()[0].columns
+
+
+def _ways_to_parse(sample: list[Row], layout: Layout, typing: Typing) -> list[_Arrow]:
+    """Arrow's settings for a file, from the quickest to the one that takes any cell."""
     names = layout.names[: len(layout.names) - layout.unwritten]
     rows = [row.cells for row in sample if len(row.cells) == len(names)]
     text = pa.array(list(chain.from_iterable(rows)), TEXT)
     verbatim = typing.options.verbatim(names)
     is_free = np.array([name not in verbatim for name in names])
+    as_text = _Arrow(pa.schema((name, TEXT) for name in names))
 
     def by_column(found: np.ndarray) -> np.ndarray:
         return np.asarray(found).reshape(-1, len(names))
@@ -116,40 +149,20 @@ def _arrow_types(sample: list[Row], layout: Layout, typing: Typing) -> tuple[pa.
         is_float = is_free & (is_number | is_gap).all(axis=0) & proves_mark.any(axis=0)
         if is_float.any():
             typing.used.add(mark)
-            break
-    types = [pa.float64() if x else TEXT for x in is_float]
-    return pa.schema(zip(names, types, strict=True)), mark
+            schema = pa.schema(
+                zip(names, (pa.float64() if x else TEXT for x in is_float), strict=True)
+            )
+            gaps_seen = text.filter((is_gap & is_float).ravel()).unique().to_pylist()
+            return [_Arrow(schema, mark, gaps_seen), _Arrow(schema, mark, _GAPS), as_text]
+    return [as_text]
 
 
 def _quotes_are_at_edges(data: bytes, separator: str) -> bool:
     text = np.frombuffer(data, np.uint8)
     quotes = np.flatnonzero(text == ord('"'))
     outside = text.take(np.r_[quotes[::2] - 1, quotes[1::2] + 1], mode="clip")
-    return len(quotes) % 2 == 0 and not outside.tobytes().translate(
-        None, f'"\n{separator}'.encode()
-    )
-
-
-def _parse(data: bytes, separator: str, schema: pa.Schema, decimal: str) -> list[pa.Array] | None:
-    """A block's columns, or None if a row has another width or a number is none."""
-    has_quotes = b'"' in data
-    reading = csv.ReadOptions(
-        column_names=schema.names, block_size=len(data) + 1, use_threads=False
-    )
-    parsing = csv.ParseOptions(
-        delimiter=separator,
-        quote_char='"' if has_quotes else False,
-        newlines_in_values=has_quotes,
-        ignore_empty_lines=False,
-    )
-    converting = csv.ConvertOptions(
-        check_utf8=False, column_types=schema, null_values=_GAPS, decimal_point=decimal
-    )
-    try:
-        table = csv.read_csv(pa.BufferReader(data), reading, parsing, converting)
-    except pa.ArrowInvalid:
-        return None
-    return table.combine_chunks().to_batches()[0].columns  # type: ignore[no-any-return]
+    others = outside.tobytes().translate(None, delete=f'"\n{separator}'.encode())
+    return len(quotes) % 2 == 0 and not others
 
 
 def _has_blank_row(columns: list[pa.Array]) -> bool:
@@ -164,9 +177,7 @@ def _has_blank_row(columns: list[pa.Array]) -> bool:
     return True
 
 
-def _grid(
-    data: bytes, span: range, dialect: Dialect, schema: pa.Schema, decimal: str
-) -> Block | None:
+def _grid(data: bytes, span: range, dialect: Dialect, ways: list[_Arrow]) -> Block | None:
     """The rows in the lines `span`, or None if they are no plain grid."""
     separator = dialect.separator
     if separator is None or separator == " " or not separator.isascii():
@@ -176,9 +187,7 @@ def _grid(
         return None
     if b'"' in data and not _quotes_are_at_edges(data, separator):
         return None
-    columns = _parse(data, separator, schema, decimal)
-    if columns is None:
-        columns = _parse(data, separator, pa.schema((name, TEXT) for name in schema.names), ".")
+    columns = next(filter(None, (way.parse(data, separator) for way in ways)), None)
     if columns is None or _has_blank_row(columns):
         return None
     lines = np.arange(span.start, span.start + len(columns[0]))
@@ -188,7 +197,7 @@ def _grid(
     return Block(lines, [x if x.type == TEXT else np.asarray(x) for x in columns])
 
 # %% ../../../nbs/api/data/formats/csv.ipynb #fda86ad0
-_BLOCK = 1 << 20  # characters: few enough to stay in cache
+_BLOCK = 1 << 21  # characters: each block has a cost of its own, and larger ones gain no more
 _PER_COLUMN = 1 << 12  # a wide table gets more, since Arrow pays for each column of a block
 _CELL_LINES = 200  # a block is stretched by at most so many lines to end outside a cell
 
@@ -220,14 +229,14 @@ def _rows_of_block(data: bytes, lines: Lines, dialect: Dialect, first_line: int)
 def _blocks(
     lines: Lines, dialect: Dialect, layout: Layout, sample: list[Row], typing: Typing
 ) -> Iterator[Block]:
-    schema, decimal = _arrow_types(sample, layout, typing)
+    ways = _ways_to_parse(sample, layout, typing)
     size = max(_BLOCK, len(layout.names) * _PER_COLUMN)
     while True:
         first_line = lines.number + 1
         data = _next_block(lines, size)
         if not data:
             return
-        block = _grid(data, range(first_line, lines.number + 1), dialect, schema, decimal)
+        block = _grid(data, range(first_line, lines.number + 1), dialect, ways)
         if block:
             block.columns.extend([pa.array([""] * len(block.lines), TEXT)] * layout.unwritten)
             yield block

@@ -164,19 +164,23 @@ def records(lines: Iterable[str], dialect: Dialect, first_line: int = 1) -> Iter
 
 # %% ../../../nbs/api/data/formats/delimited.ipynb #56a130a8
 _SPACES_PER_DIGIT = 8  # a row of numbers has fewer, even if its columns are padded
+_QUOTES_AROUND_SEPARATOR = re.compile(r'(?<!")"[\t;|,]"(?!")')  # so that cell is really two
 _LONG_LINE = 1000  # characters: enough of a line to judge it by
 
 
 def _regularity(lines: Sequence[str], separator: str) -> float:
     """The share of the records that have the commonest width, or 0 if that width is 1."""
     widths: Counter[int] = Counter()
+    count = 0
     with suppress(ValueError):  # the last of the lines may end inside a cell
         for record in records(lines, Dialect(separator)):
-            is_fence = record.cells[0].startswith("```")
-            if any(map(str.strip, record.cells)) and not is_fence:
-                widths[len(record.cells)] += 1
+            if not any(map(str.strip, record.cells)) or record.cells[0].startswith("```"):
+                continue
+            count += 1
+            splits_quotes = any(_QUOTES_AROUND_SEPARATOR.search(cell) for cell in record.raw[:2])
+            widths[len(record.cells)] += not splits_quotes
     usual = max(widths, key=lambda width: (widths[width], width), default=1)
-    return widths[usual] / widths.total() if usual > 1 else 0
+    return widths[usual] / count if usual > 1 else 0
 
 
 def _is_numeric(line: str) -> bool:

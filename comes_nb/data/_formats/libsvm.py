@@ -16,7 +16,6 @@ from scipy import sparse
 from .._tables.grid import Options
 from .._text import text_lines
 from ..dataset import Dataset, _check_limit
-from ...memory import check_memory
 
 # %% ../../../nbs/api/data/formats/libsvm.ipynb #83e58eb1
 def _index(word: str) -> int:
@@ -28,12 +27,15 @@ class _Lines:
     """A file as scikit-learn wants it, that remembers how far it was read."""
 
     def __init__(self, lines: Iterator[str], sort: bool) -> None:
-        self.lines, self.sort, self.number = lines, sort, 0
+        self.lines = lines
+        self.sort = sort
+        self.number = 0
         self.declared: list[int] = []
         self.is_blank: list[bool] = []  # for each line that could be a row
 
     def __iter__(self) -> Iterator[bytes]:
-        for self.number, line in enumerate(self.lines, 1):  # noqa: B020
+        for line in self.lines:
+            self.number += 1
             if self.number == 1 and re.fullmatch(r"\d+\s+\d+\s+\d+", line.strip()):
                 self.declared = list(map(int, line.split()))
             elif not line.lstrip().startswith("#"):
@@ -66,34 +68,45 @@ def _parsed(
     return X, rows, lines
 
 
+def _places(lines: _Lines, count: int) -> tuple[np.ndarray, int]:
+    """Where each of the `count` parsed rows stands among all rows, and the number of all."""
+    n = lines.declared[0] if lines.declared else count
+    places = np.flatnonzero(~np.array(lines.is_blank, bool)) if n > count else np.arange(n)
+    if len(places) != count or not places.max(initial=0) < n <= len(lines.is_blank):
+        raise ValueError(f"its first line promises {n} rows, but there are {count}")
+    return places, n
+
+
+def _labels(
+    rows: list[tuple[float, ...]], places: np.ndarray, n: int, declared: int
+) -> tuple[sparse.csr_matrix, list[str]]:
+    found = np.array([label for row in rows for label in row])
+    fractions = found[found % 1 != 0]
+    if len(fractions):
+        raise ValueError(f"labels must be whole numbers, got {fractions[0]}")
+    _check_limit("labels", declared)
+    numbers = np.unique(found)
+    if found.max(initial=0) < declared:
+        numbers = np.union1d(numbers, np.arange(declared))
+    _check_limit("labels", len(numbers))
+    cells = (np.repeat(places, list(map(len, rows))), np.searchsorted(numbers, found))
+    labels = sparse.csr_matrix((np.ones(len(found), bool), cells), (n, len(numbers)))
+    return labels.astype(np.uint8), [f"{number:.0f}" for number in numbers]
+
+
 def read_libsvm(path: Path, options: Options) -> Dataset:
     """Read a multi-label libsvm file."""
     X, rows, lines = _parsed(path, options.encoding)
-    n, d, q = lines.declared or (len(rows), 0, 0)
-    places = np.flatnonzero(~np.array(lines.is_blank, bool)) if n > len(rows) else np.arange(n)
-    if len(places) != len(rows) or not places.max(initial=0) < n <= len(lines.is_blank):
-        raise ValueError(f"its first line promises {n} rows, but there are {len(rows)}")
-    starts = X.indptr[np.searchsorted(places, np.arange(n + 1))]
-    X = sparse.csr_matrix((X.data, X.indices, starts), (n, X.shape[1]))
-    width = max(d, X.shape[1])
+    places, n = _places(lines, len(rows))
+    _, declared_features, declared_labels = lines.declared or (0, 0, 0)
+    width = max(declared_features, X.shape[1])
     _check_limit("features", width)
-    _check_limit("labels", q)
-    first = int(width > d and X.indices.min(initial=1) > 0)
-    X.resize(n, width)
-    found = np.array([label for row in rows for label in row] if options.labels is None else [])
-    if (found % 1 != 0).any():
-        raise ValueError(f"labels must be whole numbers, got {found[found % 1 != 0][0]}")
-    if options.labels is None and q and found.max(initial=0) < q:
-        ids = np.union1d(found, np.arange(q))
-    else:
-        ids = np.unique(found)
-    _check_limit("labels", len(ids))
-    _check_limit("cells in a dense matrix", n * len(ids))
-    check_memory(n * len(ids))
-    labels = np.zeros((n, len(ids)), np.uint8)
-    if len(found):
-        labels[np.repeat(places, list(map(len, rows))), np.searchsorted(ids, found)] = 1
-    data = Dataset(X[:, first:], labels, label_names=[f"{label:.0f}" for label in ids])
+    starts = X.indptr[np.searchsorted(places, np.arange(n + 1))]  # with the blank rows
+    X = sparse.csr_matrix((X.data, X.indices, starts), (n, width))
+    counts_from_one = width > declared_features and X.indices.min(initial=1) > 0
+    first = 1 if counts_from_one else 0
+    data = Dataset(X[:, first:], np.zeros((n, 0), np.uint8), feature_names=range(first, width))
+    if options.labels is None:
+        data.labels, data.label_names = _labels(rows, places, n, declared_labels)
     data.notes.append(f"libsvm, with features {first} to {width - 1}.")
-    data.feature_names = range(first, width)
     return data

@@ -7,7 +7,7 @@ __all__ = ['TEXT', 'Column', 'TOTAL', 'Block', 'stored', 'blocks_of', 'with_data
 
 # %% ../../../nbs/api/data/tables/columns.ipynb #25a0edff
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby, islice
@@ -93,7 +93,8 @@ def with_data(rows: Iterable[Row], notes: list[str], unit: str) -> Iterator[Row]
         last = row
     if last is None:
         return
-    text = " ".join(dict.fromkeys(map(str, last.cells)))  # a merged cell repeats its text
+    texts = dict.fromkeys(map(str, last.cells))  # a merged cell repeats its text
+    text = " ".join("0" if x.startswith("=") else x for x in texts)  # a formula without a result
     if TOTAL.fullmatch(text) and re.search(r"\d", text):
         notes.append(f"Skipped the totals in {unit} {last.line}.")
     else:
@@ -102,25 +103,37 @@ def with_data(rows: Iterable[Row], notes: list[str], unit: str) -> Iterator[Row]
 # %% ../../../nbs/api/data/tables/columns.ipynb #ee724430
 _CODE = r"^\s*(0\d+|\d{16,})\s*$"  # a float would lose the zeros, or the last digits
 _LONGEST_NUMBER = 10**15  # the first with 16 digits
+_WORD = re.compile(r"(?i)(?!inf)[^\W\d]")
 _GLANCE = 16  # cells that are tried first, since most columns of text show it at once
 
 
-def _whole_numbers(text: pa.Array) -> np.ndarray | None:
-    """A column of nothing but plain whole numbers, which is quick to recognise."""
+def _whole_numbers(columns: dict[str, list[pa.Array]]) -> dict[str, np.ndarray]:
+    """The columns of nothing but plain whole numbers. Many short ones are tried in one go."""
+    text = pa.concat_arrays([part for parts in columns.values() for part in parts])
     with suppress(pa.ArrowInvalid):
-        text[:_GLANCE].cast(pa.int64())
+        text[:_GLANCE].cast(pa.int64())  # a cast is slow to fail
         values = np.asarray(text.cast(pa.int64()))
         has_zero_first = np.asarray(pc.starts_with(text, "0"))
         is_padded = has_zero_first & (np.asarray(pc.binary_length(text)) > 1)
         if not is_padded.any() and np.abs(values).max() < _LONGEST_NUMBER:
-            return values
-    return None
+            return dict(zip(columns, values.reshape(len(columns), -1), strict=True))
+    if len(columns) == 1:
+        return {}
+    return {x: y for name in columns for x, y in _whole_numbers({name: columns[name]}).items()}
 
 
-def _may_be_numbers(text: pa.Array) -> bool:
-    top = text[:_GLANCE]
-    _, bad = cells.numbers(top, ".", strict=True)
-    return not bad.any() or not (bad & cells.numbers(top, ",", strict=True)[1]).any()
+def _begins_with_digits(parts: Sequence[Column]) -> bool:
+    is_text = all(isinstance(part, pa.Array) for part in parts)
+    return is_text and parts[0][0].as_py().lstrip("-").isdecimal()
+
+
+def _has_words(text: pa.Array) -> bool:
+    """Whether some cell is no number with either decimal mark."""
+    top = text[:_GLANCE].to_pylist()
+    if any(_WORD.match(cell) and cell.strip().lower() not in cells.MISSING for cell in top):
+        return True  # the same, but quicker
+    _, bad = cells.numbers(text, ".", strict=True)
+    return bool(bad.any() and (bad & cells.numbers(text, ",", strict=True)[1]).any())
 
 
 def _written(parts: Sequence[Column]) -> pa.Array:
@@ -180,19 +193,20 @@ class Typing:
     def frame(self, columns: dict[str, list[Column]], index: pd.Index) -> pd.DataFrame:
         """Return the typed table, given each column's parts. It empties `columns`."""
         verbatim = self.options.verbatim(list(columns))
+        are_open = [
+            x for x, parts in columns.items() if x not in verbatim and not _are_floats(parts)
+        ]
+        begin_with_digits = [name for name in are_open if _begins_with_digits(columns[name])]
+        size = max(_BLOCK_CELLS // len(index), 1)
+        whole: dict[str, np.ndarray] = {}
+        for start in range(0, len(begin_with_digits), size):
+            names = begin_with_digits[start : start + size]
+            whole |= _whole_numbers({name: columns[name] for name in names})
+            columns |= {name: [whole[name]] for name in names if name in whole}
         undecided = {}
-        for name, parts in columns.items():
-            if name in verbatim or _are_floats(parts):
-                continue
-            is_text = all(isinstance(part, pa.Array) for part in parts)
-            if is_text and not _may_be_numbers(parts[0]):
-                continue
-            text = _written(parts)
-            whole = _whole_numbers(text) if is_text else None
-            if whole is None:
-                undecided[name] = text
-            else:
-                columns[name] = [whole]
+        for name in are_open:
+            if name not in whole and not _has_words(_written([columns[name][0][:_GLANCE]])):
+                undecided[name] = _written(columns[name])
         self.decimal = self.decimal or self._proved_mark(undecided.values())
         for name, text in undecided.items():
             values = self._numbers(name, text, columns[name], index)
@@ -200,11 +214,11 @@ class Typing:
                 columns[name] = [values]
         return _joined(columns, index)
 
-    def _proved_mark(self, columns: Iterable[pa.Array]) -> str | None:
-        numeric = [text for text in columns if _may_be_numbers(text)]
+    def _proved_mark(self, numeric: Collection[pa.Array]) -> str | None:
         if not any(pc.any(pc.match_substring(text, ",")).as_py() for text in numeric):
             return None  # so it does not matter
-        proved = self.used | set(filter(None, map(cells.decimal_mark, numeric)))
+        readable = [text for text in numeric if not _has_words(text)]
+        proved = self.used | set(filter(None, map(cells.decimal_mark, readable)))
         return min(proved) if len(proved) == 1 else None
 
     def _numbers(

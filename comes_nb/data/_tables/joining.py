@@ -278,4 +278,4 @@ def checked_from(data: Dataset, table: Table, options: Options) -> np.ndarray:
         elif not (checked == 0).all(axis=1).any():
             advice = "write none in those that were checked and have no label"
             data.notes.append(Caution(f"{blanks} not checked; {advice}."))
-    return checked  # type: ignore[no-any-return]
+    return checked

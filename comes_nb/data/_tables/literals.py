@@ -73,7 +73,7 @@ def parse_list(text: str) -> list[Any] | dict[str, Any] | None:
         return None
     if text.startswith(("[", "{")):
         with suppress(ValueError, RecursionError):
-            return _JSON.decode(text)  # type: ignore[no-any-return]
+            return _JSON.decode(text)
     text = _without_calls(text)
     brackets = text[0] + text[-1]
     inner = text[1:-1].strip()

@@ -30,7 +30,7 @@ from ...notes import Caution
 def numbered_values(column: pd.Series) -> np.ndarray:
     """Number a column's values from 0, as they first occur. Each blank is a value of its own."""
     keys = id_keys(column)
-    return pd.factorize(np.where(keys == "", np.arange(len(keys)), keys))[0]  # type: ignore[no-any-return]
+    return pd.factorize(np.where(keys == "", np.arange(len(keys)), keys))[0]
 
 
 def first_rows_of(groups: np.ndarray) -> np.ndarray:
@@ -48,7 +48,7 @@ def _combined(*groups: np.ndarray) -> np.ndarray:
 
 def _contents(column: pd.Series) -> np.ndarray:
     """Number a column's values. Stray spaces make no difference, and all blanks are one value."""
-    return pd.factorize(id_keys(column))[0]  # type: ignore[no-any-return]
+    return pd.factorize(id_keys(column))[0]
 
 
 def varying(frame: pd.DataFrame, groups: np.ndarray, share: float = 0) -> list[str]:
@@ -92,7 +92,9 @@ def key_column(frame: pd.DataFrame, column: str, ids: list[str], notes: list[str
     texts = [name for name in features if frame[name].dtype.kind == "O"]
     doubtful = []
     for name in dict.fromkeys([*named, *(texts or features)[:_TRIED]]):
-        if cells.count_distinct(frame[name]) == n:
+        if name not in named and cells.differ(frame[name], 1 - _DUPLICATES):
+            continue
+        if frame[name].dtype != object and frame[name].is_unique:
             continue
         groups = numbered_values(frame[name])
         count = groups.max() + 1
@@ -115,6 +117,7 @@ def key_column(frame: pd.DataFrame, column: str, ids: list[str], notes: list[str
 _EXAMPLE = re.compile(r"(?i)task|item|example|doc|instance|image")
 _REMARK = re.compile(r"(?i)reason|rational|expla|justif|comment|note|response|output")
 SLIPS = 0.2  # of an example's further rows may differ in a column that is still the example's own
+_SAMPLE = 1000  # cells: their share of letters is that of all cells, within a percent or two
 _LETTERS = 10  # in an average cell of prose: more than in a name or a category
 
 
@@ -129,10 +132,11 @@ def text_column(frame: pd.DataFrame) -> str | None:
     for name, column in frame.select_dtypes(exclude="number").items():
         if _named_like_id(name):
             continue
-        length = pc.mean(pc.utf8_length(cells.as_arrow(column))).as_py()
-        if length >= _LETTERS:
-            sample = "".join(cells.commonest(column))
-            letters[name] = length * sum(map(str.isalpha, sample)) / max(len(sample), 1)
+        text = cells.as_arrow(column)
+        if pc.mean(pc.binary_length(text)).as_py() >= _LETTERS:
+            sample = "".join(cells.some_texts(column, _SAMPLE))
+            share = sum(map(str.isalpha, sample)) / len(sample)
+            letters[name] = share * pc.mean(pc.utf8_length(text)).as_py()
     prose = [name for name in letters if letters[name] >= _LETTERS]
     return max(prose, key=lambda name: (not _REMARK.search(name), letters[name]), default=None)
 
@@ -182,7 +186,7 @@ def rater_column(frame: pd.DataFrame, labels: Collection[str] = ()) -> tuple[str
     named = named_raters(rest)
     if not named:
         text = text_column(rest)
-        if text is None or cells.count_distinct(rest[text]) > (1 - _MOST_SHARED) * n:
+        if text is None or cells.differ(rest[text], 1 - _MOST_SHARED):
             return None, False
     examples = find_examples(rest.drop(columns=named), _contents(rest[named[0]]) if named else None)
     count = examples.max() + 1

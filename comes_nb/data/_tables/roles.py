@@ -300,7 +300,7 @@ def _weights(column: pd.Series) -> np.ndarray:
     codes, texts = cells.distinct(column)
     values = cells.numbers(pa.array(texts, pa.string()))[0][codes]
     cells.refuse(column, ~((values >= 0) & (values < np.inf)), "is not a weight of 0 or more")
-    return values  # type: ignore[no-any-return]
+    return values
 
 
 def checked_labels(
@@ -379,6 +379,8 @@ def keep_labels_out(data: Dataset, table: Table, options: Options) -> None:
         data.description.roles |= dict.fromkeys(found, Role.IGNORED)
         data.notes.append(f"Left out, as they look like labels: {cells.listing(found)}.")
     data.notes += leaks.about_neighbours(data, order)
+    if options.pictures is None:
+        leaks.refuse_numbering_by_tag(data)
 
 # %% ../../../nbs/api/data/tables/roles.ipynb #3a4d8ef1
 def by_position(frame: pd.DataFrame, options: Options) -> pd.DataFrame:

@@ -124,8 +124,10 @@ class Shape:
     ) -> list[Any]:
         if not all(isinstance(item, dict) and self.name_key in item for item in items):
             raise ValueError("its tags are spread over several lists in one cell")
-        if added and any(_score(item) is not None for item in items):
-            raise ValueError("its tags come with more than their names, such as scores")
+        names = [item[self.name_key] for item in items]
+        gains_names = added or any(rename(name) not in ("", name) for name in names)
+        if gains_names and any(len(item) > 1 for item in items):
+            raise ValueError("its tags come with more than their names, such as ids or scores")
         by_name: dict[Any, Any] = {}
         for item in items:
             name = rename(item[self.name_key])

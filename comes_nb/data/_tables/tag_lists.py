@@ -98,7 +98,9 @@ def parse_tags(
     lists = [syntax.read(text) for text in texts]
     if class_names:  # among which -1 stands for none known
         lists = [None if tags and "-1" in tags else tags for tags in lists]
-    is_blank = np.array([not cells.tidy(text) for text in texts])
+    is_blank = np.array(
+        [not tags and not cells.tidy(x) for tags, x in zip(lists, texts, strict=True)]
+    )
     if width == 1:
         return TagLists(frame, syntax, doubts, codes[:, 0], lists, is_blank)
     rows = np.repeat(np.arange(n), width)
@@ -168,12 +170,11 @@ def _strange_tags(names: list[str], tags: sparse.csr_matrix) -> list[str]:
     if counts.max() == n:
         commonest = names[counts.argmax()]
         doubts.append(f"{commonest!r} is in every row; if it is no tag, give --tag-separator")
-    has_several = tags.getnnz(axis=1) > 1
-    is_always_alone = (tags[has_several].getnnz(axis=0) == 0) & (counts > 1) & has_several.any()
-    for j in np.flatnonzero(is_always_alone):
-        if re.match(r"(?i)no[ _-]|nothing|not? ?applicable", names[j]):
-            advice = f"if it means no tag, say --no-tag {names[j]!r}"
-            doubts.append(f"{names[j]!r} is always alone; {advice}")
+    has_several = np.diff(tags.indptr) > 1
+    for j, name in enumerate(names):
+        may_deny = re.match(r"(?i)no[ _-]|nothing|not? ?applicable", name) and counts[j] > 1
+        if may_deny and has_several.any() and not tags[has_several, j].nnz:
+            doubts.append(f"{name!r} is always alone; if it means no tag, say --no-tag {name!r}")
     return doubts
 
 # %% ../../../nbs/api/data/tables/tag_lists.ipynb #2e1dee26

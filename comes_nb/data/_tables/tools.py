@@ -284,7 +284,7 @@ _OWN_COLUMNS = 100  # Qualtrics' own come first, and are fewer than this
 _HEADER_ROWS = 2  # at most so many follow the first
 
 
-def _is_heading(row: pd.Series) -> bool:
+def _is_heading(row: dict[str, Any]) -> bool:
     texts = {name: cell for name, cell in row.items() if isinstance(cell, str)}
     asked = [text for name, text in texts.items() if re.fullmatch(r"Q\d[\w.]*", name)]
     are_questions = len(asked) > 1 and all("?" in text for text in asked)
@@ -292,8 +292,10 @@ def _is_heading(row: pd.Series) -> bool:
 
 
 def _without_further_headers(table: Table) -> Table:
-    texts = table.frame.iloc[: _HEADER_ROWS + 1].select_dtypes(exclude="number")
-    headings = [_is_heading(row) for _, row in texts.iterrows()]
+    top = table.frame.iloc[: _HEADER_ROWS + 1]
+    headings = [
+        _is_heading(dict(zip(top.columns.tolist(), row, strict=True))) for row in top.to_numpy()
+    ]
     if not (table.has_header and headings[0]) or all(headings):
         return table
     is_header = np.arange(len(table.frame)) < headings.index(False)
