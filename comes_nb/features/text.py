@@ -20,7 +20,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.utils.sparsefuncs_fast import inplace_csr_row_normalize_l2
 
-from ..copies import row_groups
+from ..copies import find_copies
 from ..rows import are_stock_rows
 
 # %% ../../nbs/api/features/text.ipynb #8675b64f
@@ -94,9 +94,7 @@ def _originals(word_counts: sparse.csr_matrix) -> np.ndarray:
     """Return a number for each text, equal for near copies."""
     if not word_counts.nnz:
         return np.arange(word_counts.shape[0])
-    groups = row_groups(TfidfTransformer(sublinear_tf=True).fit_transform(word_counts))
-    is_template = np.bincount(groups)[groups] > 8
-    return np.where(is_template, len(groups) + np.arange(len(groups)), groups)
+    return find_copies(TfidfTransformer(sublinear_tf=True).fit_transform(word_counts)).groups
 
 
 def _commonest(
