@@ -14,7 +14,7 @@ from .features.inputs import Input
 
 # %% ../nbs/api/scorers.ipynb #7de682a2
 def hamming_scorer(estimator: Any, X: Input, y: Labels | None = None, **stated: Any) -> float:
-    """Estimate, from the weak labels `y`, the share of true labels that are decided rightly.
+    """Estimate, from the weak labels `y`, the share of decisions that match the true labels.
 
     `priors=` and `supervision=` state those for an estimator that has none of its own.
     """
@@ -22,5 +22,5 @@ def hamming_scorer(estimator: Any, X: Input, y: Labels | None = None, **stated: 
 
 
 def ranking_scorer(estimator: Any, X: Input, y: Labels | None = None, **stated: Any) -> float:
-    """Estimate likewise the share of true-false label pairs in the right order."""
+    """Estimate, from the weak labels `y`, the share of true-false label pairs in the right order."""
     return 1 - estimated_losses(estimator, X, y, **stated)["ranking_loss"]

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
 import comes_nb as cn
@@ -63,7 +62,7 @@ def test_a_text_is_explained_by_its_keywords(text_model):
 
 def test_the_effect_is_the_fall_in_log_odds_without_the_word(text_model):
     (line,) = text_model.explain(["Refund bana REFUND cike"], top=1).itertuples()
-    with_it, without = logit(text_model.predict_proba(["Refund bana REFUND cike", "bana cike"]))
+    with_it, without = text_model.decision_function(["Refund bana REFUND cike", "bana cike"])
     assert (line.label, line.part) == ("billing", "Refund")
     assert line.effect == pytest.approx(with_it[0] - without[0], abs=1e-3)
 

@@ -31,7 +31,10 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]], most: int = 3
     """Lay out the first rows of a table in aligned columns."""
     lines = [[printable(cell) for cell in row] for row in [header, *rows[:most]]]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    text = ["  " + "  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+    text = []
+    for line in lines:
+        padded = [cell.ljust(width) for cell, width in zip(line, widths, strict=True)]
+        text.append("  " + "  ".join(padded).rstrip())
     if len(rows) > most:
         text.append(f"  and {len(rows) - most} more")
     return "\n".join(text)
@@ -43,11 +46,12 @@ def shell_line(words: Sequence[str]) -> str:
 
 # %% ../../nbs/api/cli/terminal.ipynb #acfd6f8f
 class Notes:
-    """A command's voice. With `aside`, it leaves the standard output to the results."""
+    """Prints a command's messages; with `aside`, on the standard error."""
 
     def __init__(self, quiet: bool = False, aside: bool = False) -> None:
-        self.quiet, self.aside = quiet, aside
-        self._told: dict[str, None] = {}
+        self.quiet = quiet
+        self.aside = aside
+        self._told: dict[str, None] = {}  # a set that keeps its order
 
     def say(self, text: str) -> None:
         """Print some lines, unless asked to be quiet."""
