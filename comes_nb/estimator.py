@@ -26,7 +26,6 @@ from .classifier.migration import upgrade
 from .classifier.model_file import Model, read_model, write_model
 from .classifier.parameters import Parameters, PerLabel, snapshot
 from .classifier.targets import Labels, in_order, per_label, training_set
-from .data._cells import find
 from .data.dataset import Dataset
 from .estimates import weak_estimates
 from .features.featurizer import Choices, fit_featurizer
@@ -228,7 +227,6 @@ standardize, label_power : optional
             label_rows(self.descriptions, data, featurizer, self._choices()) if general else None
         )
         training = Training(snapshot(self), data, rows, named)
-        supervision = training.supervision
         fitted = training.fit()
         if self.finetune:
             featurizer.backbone = tuned_stem(fitted)
@@ -238,15 +236,13 @@ standardize, label_power : optional
         notes += data.notes[read:] + training.notes(fitted)
         data.notes = list(dict.fromkeys(data.notes))
         fitted.report.notes = list(dict.fromkeys(notes))
-        fitted.report.supervision = supervision
+        fitted.report.supervision = training.supervision
         warn_of(fitted.report.notes)
-        findings.describe_fit(fitted, data, rows, method.name, supervision)
+        findings.describe_fit(fitted, training)
         metadata = about_file(data) if isinstance(X, Dataset) else {}
         self._adopt(Model(fitted, featurizer, data.label_names, metadata))
 
-        stated = self.supervision is not None
-        measure = partial(findings.measure_fit, stated=stated, given=training.rates_are_given)
-        self._measure = partial(measure, fitted, data, rows, training.fit, supervision)
+        self._measure = partial(findings.measure_fit, fitted, training)
         if fitted.held_out is not None:  # else it takes a second fit, which can wait
             self._measured()
         return self
@@ -417,7 +413,7 @@ standardize, label_power : optional
         "hamming_loss", "ranking_loss", "precision", "recall" and "micro_f1" each hold a "value"
         and its 95% interval, "low" and "high". "basis" says what they were measured against;
         docs/quality.md lists the rest. A named method is fitted once more when they are first
-        needed: here, or by `report` or `shares`. To save them with such a model, ask first.
+        needed: here, or by `report`, `shares` or `triage`. To save them with such a model, ask first.
         """
         from comes_nb.quality.assessment import quality_of
 
@@ -439,7 +435,9 @@ standardize, label_power : optional
         table.attrs["basis"] = self.report_.get("sources_basis")
         return table
 
-    def shares(self, X: Input, by: ArrayLike | str | None = None) -> pd.DataFrame:
+    def shares(
+        self, X: Input, by: ArrayLike | str | None = None, *, tags: Labels | None = None
+    ) -> pd.DataFrame:
         """Return each label's share of the rows as "value", with a 95% interval, "low" to "high".
 
         They are shares of true labels if the fit had checked rows, and else of tags.
@@ -448,17 +446,39 @@ standardize, label_power : optional
         ----------
         by : array of shape (n,), or the name of a column of `X`, optional
             Count the rows of each value apart; dates go by month.
+        tags : like `y` in `fit`, optional
+            The rows' own tags, made as the training tags were. They narrow the intervals. A
+            `Dataset` brings its own.
         """
-        from comes_nb.quality.evaluation import trained_on
-        from comes_nb.quality.shares import shares
+        from comes_nb.quality.counting import count_shares, with_tags
 
-        summary = self._measured().get("counting")
         data = self._as_dataset(X)
-        if isinstance(by, str):
-            columns = {name: t[name] for t in (data.ids, data.frame) if t is not None for name in t}
-            by = columns[find([by], list(columns))[0]]
-        seen = trained_on(self, data)
-        return shares(self.predict_proba(data), summary, self.label_names_, by, seen=seen)
+        if tags is not None:
+            matrix = in_order(tags, self.label_names_, "tags")
+            data = with_tags(data, matrix, self.label_names_)
+        return count_shares(self, data, by)
+
+    def triage(self, X: Input, exact: float = 0.9) -> np.ndarray:
+        """Return True for each row whose whole set of predicted tags can be taken unseen.
+
+        Parameters
+        ----------
+        exact : float
+            The share of those rows that must be wholly right, with no wrong tag and none missing.
+
+        Raises
+        ------
+        ValueError
+            If the rows that were checked at random for the fit cannot vouch for that share.
+        """
+        from comes_nb.quality.triage import confidence, lowest_safe_confidence
+
+        lowest = lowest_safe_confidence(self._measured().triage, exact)
+        confidences = [
+            confidence(self._fitted.probabilities(scores), self._fitted.decide(scores))
+            for scores in self._score_blocks(X)
+        ]
+        return np.concatenate(confidences) >= lowest
 
     def report(self, path: StrPath = "report.html", *, show: Input | None = None) -> None:
         """Write the model's quality as one HTML page.

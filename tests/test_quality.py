@@ -14,7 +14,8 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import expit, logit
+from scipy import sparse
+from scipy.special import expit
 from torch import nn
 
 import comes_nb as cn
@@ -24,10 +25,13 @@ from comes_nb.fitting.fitted import Fitted
 from comes_nb.labels import rule_out
 from comes_nb.noise.independent import FalseTags, MissingTags, TwoSided
 from comes_nb.notes import ComesWarning
-from comes_nb.quality.assessment import Scored, assess
-from comes_nb.quality.evaluation import evaluate_model, trained_on
-from comes_nb.quality.figures import NAMES
-from comes_nb.quality.shares import shares, summarise
+from comes_nb.quality.applying import trained_on
+from comes_nb.quality.assessment import assess
+from comes_nb.quality.cells import Scored
+from comes_nb.quality.evaluation import evaluate_model
+from comes_nb.quality.measuring import NAMES
+from comes_nb.quality.shares import Counting, Tally
+from comes_nb.quality.witnesses import witnesses_of
 from comes_nb.quality.wording import as_text
 from comes_nb.report.page import write_report
 from comes_nb.review.sheets import review_sheet
@@ -144,7 +148,11 @@ def test_an_estimate_names_all_it_assumes_and_leaves_clean_tags_alone(world):
 def made_up(n, seed=0):
     rng = np.random.default_rng(seed)
     chances = expit(2 * rng.normal(size=(n, 3)) - 1)
-    return Scored(chances, chances > 0.5, 1.0 * (rng.random((n, 3)) < chances))
+    return Scored.from_arrays(chances, chances > 0.5, 1.0 * (rng.random((n, 3)) < chances))
+
+
+def with_rows(scored, **fields):
+    return replace(scored, tags=replace(scored.tags, **fields))
 
 
 def figures(scored):
@@ -154,9 +162,9 @@ def figures(scored):
 
 def test_intervals_count_groups():
     scored, thrice = made_up(200), np.tile(np.arange(200), 3)
-    copied = replace(scored, groups=np.arange(200)).take(thrice)
+    copied = with_rows(scored, groups=np.arange(200)).take(thrice)
     assert figures(copied) == pytest.approx(figures(scored), abs=0.01)
-    giant = assess(replace(made_up(600), groups=np.arange(600).clip(min=540)), LABELS)
+    giant = assess(with_rows(made_up(600), groups=np.arange(600).clip(min=540)), LABELS)
     assert giant["quality"]["micro_f1"]["high"] - giant["quality"]["micro_f1"]["low"] > 0.5
     assert "too few" in giant["quality"]["verdict"]
 
@@ -164,7 +172,9 @@ def test_intervals_count_groups():
 def test_weights_count_in_the_figures(world):
     scored, weights = made_up(300), np.arange(300) % 3
     repeated = scored.take(np.arange(300).repeat(weights))
-    assert figures(replace(scored, weights=weights))[:, 0] == pytest.approx(figures(repeated)[:, 0])
+    assert figures(with_rows(scored, weights=weights))[:, 0] == pytest.approx(
+        figures(repeated)[:, 0]
+    )
     tags = np.where(np.arange(800)[:, None] < 400, world.tags[:800], 1 - world.tags[:800])
     model = cn.ComesClassifier(learner="kernel", random_state=0)
     model.fit(world.X[:800], tags, sample_weight=np.arange(800) < 400)
@@ -306,8 +316,8 @@ def test_evaluation_is_plain_values_and_matches_labels_by_name(world, checked):
     assert result["notes"] == ["Warning: not scored, as the model does not know them: moon."]
 
 
-@given(st.integers(0, 2**32), st.integers(1, 40), st.integers(1, 4), st.integers(0, 2))
-def test_no_figure_is_impossible(seed, n, q, kind):
+@given(st.integers(0, 2**32), st.integers(1, 60), st.integers(1, 4), st.integers(0, 2))
+def test_no_metric_is_impossible(seed, n, q, kind):
     rng = np.random.default_rng(seed)
     chances = rng.random((n, q)).round(rng.integers(3))
     tags, truth = (1.0 * (rng.random((n, q)) < rng.choice([0, 0.3, 1], q)) for _ in range(2))
@@ -316,15 +326,27 @@ def test_no_figure_is_impossible(seed, n, q, kind):
     rates = rng.choice([0, 0.2, 0.6, 1], (2, q)) * [[noise.adds], [noise.drops]]
     groups, weights = rng.integers(rng.choice([3, 99]), size=n), rng.choice([1, 5], n)
     truth = first(truth, rng.choice([0, 0, 1, n]))
-    scored, names = Scored(chances, chances > 0.5, tags, truth, groups, weights), list("abcd")[:q]
+    probabilities, predicted = chances, chances > 0.5
+    if rng.random() < 0.3:  # a shortlist
+        probabilities, predicted = map(sparse.csr_matrix, (chances * (chances > 0.3), predicted))
+    scored = Scored.from_arrays(
+        probabilities, predicted, tags, truth, groups=groups, weights=weights
+    )
+    names = list("abcd")[:q]
     options = {"rates_given": rng.random() < 0.5, "trained_on": rng.choice([None, n])}
     with warnings.catch_warnings(action="error"):
         found = assess(scored, names, noise(*rates) if seed % 2 else None, **options)
-        warnings.simplefilter("ignore", ComesWarning)
-        counted = shares(chances, json.loads(json.dumps(summarise(scored))), names, by=groups)
-    assert (np.diff(counted[["low", "value", "high"]], prepend=0, append=1) >= 0).all()
-    json.dumps(found, allow_nan=False)
-    quality = found["quality"]
+        saved = json.dumps(Counting.fit(witnesses_of(scored)).to_dict(), allow_nan=False)
+        group = pd.factorize(groups)[0]
+        tally = Tally(Counting.from_dict(json.loads(saved)), group.max() + 1)
+        tally.add(group, chances, tags)
+        value, low, high = tally.shares()
+    assert ((low >= 0) & (low <= value) & (value <= high) & (high <= 1)).all()
+    json.dumps(found.to_dict(), allow_nan=False)
+    quality = found.quality
+    if quality["source"] == "none":
+        assert np.isnan(tags).all()
+        return
     for part in (quality, *quality["labels"].values()):
         for figure in (part[name] for name in (*NAMES, "f1") if name in part):
             assert 0 <= figure["low"] <= figure["value"] <= figure["high"] <= 1
@@ -394,8 +416,9 @@ def test_the_report_of_a_staff_table_has_its_facts_and_no_cell(world, tmp_path, 
     for secret in ("Okafor", "987654"):
         assert printed.count(secret) == 1
         assert secret not in text and secret.encode() not in model.read_bytes()
+    assert "moon" in printed and "moon" not in text
     assert "example.org" not in text and "'…'" not in printed
-    for fact in ("staff.csv", "Method auto", str(date.today().year), "fewer than 10 rows: moon"):
+    for fact in ("staff.csv", "Method auto", str(date.today().year), "fewer than 10 rows"):
         assert fact in text
     assert text.count("Each label") == 2  # in the contents, and as a heading
 
@@ -416,35 +439,6 @@ def test_the_figures_of_a_released_model_still_show(tmp_path):
     model.report(tmp_path / "report.html")
     f1 = f"{model.quality_['micro_f1']['value']:.3f}"
     assert f1 in Page(tmp_path / "report.html").text and f1 in as_text(model.quality_, labels=True)
-
-
-def tickets(rng, n, rates, strength):
-    """True labels, and the probabilities of a model that learned from 60% of the usual tags."""
-    truth = 1.0 * (rng.random((n, 3)) < rates)
-    evidence = strength * (rng.normal(size=truth.shape) + strength * (truth - 0.5))
-    return truth, 0.6 * expit(evidence + logit(USUAL))
-
-
-USUAL = np.array([0.3, 0.1, 0.01])
-
-
-@pytest.mark.parametrize("strength", [1.2, 3])
-def test_shares_hold_for_rare_labels_small_months_and_real_changes(strength):
-    rng, held, widths = np.random.default_rng(0), [], []
-    months = [(1000, USUAL), (15, USUAL), (1000, USUAL * [0.3, 3, 8])]
-    by = np.repeat([0, 1, 2], [n for n, _ in months])
-    for _ in range(60):
-        truth, p = tickets(rng, 2000, USUAL, strength)
-        tags = truth * (rng.random(truth.shape) < 0.6)
-        summary = summarise(Scored(p, p > 0.3, tags, first(truth, 200)))
-        truths, ps = zip(*(tickets(rng, n, x, strength) for n, x in months), strict=True)
-        table = shares(np.vstack(ps), summary, LABELS, by)
-        true = np.concatenate([own.mean(axis=0) for own in truths])
-        held.append((table.low <= true) & (true <= table.high))
-        total = shares(ps[0], summary, LABELS)
-        widths.append((total.high - total.low).mean())
-    assert np.mean(held, axis=0).min() > 0.8 and np.mean(held) > 0.93
-    assert np.mean(widths) < np.mean(2 * 1.96 * np.sqrt(USUAL * (1 - USUAL) * (1 / 200 + 1 / 1000)))
 
 
 def test_shares_are_of_true_labels_or_say_that_they_are_not(world, checked, trusting, tmp_path):

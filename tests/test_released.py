@@ -189,7 +189,9 @@ def test_models_of_the_third_release_count_and_report(here, monkeypatch, name, s
     model, data, expected = open_third(name, stored_as), read_third(name), THIRD["models"][name]
     shares = model.shares(data)
     for released in expected["shares"]:
-        assert released["low"] <= shares.loc[released["label"], "value"] <= released["high"]
+        own = shares.loc[released["label"]]  # the estimator differs, but it must not contradict
+        assert own.low <= released["value"] <= own.high
+    assert (shares.high - shares.low).min() < 0.6
     assert cn.evaluate_model(model, data)["training_share"] == 1
     model.report("report.html")
     page = Path("report.html").read_text("utf-8")

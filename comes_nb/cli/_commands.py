@@ -113,14 +113,16 @@ class Evaluate(UsingModel, Labelled):
     """Score a model on a labelled file."""
 
     exact = switch("the file's labels are the ground truth, and not tags that may be wrong")
+    top_k = value("N", "also give precision and recall at N, besides 1, 3 and 5", count)
     json = switch("print the results as JSON, and nothing else")
     report = value("OUT.html", "also write a report on the model's quality, as one web page")
 
 
-class Count(UsingModel):
+class Count(UsingModel, Labelled):
     """Estimate the share of a file's rows that has each label."""
 
     by = value("COL", "count the rows of each value of this column apart; dates go by month")
+    ignore_tags = switch("do not use FILE's own tags, say if they were made in another way")
     output = optional_output("OUT", "a table to write the shares to")
 
 # %% ../../nbs/api/cli/commands.ipynb #25397c43

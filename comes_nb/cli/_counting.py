@@ -6,33 +6,41 @@
 __all__ = ['count']
 
 # %% ../../nbs/api/cli/counting.ipynb #6041538a
-import numpy as np
+from contextlib import suppress
+from typing import Any
+
 import pandas as pd
 
 from . import _inputs as inputs
 from ._commands import Count
+from ._evaluating import read_labelled
 from ._tables import table_format, write_table
 from ._terminal import Notes, table
-from ..data._cells import find
+from ..data._cells import key
+from ..data.dataset import Dataset
 from ..estimator import ComesClassifier, load_model
-from ..quality.evaluation import trained_on
-from ..quality.shares import shares
 
 # %% ../../nbs/api/cli/counting.ipynb #6dc95f31
-def _count(model: ComesClassifier, args: Count) -> pd.DataFrame:
-    changes, probabilities, seen, values = {}, [], [], []
-    features = {name.lower() for name in model.featurizer_.columns or []}
-    if args.by and args.by.lower() not in features:
+def _read(model: ComesClassifier, args: Count) -> Dataset:
+    changes: dict[str, Any] = {"encode": model.encoder_ is None}  # a model encodes a table itself
+    features = set(map(key, model.featurizer_.columns or []))
+    if args.by and key(args.by) not in features:
         changes["ids"] = [args.by]
-    for data in inputs.chunks(model, args, **changes):
-        probabilities.append(model.predict_proba(data).astype(np.float32))
-        seen.append(trained_on(model, data))
-        if args.by:
-            if (columns := data.ids if changes else data.frame) is None:
-                raise ValueError(f"{args.file} has no named columns to count by")
-            values.append(columns[find([args.by], columns)[0]])
-    summary, by = model.report_.get("counting"), pd.concat(values) if values else None
-    return shares(np.vstack(probabilities), summary, model.label_names_, by, np.concatenate(seen))
+    if args.labels is not None:
+        return read_labelled(model, args, **changes)
+    if not args.ignore_tags:
+        with suppress(ValueError):  # any cause but a lack of tags stops the next reading too
+            return read_labelled(model, args, **changes)
+    return inputs.read(args, **inputs.options_for(model, args) | changes | {"labels": []})
+
+
+def _as_text(title: str, shares: pd.DataFrame) -> str:
+    largest_first = shares.sort_values("value", ascending=False, kind="stable").reset_index()
+    lines = [
+        [row.label, f"{row.value:.1%}", f"{row.low:.1%} to {row.high:.1%}"]
+        for row in largest_first.itertuples()
+    ]
+    return table([title, "share", "95% interval"], lines) + "\n"
 
 
 def count(args: Count, notes: Notes) -> None:
@@ -40,15 +48,16 @@ def count(args: Count, notes: Notes) -> None:
     inputs.check_paths(args)
     if args.output:
         table_format(args.output)
-    found = _count(load_model(args.model, embed=args.embed), args)
-    for name, part in found.groupby(level=0, dropna=False) if args.by else [(args.file, found)]:
-        title = "(empty)" if pd.isna(name) else str(name)
-        if args.by:
-            title += f": {part.rows.iloc[0]} rows"
-        ordered = part.sort_values("value", ascending=False).reset_index().itertuples()
-        lines = [[x.label, f"{x.value:.1%}", f"{x.low:.1%} to {x.high:.1%}"] for x in ordered]
-        notes.say(table([title, "share", "95% interval"], lines) + "\n")
-    notes.tell([found.attrs["basis"]])
+    model = load_model(args.model, embed=args.embed)
+    data = _read(model, args)
+    shares = model.shares(data, by=args.by)
+    if args.by:
+        for name, part in shares.groupby(level=0, dropna=False, sort=False):
+            group = "(empty)" if pd.isna(name) else name
+            notes.say(_as_text(f"{group}: {part.rows.iloc[0]} rows", part))
+    else:
+        notes.say(_as_text(str(args.file), shares))
+    notes.tell([shares.attrs["basis"], *shares.attrs["notes"]])
     if args.output:
-        write_table(args.output, [found.round(4).reset_index()])
+        write_table(args.output, [shares.round(4).reset_index()])
         notes.say(f"Wrote the shares to {args.output}")

@@ -7,7 +7,7 @@ __all__ = ['write_report', 'summary_html']
 
 # %% ../../nbs/api/report/page.ipynb #279c927e
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,8 @@ from ..data.dataset import Dataset
 from ..notes import Caution
 from ..quality import wording
 from ..quality.assessment import quality_of
-from ..quality.figures import NAMES
+from ..quality.measuring import NAMES
+from ..results import Page, Report
 from ..review.excerpts import excerpts
 
 # %% ../../nbs/api/report/page.ipynb #56558ab1
@@ -73,47 +74,56 @@ _TEMPLATES["style"] = """
 # %% ../../nbs/api/report/page.ipynb #33253ee9
 _TEMPLATES["summary"] = """
 {% set overall = wording.overall_table(quality) %}
-{% set right, wanted = ("among the tags", "tags") if quality.against == "tags" else ("right", "true tags") %}
-{% set meanings = {"hamming_loss": "decisions that differ; lower is better",
-  "ranking_loss": "misordered tags; lower is better", "precision": "predictions that are " ~ right,
-  "recall": wanted ~ " that are found", "micro_f1": "precision and recall in one"} %}
+{% set agreement = quality.against == "tags" %}
+{% set meanings = {
+  "hamming_loss": "share of decisions that " ~ ("differ" if agreement else "are wrong")
+    ~ "; lower is better",
+  "ranking_loss": "share of misordered pairs; lower is better",
+  "precision": "share of predicted labels that are " ~ ("tagged" if agreement else "true"),
+  "recall": "share of " ~ ("tags" if agreement else "true labels") ~ " that are predicted",
+  "micro_f1": "harmonic mean of precision and recall"} %}
 <p class="verdict">{{ quality.verdict }}</p>
 {% for note in warnings %}<p class="warning">{{ note }}</p>{% endfor %}
 {% if not overall.empty %}
 <table>
 <thead><tr><th></th>{% for column in overall %}<th>{{ column | capitalize }}</th>{% endfor %}
-<th aria-hidden="true">Scale of 0 to 1</th></tr></thead>
-{% for name, cells in overall.iterrows() %}{% set figure = quality[name] %}
+<th aria-hidden="true">From 0 to 1</th></tr></thead>
+{% for name, cells in overall.iterrows() %}{% set metric = quality[name] %}
 <tr><th>{{ names[name] }}<small>{{ meanings[name] }}</small></th>
 {% for column, cell in cells.items() %}
 <td class="{{ 'wide' if loop.index > 3 }}" data-name="{{ column | capitalize }}">{{ cell }}</td>
 {% endfor %}
 <td class="wide" aria-hidden="true"><svg class="bar">
 <line class="grid" x1="0" x2="100%" y1="8" y2="8"/>
-<line class="whisker" x1="{{ figure.low | along }}" x2="{{ figure.high | along }}" y1="8" y2="8"/>
+<line class="whisker" x1="{{ metric.low | along }}" x2="{{ metric.high | along }}" y1="8" y2="8"/>
 {% if quality.constant_guess %}{% set guess = quality.constant_guess[name] | along %}
 <line class="guess" x1="{{ guess }}" x2="{{ guess }}" y1="1" y2="15"/>
-<circle class="dot" r="3.5" cx="{{ figure.value | along }}" cy="8"/>
+<circle class="dot" r="3.5" cx="{{ metric.value | along }}" cy="8"/>
 {% endif %}
 </svg></td></tr>
 {% endfor %}
 </table>
 {% if quality.constant_guess %}
-<p class="hint">The dot is the model and the band its interval. The orange mark is the best
-constant guess, which gives every row the same tags.</p>
+<p class="hint">The dot is the model's value, and the band is its 95% interval. The orange mark is
+the best constant guess, which gives every row the same labels.</p>
 {% endif %}
 {% endif %}
 <p>{{ quality.basis | code }}</p>
+{% if report.advice %}<p><strong>What to do next.</strong> {{ report.advice }}</p>{% endif %}
 """
 
 # %% ../../nbs/api/report/page.ipynb #b0c0746f
 _TEMPLATES["labels"] = """{% if labels %}
 {% set columns = {"precision": "Precision", "recall": "Recall", "f1": "F1",
   "hamming_loss": "Hamming loss", "ranking_loss": "Ranking loss"} %}
-{% set kind, counted = wording.headings(quality) %}
-<p class="hint">{{ kind | capitalize }}, over its 95% interval; a dash means that the rows cannot tell.
+{% set counted = wording.headings(quality)[1] %}
+<p class="hint">
+{% if quality.against == "tags" %}These metrics are agreement with the unchecked tags.{% endif %}
+Each value has its 95% interval below it. A dash stands for an undefined ratio, such as the
+precision of a label that is never predicted.
 {% if labels | length < quality.labels | length %}
-These are the {{ labels | length }} commonest of {{ quality.labels | length }} labels.{% endif %}</p>
+The table shows the {{ labels | length }} commonest of the {{ quality.labels | length }} labels.
+{% endif %}</p>
 <table>
 <thead><tr><th>Label</th><th>{{ counted | capitalize }}</th>
 {% for title in columns.values() %}<th>{{ title }}</th>{% endfor %}</tr></thead>
@@ -124,23 +134,29 @@ These are the {{ labels | length }} commonest of {{ quality.labels | length }} l
 {% endfor %}</table>{% endif %}"""
 
 _TEMPLATES["tag_errors"] = """{% if tag_errors %}
-<p class="hint">These are the tags in the data, not the model's predictions.
-{{ "The checked rows show this." if quality.source == "checked" else "The model assumes this." }}</p>
+<p class="hint">This table is about the tags in the data, and not about the model's predictions.
+{% if quality.source == "checked" %}It compares the tags of the checked rows with their true labels.
+{% else %}It shows what the model assumes, since no rows were checked.{% endif %}</p>
 <table>
-<thead><tr><th>Label</th><th>Tags that are false</th><th>True, but not tagged</th></tr></thead>
+<thead><tr><th>Label</th><th>Tags that are false</th><th>True labels without a tag</th></tr></thead>
 {% for label in labels %}<tr><th><bdi>{{ label }}</bdi></th>
-{% for share in tag_errors[label] %}<td data-name="{{ loop.cycle('False', 'Not tagged') }}">
+{% for share in tag_errors[label] %}<td data-name="{{ loop.cycle('False', 'Without a tag') }}">
 {{ "-" if share == [0, 0, 1] else share[0] | percent }}
-{% if share[1:] %}<small>{{ share[1] | percent }} to {{ share[2] | percent }}</small>{% endif %}</td>
+{% if share[1:] %}<small>{{ share[1:] | between }}</small>{% endif %}</td>
 {% endfor %}</tr>
 {% endfor %}</table>{% endif %}"""
 
-_TEMPLATES["sources"] = """{% if sources %}
-<p class="hint">{{ sources_basis }}</p>
+_TEMPLATES["sources"] = """{% if report.sources %}
+<p class="hint">{{ report.sources_basis }}
+{% if report.sources[0].precision_interval %}Each value has its 95% interval below it.{% endif %}</p>
 <table><thead><tr><th>Source</th><th>Rows</th><th>Precision</th><th>Recall</th></tr></thead>
-{% for own in sources %}<tr><th><bdi>{{ own.source }}</bdi></th>
-<td data-name="Rows">{{ own.rows }}</td><td data-name="Precision">{{ own.precision | percent }}</td>
-<td data-name="Recall">{{ own.recall | percent }}</td></tr>
+{% for own in report.sources %}<tr><th><bdi>{{ own.source }}</bdi></th>
+<td data-name="Rows">{{ own.rows }}
+{% if own.checked_rows %}<small>{{ own.checked_rows }} checked</small>{% endif %}</td>
+<td data-name="Precision">{{ own.precision | percent }}
+{% if own.precision_interval %}<small>{{ own.precision_interval | between }}</small>{% endif %}</td>
+<td data-name="Recall">{{ own.recall | percent }}
+{% if own.recall_interval %}<small>{{ own.recall_interval | between }}</small>{% endif %}</td></tr>
 {% endfor %}</table>{% endif %}"""
 
 _TEMPLATES["charts"] = """{% macro chart(across, up) %}
@@ -151,17 +167,17 @@ _TEMPLATES["charts"] = """{% macro chart(across, up) %}
 <text x="120" y="36">{{ across }}</text><text transform="translate(-38 -120) rotate(-90)">{{ up }}</text>
 <g transform="scale(240 -240)">{{ caller() }}</g></svg>{% endmacro %}
 {% if page.trade_off %}{% set agreement = quality.against == "tags" %}
-{% if quality.source == "tags" %}<p class="hint">Both charts {{ "count the unchecked tags as they are."
-  if agreement else "rest on the same assumption as the figures." }}</p>{% endif %}
+{% if quality.source == "tags" %}<p class="hint">Both charts {{ "take the unchecked tags for the truth."
+  if agreement else "rest on the same assumption as the metrics." }}</p>{% endif %}
 <div class="charts">
-<section><p class="hint">On the diagonal, a probability means what it says; below it, the model is
-too sure of a tag. Bands are 95% intervals.</p>
-{% call chart("Probability given", "Share that is " ~ ("tagged" if agreement else "true")) %}
+<section><p class="hint"><strong>Calibration.</strong> A dot on the diagonal means that such
+probabilities are accurate. Below it, they are too high. The bands are 95% intervals.</p>
+{% call chart("Predicted probability", "Share that is " ~ ("tagged" if agreement else "true")) %}
 <path class="ideal" d="M0 0L1 1"/>{% for said, found, low, high in page.calibration %}
 <path class="whisker" d="M{{ said }} {{ low }}V{{ high }}"/>
 <circle class="dot" r=".015" cx="{{ said }}" cy="{{ found }}"/>{% endfor %}{% endcall %}</section>
-<section><p class="hint">A lower threshold finds more tags, and gives more wrong ones. The dot is the
-model as it decides.</p>
+<section><p class="hint"><strong>Precision and recall.</strong> A lower threshold finds more labels,
+but makes more mistakes. The dot is the threshold that the model uses.</p>
 {% call chart("Recall", "Precision") %}
 <path class="curve" d="M{% for _, y, x in page.trade_off %}{{ x }},{{ y }} {% endfor %}"/>
 <circle class="own" r=".02" cx="{{ quality.recall.value }}" cy="{{ quality.precision.value }}"/>{% endcall %}
@@ -174,25 +190,30 @@ _TEMPLATES["notes"] = """{% if notes %}
 <ul>{% for note in notes %}<li>{{ note }}</li>{% endfor %}</ul>{% endif %}"""
 
 _TEMPLATES["suspects"] = """{% if page.suspects %}
-<p class="hint">The model doubts these most, and they may still be right. <code>comes-nb clean</code>
-lists more. {% if not excerpts %}<code>--show-rows</code> quotes the rows.{% endif %}</p>
+<p class="hint">These are the tags that the model doubts most. Some may still be right.
+{{ page.suspects_verdict or "" }} <code>comes-nb clean</code> continues the list.
+{% if not excerpts %}<code>--show-rows</code> quotes the rows.{% endif %}
+Rows are counted from 1, without the header.</p>
 <table>
 <thead><tr><th>Rank</th><th>Row</th>{% if excerpts %}<th></th>{% endif %}
 <th>Tag</th><th>Suggestion</th></tr></thead>
 {% for suspect in page.suspects %}<tr><th>{{ loop.index }}</th>
-<td data-name="Row">{{ suspect.number or suspect.row + 1 }}</td>
+<td data-name="Row">{{ suspect.number or suspect.row + 1 }}
+{% if suspect.place %}<small>{{ suspect.place }} of the file</small>{% endif %}</td>
 {% if excerpts %}{% set shown = excerpts[loop.index0] %}<td class="words wide">
 {% if shown.picture %}<img alt="" src="data:image/jpeg;base64,{{ shown.picture }}">{% endif %}
 <div dir="auto">{{ shown.text }}</div><small dir="auto">{{ shown.columns }}</small></td>{% endif %}
-<td class="words" data-name="Tag"><bdi>{{ suspect.label }}</bdi></td>
+<td class="words" data-name="Tag">
+{% if suspect.label in hidden %}(a tag that only one row has)
+{% else %}<bdi>{{ suspect.label }}</bdi>{% endif %}</td>
 <td data-name="Suggestion">{{ suspect.action }}</td></tr>
 {% endfor %}</table>{% endif %}"""
 
 # %% ../../nbs/api/report/page.ipynb #98c31787
 _TEMPLATES["page"] = """<!DOCTYPE html>
 {% macro part(name) %}{% include name %}{% endmacro %}
-{% set sections = {"Each label": part("labels"), "The sources": part("sources"),
-  "How the tags err": part("tag_errors"), "Probabilities and thresholds": part("charts"),
+{% set sections = {"Each label": part("labels"), "Each source": part("sources"),
+  "Errors in the tags": part("tag_errors"), "Probabilities and thresholds": part("charts"),
   "The most suspect tags": part("suspects"),
   "Notes on reading and fitting": part("notes")}.items() | selectattr(1) | list %}
 <html lang="en">
@@ -201,12 +222,12 @@ _TEMPLATES["page"] = """<!DOCTYPE html>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy"
   content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<title>{{ page.title or "A model" }}</title>
+<title>{{ page.title }}</title>
 <style>body { margin: 0; padding: 20px 16px; color: #1b1f23; background: #fff }
 main { margin: auto } {% include "style" %}</style>
 </head>
 <body><main class="comes">
-<h1>{{ page.title or "A model" }}{% if page.date %}. Method {{ page.method }}, {{ page.date }}{% endif %}</h1>
+<h1>{{ page.title }}{% if page.date %}. Method {{ page.method }}, {{ page.date }}{% endif %}</h1>
 {% include "summary" %}
 <nav aria-label="Contents">
 {% for title, _ in sections %}<a href="#s{{ loop.index }}">{{ title }}</a>
@@ -222,45 +243,76 @@ _TEMPLATES["notebook"] = """<style>{% include "style" %}</style>
 
 # %% ../../nbs/api/report/page.ipynb #49700582
 _MOST_LABELS = 100  # beyond that a table is not read; `quality_` has them all
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None or np.isnan(share) else f"{share:.0%}"
+
+
+def _between(interval: list[float]) -> str:
+    return " to ".join(map(_percent, interval))
+
+
+def _with_code(text: str) -> Markup:
+    return Markup(re.sub("`(.*?)`", r"<code>\1</code>", str(escape(text))))
+
+
 _JINJA = Environment(loader=DictLoader(_TEMPLATES), autoescape=True, trim_blocks=True)
 _JINJA.globals |= {"names": NAMES, "wording": wording}
 _JINJA.filters |= {
-    "percent": lambda x: "-" if x is None or np.isnan(x) else f"{x:.0%}",
+    "percent": _percent,
+    "between": _between,
     "along": "{:.1%}".format,
-    "code": lambda text: Markup(re.sub("`(.*?)`", r"<code>\1</code>", str(escape(text)))),
+    "code": _with_code,
 }
 
 
-def _render(template: str, findings: Mapping[str, Any], **more: object) -> str:
-    quality, page = quality_of(findings), findings.get("page", {})
-    notes = [*page.get("reading", []), *page.get("warnings", []), *findings.get("notes", [])]
-    if "date" not in page:  # stored when notes still quoted cells
-        notes = [wording.without_cells(note, quality["labels"]) for note in notes]
-    warned = {*page.get("warnings", []), *(note for note in notes if isinstance(note, Caution))}
-    values = {
-        "quality": quality,
-        "page": page,
-        "labels": wording.commonest(quality, _MOST_LABELS),
-        "tag_errors": dict(zip(quality["labels"], page.get("tag_errors", []), strict=False)),
-        "warnings": [note for note in dict.fromkeys(notes) if note in warned],
-        "notes": [note for note in dict.fromkeys(notes) if note not in warned],
-    }
-    return plain_text(_JINJA.get_template(template).render({**findings, **values, **more}))
+def _notes(report: Report, page: Page, hidden: Collection[str]) -> list[str]:
+    """Return each note once, with the warnings as `Caution`."""
+    notes = [*page.reading, *map(Caution, page.warnings), *report.notes]
+    if page.date is None:  # in a model of format 2, the notes quote cells
+        labels = quality_of(report)["labels"]
+        notes = [wording.without_cells(note, labels) for note in notes]
+    shown = (wording.without_tags(note, hidden) for note in notes if note != report.advice)
+    return list(dict.fromkeys(shown))
+
+
+def _render(template: str, report: Report, *, quote: bool = False, **more: object) -> str:
+    quality = quality_of(report)
+    page = report.page or Page()
+    hidden = set() if quote else set(page.rare_tags)
+    notes = _notes(report, page, hidden)
+    labels = {name: own for name, own in quality["labels"].items() if name not in hidden}
+    html = _JINJA.get_template(template).render(
+        report=report,
+        quality=quality,
+        page=page,
+        hidden=hidden,
+        labels=wording.commonest(labels, _MOST_LABELS),
+        tag_errors=dict(zip(quality["labels"], page.tag_errors, strict=False)),
+        warnings=[note for note in notes if isinstance(note, Caution)],
+        notes=[note for note in notes if not isinstance(note, Caution)],
+        **more,
+    )
+    return plain_text(html)
 
 
 def write_report(findings: Mapping[str, Any], path: StrPath, show: Dataset | None = None) -> None:
-    """Write what `evaluate_model` returns, or a model's `report_`, as one self-contained page.
+    """Write a model's `report_`, or what `evaluate_model` returns, as one self-contained page.
 
-    It quotes no row, unless `show` holds the training rows again: then the suspect ones.
+    It quotes no row, unless `show` holds the training rows again. It then quotes the suspect ones.
     """
-    page, quoted = findings.get("page", {}), []
-    if show is not None and page.get("suspects"):
-        if (rows := len(show.labels)) != page.get("rows", rows):
-            raise ValueError(f"show must be the {page['rows']} training rows; it has {rows}")
-        quoted = excerpts(show, np.array([suspect["row"] for suspect in page["suspects"]]))
-    write_text(path, _render("page", findings, excerpts=quoted))
+    report = findings if isinstance(findings, Report) else Report.from_dict(findings)
+    page = report.page or Page()
+    quoted = []
+    if show is not None and page.suspects:
+        rows = show.shape[0]
+        if page.rows not in (None, rows):
+            raise ValueError(f"show must be the {page.rows} training rows; it has {rows}")
+        quoted = excerpts(show, np.array([suspect.row for suspect in page.suspects]))
+    write_text(path, _render("page", report, quote=show is not None, excerpts=quoted))
 
 
-def summary_html(findings: Mapping[str, Any], heading: str) -> str:
+def summary_html(report: Report, heading: str) -> str:
     """Return the top of the report, for a notebook."""
-    return _render("notebook", findings, heading=heading)
+    return _render("notebook", report, heading=heading)
