@@ -152,3 +152,22 @@ def test_the_tokeniser_reads_what_python_writes_and_gives_it_back(rows, separato
     found[0].put(1, 'a,;\t"b')
     (again,) = records(io.StringIO(found[0].text(), newline=""), Dialect(separator))
     assert again.cells == [rows[0][0], 'a,;\t"b', *rows[0][2:]]
+
+
+def test_brackets_that_are_both_a_list_and_a_tag_stop_until_an_option_decides():
+    frame = table(["[a, b]", "login;[wip]", "[wip]"])
+    with pytest.raises(ValueError, match=r"'\[wip\]' could be a tag or a list.*--tag-syntax"):
+        load(frame)
+    assert "[wip]" in load(frame, tag_syntax="plain", tag_separator=";").label_names
+
+
+def test_yes_and_no_may_stand_beside_a_reason():
+    cells = [json.dumps({"bug": x, "why": f"Because {x}", "ui": not x}) for x in (True, False)]
+    data = load(table(cells))
+    assert tags_of(data) == [{"bug"}, {"ui"}]
+    edited = data.description.syntax["tags"].edit(cells[0], added=["ui"])
+    assert edited == '{"bug": true, "why": "Because True", "ui": true}'
+
+
+def test_full_width_commas_separate_beside_the_usual_ones():
+    assert load(table(["退款,登录", "退款，账单", "登录"])).shape == (3, 3)

@@ -147,6 +147,7 @@ def _main_file(folder: Path) -> Path:
     return chosen[0]
 
 # %% ../../nbs/api/data/reading.ipynb #67d430c4
+_COPIED = 1 << 20  # bytes at a time, after each of which the limit is checked
 _MOST_LAYERS = 4  # a folder, in a tar, in a gz, and one compressed file in it
 _OPENERS = {suffix[1:]: packer.open for suffix, packer in PACKERS.items()}
 
@@ -154,12 +155,19 @@ _OPENERS = {suffix[1:]: packer.open for suffix, packer in PACKERS.items()}
 def _members(path: Path, kind: str) -> Generator[tuple[str, IO[bytes]], None, None]:
     if kind == "zip":
         with zipfile.ZipFile(path) as archive:
-            yield from ((m.filename, archive.open(m)) for m in archive.infolist() if not m.is_dir())
+            for entry in archive.infolist():
+                if not entry.is_dir():
+                    yield entry.filename, archive.open(entry)
     elif kind == "tar":
         with tarfile.open(path) as tar:
-            yield from ((m.name, file) for m in tar if m.isfile() and (file := tar.extractfile(m)))
-    else:
-        yield path.stem if kind in _OPENERS else path.name, _OPENERS.get(kind, open)(path, "rb")
+            for member in tar:
+                file = tar.extractfile(member) if member.isfile() else None
+                if file:
+                    yield member.name, file
+    elif kind in _OPENERS:
+        yield path.stem, _OPENERS[kind](path, "rb")
+    else:  # a pipe, which can be read only once
+        yield path.name, path.open("rb")
 
 
 def unpack(
@@ -186,7 +194,7 @@ def unpack(
             if target.exists():
                 raise ValueError(f"it holds more than one {target.name}; unpack it and name one")
             with source, target.open("wb") as file:
-                while block := source.read(1 << 20):
+                while block := source.read(_COPIED):
                     size += file.write(block)
                     _check_limit("unpacked bytes", size)
         path = folder if kind in ("zip", "tar") else target

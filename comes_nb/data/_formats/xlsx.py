@@ -57,6 +57,7 @@ def _records(sheet: Any, results: Callable[[], Any], unsaved: list[str]) -> Iter
         yield Row(number, values)
 
 # %% ../../../nbs/api/data/formats/xlsx.ipynb #28425881
+_SCANNED = 1 << 20  # bytes at a time, so that a large sheet is never in memory
 _Range = tuple[int, int, int, int]  # left, top, right, bottom, counted from 1
 
 
@@ -67,7 +68,7 @@ def _merged(sheet: Any) -> list[_Range]:
     found = set()
     tail = b""
     with sheet._get_source() as source:
-        while block := source.read(1 << 20):
+        while block := source.read(_SCANNED):
             found.update(re.findall(rb'<(?:\w+:)?mergeCell ref="(\w+:\w+)"', tail + block))
             tail = block[-100:]  # longer than one such element
     return sorted((range_boundaries(ref.decode()) for ref in found), key=lambda r: -r[1])

@@ -64,7 +64,7 @@ def _commas_separate(evidence: _Evidence, others: tuple[str, ...]) -> bool:
 def _usual_separators(evidence: _Evidence) -> tuple[str, ...]:
     joined = "\0" + "\0".join(evidence.texts)
     outside = re.sub(r"(?<![^\w\s\0])\([^()\0]*\)", "", joined)  # of any parentheses
-    others = tuple(mark for mark in ";|\n" if mark in outside)
+    others = tuple(mark for mark in ";|\n；，、" if mark in outside)
     if ";" in others and outside.count(";") == outside.count(";#") and "\0#" not in outside:
         others = (";#", *others[1:])  # as SharePoint joins them
     if "," not in outside:
@@ -75,7 +75,7 @@ def _usual_separators(evidence: _Evidence) -> tuple[str, ...]:
     return () if are_known else (",",)
 
 # %% ../../../nbs/api/data/tables/finding_syntax.ipynb #c2fcfd88
-_CANDIDATE = re.compile(r"(?<=\S)(?:\s+[^\w\s]+\s+|[#/\\+&:~^*>•·、，；،]+|\s+)(?=\S)")
+_CANDIDATE = re.compile(r"(?<=\S)(?:\s+[^\w\s]+\s+|[#/\\+&:~^*>•·،]+|\s+)(?=\S)")
 _CANDIDATES = 5  # a separator is among the commonest marks of its column
 
 
@@ -190,12 +190,14 @@ def _are_lists(texts: Collection[str]) -> bool:
     lists = 0
     for text in in_brackets:
         value = parse_list(text)
-        if value is None or text.startswith("[[") and '"' not in text and "'" not in text:
+        has_quotes = '"' in text or "'" in text
+        is_wiki_link = text.startswith("[[") and not has_quotes
+        if value is None or is_wiki_link:
             continue
-        if len(value) > 1 or '"' in text or "'" in text:
+        if len(value) > 1 or has_quotes:
             return True
         lists += 1
-    return lists == len(set(texts) - {"[]"}) and bool(texts)
+    return bool(texts) and lists == len(set(texts) - {"[]"})
 
 
 def _list_syntax(texts: Collection[str], column: str) -> tuple[TagSyntax, list[str]]:
@@ -272,6 +274,17 @@ def _plain_syntax(
     return notation or "plain", separators
 
 
+def _refuse_brackets_in_both_roles(syntax: TagSyntax, evidence: _Evidence, texts: set[str]) -> None:
+    """`[wip]` must not be a list in one cell, and a tag beside others in the next."""
+    for text in evidence.texts:
+        for piece in syntax.pieces(text):
+            if piece in texts and parse_list(piece) is not None:
+                raise ValueError(
+                    f"in column {evidence.column!r}, {piece!r} could be a tag or a list; "
+                    "say --tag-syntax plain or --tag-syntax list"
+                )
+
+
 def _between(syntax: TagSyntax, texts: Collection[str]) -> tuple[str, tuple[str, ...]]:
     """What to write between two tags, and the separators, which must be able to read that."""
     joined = "\0".join(texts)
@@ -314,13 +327,16 @@ def find_syntax(
         notation = "list"
         syntax, plain = _list_syntax(filled, column)
         one_each = one_each or bool(syntax.shape.holders)
-        if plain:
-            known = [*known, *(x for text in {*filled} - {*plain} for x in syntax.read(text) or ())]
+        if plain:  # which the tags in the lists help to read
+            lists = set(filled) - set(plain)
+            known = [*known, *(tag for text in lists for tag in syntax.read(text) or ())]
     evidence = _Evidence(column, plain, set(map(cells.tag_key, set(known))), one_each)
     stated = _stated_separators(options.tag_separator)
     notation, separators = _plain_syntax(evidence, notation, stated)
     syntax = replace(syntax, notation=notation, separators=separators)
 
+    if notation == "list" and not options.tag_syntax:
+        _refuse_brackets_in_both_roles(syntax, evidence, set(filled))
     if notation != "list":
         between, separators = _between(syntax, plain)
         syntax = replace(syntax, between=between, separators=separators)

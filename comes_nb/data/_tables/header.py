@@ -163,8 +163,12 @@ def find_layout(sample: list[Row], options: Options, unit: str = "line") -> Layo
     if options.header is None:
         rows = [[str(cell).strip().lower() for cell in row.cells] for row in sample[: 2 * _ROWS]]
         start, has_header = _find_header(rows, width, options.expected())
+        is_lone_header = len(rows) == 1 and width > 1 and set(map(_kind, rows[0])) == {"text"}
+        if is_lone_header and options.labels != [] and not options.only_labels:
+            raise ValueError("there are no rows of data")
     else:
-        start, has_header = 0, options.header > 0
+        start = 0
+        has_header = options.header > 0
     line = sample[start].line
     first = [str(cell) for cell in sample[start].cells]
 

@@ -22,6 +22,7 @@ from .tag_lists import TagLists
 from .tags import LabelCells
 from ..dataset import Dataset
 from ..description import Role
+from ...memory import check_memory
 from ...notes import Caution
 
 # %% ../../../nbs/api/data/tables/joining.ipynb #bf6d2105
@@ -241,7 +242,9 @@ def add_labels(data: Dataset, table: Table, options: Options) -> None:
         _add_columns_of_sources(data, table, match, options)
         return
     columns = table.declared or _tag_columns(match.frame) or list(match.frame)
-    parsed = tags.parse_labels(match.frame[columns], options, one_each=match.groups is not None)
+    one_each = match.groups is not None
+    class_names = table.class_names.get(columns[0], ()) if len(columns) == 1 else ()
+    parsed = tags.parse_labels(match.frame[columns], options, one_each, class_names=class_names)
     if match.groups is not None and isinstance(parsed, TagLists):
         parsed = long.gather(parsed, match.groups, match.frame)
     notes: list[str] = []
@@ -267,6 +270,7 @@ def checked_from(data: Dataset, table: Table, options: Options) -> np.ndarray:
     checked = checked_labels(match.frame[columns], data, options, all_checked=lists_some)
     if match.groups is not None:
         checked = pd.DataFrame(checked).groupby(match.groups).max().to_numpy()
+    check_memory(checked.itemsize * data.shape[0] * data.shape[1], "holding the verified labels")
     checked = checked[match.rows]
     checked[match.rows < 0] = np.nan
 

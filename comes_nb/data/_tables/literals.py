@@ -91,6 +91,22 @@ def parse_list(text: str) -> list[Any] | dict[str, Any] | None:
     return None if brackets == "()" else _without_quotes(inner)
 
 # %% ../../../nbs/api/data/tables/literals.ipynb #a2e3e84e
+_PLACEHOLDER = "\0"  # for a quoted text, so that its own punctuation is not taken for the list's
+_BRACKETS = re.compile(
+    r"(?s)(?P<opening>(?:\w+\()?[\[{(]?)(?P<items>.*?)(?P<closing>[\]}]?(?:,\s*dtype=[^,]*)?\)|[\]}])"
+)
+
+
+def _between(items: str) -> str | None:
+    """What stands between the items of a list, if they show it."""
+    if separator := re.search(r"[,;] ?(?=\s*\S)", items):
+        return separator[0]
+    if f"{_PLACEHOLDER}:" in items:  # an object with one key is spaced as its lists would be
+        return ", " if ": " in items else ","
+    has_no_commas = " " in items and _WITHOUT_COMMAS.fullmatch(items.replace(_PLACEHOLDER, "0"))
+    return " " if has_no_commas else None
+
+
 @dataclass(frozen=True)
 class Punctuation:
     """How a program prints a list. The default is JSON."""
@@ -105,28 +121,17 @@ class Punctuation:
     def of(cls, text: str, default: Self | None = None) -> Self:
         """Return the punctuation of a printed list. What it does not show is the default's."""
         usual = default or cls()
-        quoted = re.search(f"(?s){_QUOTED}", text)
-        skeleton = re.sub(f"(?s){_QUOTED}", "x", text)
-        opening = re.match(r"(\w+\()?[\[{(]?", skeleton)
-        closing = re.search(r"[\]}]?(,\s*dtype=[^,]*)?\)$|[\]}]$", skeleton)
-        inner = skeleton[opening.end() : closing.start()].strip() if opening and closing else ""
-        if not (opening and closing and inner):
+        skeleton = re.sub(f"(?s){_QUOTED}", _PLACEHOLDER, text)
+        found = _BRACKETS.fullmatch(skeleton)
+        if found is None or not found["items"].strip():
             return usual
-        separator = re.search(r"[,;] ?(?=\s*\S)", inner)
-        if separator:
-            between = separator[0]
-        elif ":" in inner and quoted:
-            between = ", " if ": " in inner else ","
-        else:
-            has_no_commas = " " in inner and _WITHOUT_COMMAS.fullmatch(inner.replace("x", "0"))
-            between = " " if has_no_commas else usual.between
-        is_object = opening[0] == "{" and ":" in inner
-        brackets = ("[", "]") if is_object else (opening[0], closing[0])
-        if quoted and re.match(r"""[^"']*?\w""", text[opening.end() : quoted.start()]) is None:
-            quote = quoted[0][0]
-        else:
-            quote = quoted[0][0] if quoted and is_object else ""
-        return cls(*brackets, between, quote, "\\u" in text)
+        items = found["items"].strip()
+        is_object = found["opening"] == "{" and ":" in items
+        opening, closing = ("[", "]") if is_object else found.group("opening", "closing")
+        first_quoted = re.search(f"(?s){_QUOTED}", text)
+        quotes_all = is_object or items.lstrip("[{( ").startswith(_PLACEHOLDER)
+        quote = first_quoted[0][0] if first_quoted and quotes_all else ""
+        return cls(opening, closing, _between(items) or usual.between, quote, "\\u" in text)
 
     def printed(self, value: list[Any] | dict[str, Any]) -> str:
         """Return a list or an object as text."""

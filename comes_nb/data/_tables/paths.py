@@ -38,7 +38,7 @@ def value_at(value: Any, steps: Sequence[Step]) -> Any:
         return value
     if isinstance(value, str):
         value = literal(value.strip())
-    step, rest = steps[0], steps[1:]
+    step, *rest = steps
     if isinstance(value, dict):
         return value_at(value.get(str(step)), rest)
     if not isinstance(value, list | tuple | np.ndarray):
@@ -78,13 +78,14 @@ def with_path(table: Table, path: str, options: Options) -> Table:
     cells_of_parent = table.frame[parent].tolist()
     values = [value_at(cell, steps) for cell in cells_of_parent]
     if all(value is None for value in values):
-        if options.encoder is None and not path.endswith(".*"):
+        if re.search(r":|\*(?!\])", path):
+            return table  # a range or a pattern of columns
+        if options.encoder is None:
             problem = f"no row of column {parent!r} has anything at {path!r}"
-            raise cells.NoSuchColumn(
-                f"{problem}; a list needs [0] for its first item, or [*] for all"
-            )
-        if path.endswith(".*"):
-            return table  # a pattern of columns
+            advice = "a list needs [0] for its first item, or [*] for all"
+            raise cells.NoSuchColumn(f"{problem}; {advice}")
+        if not cells.holds_nested(table.frame[parent]):
+            return table  # the model's column is missing, and the model will say so
     description = replace(table.description, paths=dict(table.description.paths))
     if description.format == "json" and _is_stored(cells_of_parent, steps):
         description.paths[path] = (*description.paths.get(parent, (parent,)), *steps)

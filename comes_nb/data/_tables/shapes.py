@@ -59,6 +59,7 @@ class Shape:
     kind: Kind = "names"
     holders: tuple[str, ...] = ()
     name_key: str = ""  # of the kind "objects"
+    remarks: tuple[str, ...] = ()  # the keys of a "map" that are no tags, such as a reason
 
     def _holder(self, value: dict[str, Any]) -> str | None:
         return next((key for key in self.holders if _is_nested(value.get(key))), None)
@@ -93,6 +94,7 @@ class Shape:
         if self.kind == "objects" and value.get(self.name_key) is not None:
             score = _score(value)
             return {str(value[self.name_key]): LISTED if score is None else score}
+        value = {key: item for key, item in value.items() if key not in self.remarks}
         if not value or (self.kind == "map" and _is_map(value)):
             return {str(tag): _score(x) or 0 for tag, x in value.items() if x is not None}
         raise Unreadable
@@ -109,7 +111,10 @@ class Shape:
         if isinstance(value, dict) and (holder := self._holder(value)):
             return value | {holder: self.edited(value[holder], rename, added)}
         if isinstance(value, dict) and self.kind == "map":
-            return _edited_map(value, rename, added)
+            remarks = {key: item for key, item in value.items() if key in self.remarks}
+            verdicts = {key: item for key, item in value.items() if key not in remarks}
+            edited = _edited_map(verdicts, rename, added) | remarks
+            return {key: edited[key] for key in [*value, *edited] if key in edited}
         if isinstance(value, dict) or self.kind in ("pairs", "spans", "parallel", "map"):
             raise ValueError("its tags come with more than their names, such as scores")
         if self.kind == "objects":
@@ -213,6 +218,11 @@ def find_shape(values: list[Any], column: str = "tags") -> Shape:
         inward = [(value, key) for value in objects if (key := _holder_of(value, column))]
         if not inward:
             name_key = next((key for key in _NAME_KEYS if key in keys), None)
+            remarks = {
+                x for value in objects for x in value if not isinstance(value[x], bool | None)
+            }
+            if name_key is None and remarks < keys:
+                return Shape("map", tuple(holders), remarks=tuple(sorted(remarks)))
             if name_key is None:
                 example = ".".join([column, *holders, min(map(str, keys))])
                 raise ValueError(

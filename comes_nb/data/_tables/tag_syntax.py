@@ -185,10 +185,11 @@ class _Edit:
         text = cells.as_text(cell)
         if syntax.is_nested:
             return self._of_value(self._as_list(text), is_text=False)
-        part = (answer(text) or "") if syntax.in_replies else text.strip()
-        start = (
-            text.find(part, text.rfind("</think>") + 1) if syntax.in_replies else text.find(part)
-        )
+        part = text.strip()
+        start = len(text) - len(text.lstrip())
+        if syntax.in_replies:
+            part = answer(text) or ""
+            start = text.find(part, text.rfind("</think>") + 1)
         if start < 0:
             raise ValueError("its tags are part of a language model's sentences")
         new = self._of_list(part) if syntax.notation == "list" else self._of_plain(part)

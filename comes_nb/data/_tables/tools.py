@@ -164,8 +164,10 @@ def _choices_by_annotator(annotations: list[dict[str, Any]]) -> dict[str, _Choic
         if given.get("was_cancelled") or given.get("skipped"):
             continue
         who = given.get("completed_by") or given.get("model_version") or k
-        name = who.get("id") or who.get("email") if isinstance(who, dict) else who
-        choices = answers[str(name)] = []
+        if isinstance(who, dict):
+            who = who.get("id") or who.get("email")
+        choices: _Choices = []
+        answers[str(who)] = choices
         for result in _items(given.get("result")):
             for kind, value in (result.get("value") or {}).items():
                 if kind.endswith(_TAG_RESULTS) and value is not None:
