@@ -28,33 +28,53 @@ if TYPE_CHECKING:
 
 # %% ../nbs/api/package.ipynb #0277cce0
 __version__ = "0.2.0"
-__all__ = ["ComesClassifier", "Dataset", "Sources", "load", "load_model", "Method", "register"]
-__all__ += ["review_sheet", "write_sheet", "with_answers", "suspect_tags", "evaluate_model"]
-__all__ += ["apply_answers", "rank_tags", "check", "ComesWarning", "estimate_noise", "Noise"]
+__all__ = [
+    "ComesClassifier",
+    "ComesWarning",
+    "Dataset",
+    "Method",
+    "Noise",
+    "Sources",
+    "apply_answers",
+    "check",
+    "estimate_noise",
+    "evaluate_model",
+    "load",
+    "load_model",
+    "rank_tags",
+    "register",
+    "review_sheet",
+    "suspect_tags",
+    "with_answers",
+    "write_sheet",
+]
 _HOMES = {
-    "cleaning": ["suspect_tags"],
-    "correcting": ["apply_answers"],
-    "data.dataset": ["Dataset"],
-    "estimator": ["ComesClassifier", "load_model"],
-    "fitting.task": ["Method"],
-    "loading": ["load"],
-    "methods.registry": ["register"],
-    "noise.sources": ["Sources"],
-    "noise.base": ["Noise"],
-    "noise_rates": ["estimate_noise"],
-    "notes": ["ComesWarning"],
-    "quality.evaluation": ["evaluate_model"],
-    "review.sheets": ["review_sheet", "with_answers", "write_sheet"],
-    "review.suspects": ["rank_tags"],
-    "review.widget": ["check"],
+    "ComesClassifier": "estimator",
+    "ComesWarning": "notes",
+    "Dataset": "data.dataset",
+    "Method": "fitting.task",
+    "Noise": "noise.base",
+    "Sources": "noise.sources",
+    "apply_answers": "correcting",
+    "check": "review.widget",
+    "estimate_noise": "noise_rates",
+    "evaluate_model": "quality.evaluation",
+    "load": "loading",
+    "load_model": "estimator",
+    "rank_tags": "review.suspects",
+    "register": "methods.registry",
+    "review_sheet": "review.sheets",
+    "suspect_tags": "cleaning",
+    "with_answers": "review.sheets",
+    "write_sheet": "review.sheets",
 }
+_SUBMODULES = ("labels", "losses", "metrics", "scorers")
 
 
 def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"comes_nb.{module}"), name)
-    if name in ("labels", "losses", "metrics", "scorers"):
+    if name in _HOMES:
+        return getattr(import_module(f"comes_nb.{_HOMES[name]}"), name)
+    if name in _SUBMODULES:
         return import_module(f"comes_nb.{name}")
     raise AttributeError(f"module 'comes_nb' has no attribute {name!r}")
 

@@ -81,6 +81,13 @@ def estimated_losses(
 _BLOCK_SCORES = 4_000_000  # held at once where only decisions are wanted: some tens of megabytes
 
 
+def _notes_to_keep(X: Input, notes: list[str]) -> list[str]:
+    """Each note once. Of those that reading a file has given already, only the warnings."""
+    from_reading = set(X.notes) if isinstance(X, Dataset) else set()
+    kept = [note for note in notes if isinstance(note, Caution) or note not in from_reading]
+    return list(dict.fromkeys(kept))
+
+
 class ComesClassifier(Parameters, ClassifierMixin, BaseEstimator):
     """A multi-label classifier that learns from inexact labels.
 
@@ -104,6 +111,9 @@ class ComesClassifier(Parameters, ClassifierMixin, BaseEstimator):
     embed : str or folder, optional
         A pretrained sentence encoder that reads text besides the n-grams: "english",
         "multilingual", a model on the Hugging Face hub, or a folder.
+    descriptions : dict, optional
+        What each label means, such as {"billing": "Charges, refunds and invoices"}. "auto"
+        compares texts with these, as it does with the labels' names.
     priors : array of shape (q,), dict or str, optional
         How often each label is true, or an estimator of that: "pooled" (the default), "bbe",
         "km1", "km2" or "regrouping".
@@ -124,16 +134,16 @@ standardize, label_power : optional
     options : dict, optional
         Other options of the method, such as {"correction": "none"} for COMES-HL.
     backbone : {"resnet50", "resnet18", "tiny"}, optional
-        The network that reads pictures; by default "resnet50". If given, `X` is taken for pictures.
+        The network that reads images; by default "resnet50". If given, `X` is taken for images.
     finetune : bool
         Whether to train the backbone, or the encoder that `embed` names, too. Settings for
         fine-tuning then replace the method's own.
     image_size, weights : optional
-        As in `load_backbone`: the side of the resized pictures, and a local file of weights.
+        As in `load_backbone`: the side of the resized images, and a local file of weights.
     augment : bool
-        Whether fine-tuning crops and mirrors pictures at random.
+        Whether fine-tuning crops and mirrors images at random.
     workers : int, optional
-        The threads that read pictures.
+        The threads that read images.
     checkpoint : folder, optional
         Where training saves its state after each epoch, so that the same fit continues after
         an interruption. It needs an integer `random_state`.
@@ -158,14 +168,14 @@ standardize, label_power : optional
     encoder_ : TableEncoder or None
         How a table's columns become features.
     backbone_ : Backbone or None
-        How pictures become features.
+        How images become features.
     history_ : list of float
         Each epoch's mean loss.
     soft_labels_ : array of shape (n, q) or None
         For "auto" and SMILE, the belief in each label of each training row. Not saved.
-    report_ : dict
-        Facts about the fit; its "notes" are sentences for the user. Those that begin with
-        "Warning" are also raised, as `ComesWarning`.
+    report_ : Report
+        Facts about the fit, which also read as a dict. Its "notes" are sentences for the user.
+        Those that begin with "Warning" are also raised, as `ComesWarning`.
     metadata_ : dict
         Anything that JSON can hold, saved with the model.
 
@@ -211,7 +221,8 @@ standardize, label_power : optional
         from comes_nb.methods.registry import get_method
 
         method = get_method(self.method)
-        pictures, general = self.backbone is not None, method.general
+        if self.descriptions is not None and not method.general:
+            raise ValueError(f"only 'auto' uses descriptions, and the method is {method.name!r}")
         data = training_set(
             X,
             y,
@@ -219,25 +230,22 @@ standardize, label_power : optional
             sample_weight,
             groups,
             at_random=at_random,
-            pictures=pictures,
-            general=general,
+            pictures=self.backbone is not None,
+            general=method.general,
         )
         featurizer, rows = fit_featurizer(data, self._choices())
-        named = (
-            label_rows(self.descriptions, data, featurizer, self._choices()) if general else None
-        )
-        training = Training(snapshot(self), data, rows, named)
+        names = None
+        if method.general:
+            names = label_rows(self.descriptions, data, featurizer, self._choices())
+        training = Training(snapshot(self), data, rows, names)
         fitted = training.fit()
         if self.finetune:
             featurizer.backbone = tuned_stem(fitted)
 
-        read = len(X.notes) if isinstance(X, Dataset) else 0  # of these, only warnings are repeated
-        notes: list[str] = [note for note in data.notes[:read] if isinstance(note, Caution)]
-        notes += data.notes[read:] + training.notes(fitted)
-        data.notes = list(dict.fromkeys(data.notes))
-        fitted.report.notes = list(dict.fromkeys(notes))
+        fitted.report.notes = _notes_to_keep(X, data.notes + training.notes(fitted))
         fitted.report.supervision = training.supervision
         warn_of(fitted.report.notes)
+        data.notes = list(dict.fromkeys(data.notes))
         findings.describe_fit(fitted, training)
         metadata = about_file(data) if isinstance(X, Dataset) else {}
         self._adopt(Model(fitted, featurizer, data.label_names, metadata))
@@ -471,14 +479,14 @@ standardize, label_power : optional
         ValueError
             If the rows that were checked at random for the fit cannot vouch for that share.
         """
+        blocks = [self._can_be_taken(scores, exact) for scores in self._score_blocks(X)]
+        return np.concatenate(blocks)
+
+    def _can_be_taken(self, scores: np.ndarray, exact: float) -> np.ndarray:
         from comes_nb.quality.triage import confidence, lowest_safe_confidence
 
         lowest = lowest_safe_confidence(self._measured().triage, exact)
-        confidences = [
-            confidence(self._fitted.probabilities(scores), self._fitted.decide(scores))
-            for scores in self._score_blocks(X)
-        ]
-        return np.concatenate(confidences) >= lowest
+        return confidence(self._fitted.probabilities(scores), self._fitted.decide(scores)) >= lowest
 
     def report(self, path: StrPath = "report.html", *, show: Input | None = None) -> None:
         """Write the model's quality as one HTML page.

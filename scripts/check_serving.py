@@ -31,7 +31,8 @@ STARTING_SECONDS = 120  # a server starts in two, unless the machine is very bus
 
 def documented(beginning: str) -> list[list[str]]:
     """Return the words of each of the page's commands that begin in some way."""
-    return [shlex.split(line) for line in PAGE.splitlines() if line.startswith(beginning)]
+    lines = PAGE.replace("\\\n", " ").splitlines()
+    return [shlex.split(line) for line in lines if line.startswith(beginning)]
 
 
 def post(url: str, rows: object) -> tuple[int, Any]:

@@ -379,7 +379,7 @@ def test_every_warning_is_said_once_even_when_quiet(run, shop, monkeypatch):
 def test_options_reach_the_classifier(run, shop, monkeypatch):
     calls = []
 
-    def fit(self, data):
+    def fit(self, data, at_random):
         calls.append((self, data))
         raise ValueError("far enough")
 
@@ -460,6 +460,46 @@ for command in ('inspect tickets.csv', 'inspect model', 'review tickets.csv -o s
         scores() == load_model("model").predict_proba(["Why is my password refused?"]).round(6)
     ).all()
     assert predictions().iloc[0, :3].tolist() == ["N1", "Why is my password refused?", "login"]
+
+
+def test_descriptions_come_from_a_table_or_json_and_are_saved(run, tickets):
+    described = {"billing": "Charges, refunds and invoices", "Login": "Passwords"}
+    pd.Series(described, name="meaning").to_csv("tags.csv", index_label="tag")
+    pd.Series(described).to_excel("tags.xlsx", header=False)
+    Path("tags.json").write_text(json.dumps(described))
+    for name in ("tags.csv", "tags.xlsx", "tags.json"):
+        run("fit", "tickets.csv", "--descriptions", name, "-o", "model")
+        assert load_model("model").descriptions == described
+    assert "descriptions=given" in run("inspect", "model")
+    Path("tags.json").write_text('{"payments": "Charges"}')
+    arguments = ["fit", "tickets.csv", "--descriptions", "tags.json", "--quiet", "-o"]
+    assert "but the labels are billing" in run(*arguments, "model", status=1)
+    assert "only 'auto' uses" in run(*arguments, "model", "--method", "bce", status=1)
+    assert "is an input" in run(*arguments, "tags.json", status=1)
+
+
+def test_predict_marks_the_rows_that_triage_takes(run, tickets):
+    truth = tickets[0].astype(int).add_prefix("true_").reset_index(drop=True)
+    pd.read_csv("tickets.csv").join(truth).to_csv("checked.csv", index=False)
+    run("fit", "checked.csv", "--truth", "true_*", "-o", "model")
+    texts = ["Hello, I was charged twice since day 3.", "site password twice"]
+    pd.DataFrame({"text": texts}).to_csv("new.csv", index=False)
+    arguments = ["predict", "model", "new.csv", "-o", "out.csv", "--triage", "0.8"]
+    assert "can be taken unseen" in run(*arguments)
+    taken = load_model("model").triage(texts, exact=0.8)
+    assert taken[0] and (predictions().triage == np.where(taken, "accept", "check")).all()
+    assert "does not go with" in run(*arguments, "--top-k", "1", status=1)
+
+    run("fit", "checked.csv", "--truth", "true_*", "--not-at-random", "-o", "model")
+    assert load_model("model").quality_["source"] == "tags"
+    before = Path("out.csv").read_bytes()
+    assert "checked" in run(*arguments, status=1) and Path("out.csv").read_bytes() == before
+
+
+def test_review_can_be_quiet(run, tickets):
+    said = run("review", "tickets.csv", "-o", "sheet.csv", "--quiet")
+    assert all(line.startswith("Warning") for line in said.splitlines())
+    assert len(pd.read_csv("sheet.csv")) == 100
 
 
 def fill(name, answer):

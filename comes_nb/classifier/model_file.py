@@ -133,6 +133,9 @@ def _portable(parameters: dict[str, Any], model: Model) -> dict[str, Any]:
             portable[name] = None
     for name in ("priors", "false_tag_rate"):
         portable[name] = per_label(parameters[name], model.label_names, name)
+    if parameters["descriptions"] is not None:
+        described = parameters["descriptions"].items()
+        portable["descriptions"] = {str(name): text for name, text in described}
     if model.featurizer.embedder is not None:
         portable["embed"] = model.featurizer.embedder.name
     return portable

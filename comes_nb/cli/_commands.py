@@ -64,6 +64,7 @@ class Fit(Learning):
     """Train a model and save it."""
 
     output = required_output("MODEL", "the model file to write")
+    not_at_random = switch("the rows of --truth were picked: learn from them, but do not measure")
     report = value("OUT.html", "also write a report on the model's quality, as one web page")
     show_rows = switch("let the report quote the texts, columns or images of suspect rows")
     method = value("NAME", "auto (the default), comes-hl, comes-rl, bce, smile or another method")
@@ -107,6 +108,12 @@ class Predict(UsingModel):
     threshold = value("P", "predict the tags whose score is at least P", probability)
     top_k = value("N", "predict each row's N likeliest tags, and write only their scores", count)
     explain = switch("add a column with the words or columns that most raised each predicted tag")
+    triage = value(
+        "P",
+        "add a column that says accept or check, so that at least the share P of the accepted "
+        "rows are wholly right; the model needs checked rows",
+        probability,
+    )
 
 
 class Evaluate(UsingModel, Labelled):

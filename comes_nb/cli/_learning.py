@@ -122,7 +122,8 @@ def fit(args: Fit, notes: Notes) -> None:
     inputs.check_paths(args)
     get_method(args.method or "auto")  # refuses an unknown name
     data = training_data(args, notes)
-    model = ComesClassifier(**parameters(args, data)).fit(data)
+    model = ComesClassifier(**parameters(args, data))
+    model.fit(data, at_random=not args.not_at_random)
     inputs.check_paths(args)  # someone may have answered a sheet of that name meanwhile
     model.save(args.output)
     if model.report_.quality is None:  # a named method, which is fitted again to be measured

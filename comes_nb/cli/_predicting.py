@@ -117,12 +117,16 @@ def _chunk_columns(
     if args.explain:
         explanation = model._explain(data, predicted)
         columns.insert(1, "explanation", explanation_column(explanation, len(scores)))
+    if args.triage is not None:
+        can_be_taken = model._can_be_taken(scores, args.triage)
+        columns.insert(1, "triage", np.where(can_be_taken, "accept", "check"))
     return columns, int(predicted.sum())
 
 
 def _predictions(model: ComesClassifier, args: Predict, notes: Notes) -> Iterator[pd.DataFrame]:
     n_rows = 0
     n_tags = 0
+    n_accepted = 0
     notes_by_rows = {}
     with tqdm(unit=" rows", delay=_PATIENCE, leave=False, disable=args.quiet or None) as bar:
         for data in inputs.chunks(model, args):
@@ -131,8 +135,12 @@ def _predictions(model: ComesClassifier, args: Predict, notes: Notes) -> Iterato
             notes_by_rows[f"{n_rows + 1}-{n_rows + len(columns)}"] = data.notes
             n_rows += len(columns)
             n_tags += own_tags
+            if args.triage is not None:
+                n_accepted += int((columns["triage"] == "accept").sum())
             bar.update(len(columns))
     notes.say(f"{inputs.size(data, n_rows)}; {n_tags / n_rows:.2f} predicted tags per row")
+    if args.triage is not None:
+        notes.say(f"{n_accepted} rows can be taken unseen, and {n_rows - n_accepted} need a check.")
     notes.tell(_whole_file(notes_by_rows), indent="  ")
     if not n_tags:
         notes.tell([Caution("no row got a tag. Try --top-k, or a lower --threshold.")])
@@ -140,6 +148,11 @@ def _predictions(model: ComesClassifier, args: Predict, notes: Notes) -> Iterato
 
 def predict(args: Predict, notes: Notes) -> None:
     """Write a model's predictions for a file."""
+    if args.triage is not None and (args.threshold is not None or args.top_k is not None):
+        raise ValueError(
+            "--triage vouches for the tags that the model chooses itself, so it does not go with "
+            "--threshold or --top-k"
+        )
     inputs.check_paths(args)
     table_format(args.output)
     model = load_model(args.model, embed=args.embed)
