@@ -1,5 +1,6 @@
 """What the default learns from texts: label names, whole texts, and no network."""
 
+import runpy
 import subprocess
 import sys
 
@@ -67,6 +68,14 @@ def test_numbers_beside_a_text_need_not_be_linear():
     tags = np.column_stack([np.abs(size) < 0.5, LABEL < 20])
     model = cn.ComesClassifier(random_state=0).fit(table[:400], tags[:400])
     assert (model.predict(table[400:])[:, 0] == tags[400:, 0]).mean() > 0.93
+
+
+def test_a_short_text_gets_only_the_tags_that_it_speaks_of(tmp_path, pytestconfig):
+    runpy.run_path(pytestconfig.rootpath / "scripts/example_files.py")["write_files"](tmp_path)
+    model = cn.ComesClassifier(random_state=0).fit(cn.load(tmp_path / "tickets.csv"))
+    assert "trees" not in model.report_["learners"]  # common n-grams are not columns of numbers
+    short = ["My parcel is late", "I was charged twice"]
+    assert model.predict_tags(short, threshold=0.5) == [["delivery"], ["billing"]]
 
 
 def test_a_fit_on_texts_imports_neither_torch_nor_numba(tmp_path):

@@ -85,7 +85,7 @@ def _one_true_loss(logits: np.ndarray, none: float, cells: _Cells) -> tuple[floa
 # The standard deviations of the priors. Logits matter from about -4 to 4.
 _SHARED_SPREAD = 0.5  # of w: the learners' scores may be too bold or too timid by half
 _INTERCEPT_SPREAD = 0.3  # of v: a label's odds may be off by about a third
-_SLOPE_SPREAD = 0.15  # of u: two logits from the prior, that is as much as v
+_NEAREST_DECISION = 2.0  # logits from the prior; u may move a logit as much there as v does
 _NONE_SPREAD = 3.0  # of g_0: wide enough for any share of rows without a label
 _STEPS = 40  # of L-BFGS; by then the logits move far less than their error
 
@@ -105,8 +105,9 @@ def _fit_order(
     listed, terms = chances[0], link.terms(chances)
     m, (n, q) = len(terms), listed.shape
     pivots = logit(link.priors)
-    spreads = np.repeat(
-        [_SHARED_SPREAD, _SLOPE_SPREAD, _INTERCEPT_SPREAD, _NONE_SPREAD], [m, q, q, 1]
+    slope_spreads = _INTERCEPT_SPREAD / np.maximum(np.abs(pivots), _NEAREST_DECISION)
+    spreads = np.concatenate(
+        [np.full(m, _SHARED_SPREAD), slope_spreads, np.full(q, _INTERCEPT_SPREAD), [_NONE_SPREAD]]
     )
     # w has far more data than any other number, so the optimiser sees it on a finer scale.
     units = np.r_[np.full(m, terms.shape[2] ** -0.5), np.ones(2 * q + 1)]

@@ -8,13 +8,14 @@ __all__ = ['label_rows']
 # %% ../../nbs/api/classifier/descriptions.ipynb #9bf3ab49
 from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from ..data._cells import listing
 from ..data._tables.tags import positions
 from ..data.dataset import Dataset
 from ..features.featurizer import Choices, Featurizer
+from ..learners.base import LabelRows
 from ..learners.names import label_texts
 from ..notes import Caution
 
@@ -42,7 +43,7 @@ def _by_label(descriptions: object, data: Dataset) -> dict[str, str]:
 # %% ../../nbs/api/classifier/descriptions.ipynb #676b82b0
 def label_rows(
     descriptions: Mapping[str, str] | None, data: Dataset, featurizer: Featurizer, choices: Choices
-) -> sparse.csr_matrix | None:
+) -> LabelRows | None:
     """Return a row of features for each label, or None if the input has no text."""
     matched = {} if descriptions is None else _by_label(descriptions, data)
     rows = featurizer.label_rows(label_texts(data.label_names, matched), choices)
@@ -51,4 +52,9 @@ def label_rows(
             "descriptions are compared with texts, and no column is read as text; "
             "name one with --text"
         )
-    return rows
+    if rows is None or featurizer.encoder is None:
+        return None
+    columns = np.arange(rows.shape[1])
+    is_vector = columns >= featurizer.encoder.width  # an encoder's vectors come last
+    is_number = np.isin(columns, np.flatnonzero(featurizer.encoder.is_number))
+    return LabelRows(rows, is_vector, is_number)

@@ -23,6 +23,7 @@ from ..data.dataset import Dataset
 from ..data.warnings import unlearnable
 from ..fitting.fitted import Fitted
 from ..fitting.task import Method, Task
+from ..learners.base import LabelRows
 from ..learners.perceptron import torch_modules, without_torch
 from ..learners.settings import FINETUNE_SETTINGS, TEXT_FINETUNE_SETTINGS, Runtime, Settings
 from ..memory import check_memory
@@ -31,7 +32,7 @@ from ..methods.registry import get_method
 from ..notes import Caution
 from ..priors.estimation import known_priors, with_priors
 from ..results import PatternTest
-from ..rows import Features, Matrix
+from ..rows import Features
 from ..tags import Tags, group_numbers
 
 # %% ../../nbs/api/classifier/training.ipynb #a386a30d
@@ -159,7 +160,11 @@ class Training:
     """
 
     def __init__(
-        self, parameters: Parameters, data: Dataset, X: Features, label_rows: Matrix | None = None
+        self,
+        parameters: Parameters,
+        data: Dataset,
+        X: Features,
+        label_rows: LabelRows | None = None,
     ) -> None:
         self.parameters = parameters
         self.data = data

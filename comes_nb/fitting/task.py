@@ -15,11 +15,12 @@ import numpy as np
 
 from ..copies import row_groups
 from .fitted import Fitted
+from ..learners.base import LabelRows
 from ..learners.choice import Choice
 from ..learners.settings import Runtime, Settings
 from ..noise.independent import TwoSided
 from ..results import Report
-from ..rows import Matrix, Rows, matrix_of
+from ..rows import Rows, matrix_of
 from ..scores import Scores
 from ..tags import Tags, as_tags
 
@@ -63,7 +64,7 @@ class Task:
         What `train` multiplies the loss by.
     centre : array, optional
         What z-scoring has yet to subtract from sparse `X`. `network` and `train` see to it.
-    label_rows : matrix, q x d, optional
+    label_rows : LabelRows, optional
         Each label's name or description, as a row of features.
     find_copies : bool
         Whether copies and near copies share a fold, as the user's groups do. The papers'
@@ -85,7 +86,7 @@ class Task:
     validation: tuple[Any, Callable[[np.ndarray], float]] | None = None
     loss_scale: float = 1.0
     centre: np.ndarray | None = None
-    label_rows: Matrix | None = None
+    label_rows: LabelRows | None = None
     find_copies: bool = True
     fold: np.ndarray | None = None
     learner: Choice = None

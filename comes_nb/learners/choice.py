@@ -19,9 +19,9 @@ from sklearn.dummy import DummyRegressor
 from sklearn.utils.validation import has_fit_parameter
 from tqdm.auto import tqdm
 
-from .base import Learned, Learner, Problem, Regressor
+from .base import LabelRows, Learned, Learner, Problem, Regressor
 from .kernel import fit_kernel
-from .names import fit_names, number_columns
+from .names import fit_names
 from .shortlists import shortlist_length
 from .trees import affordable_trees, fit_trees
 from ..noise.independent import TwoSided
@@ -91,7 +91,7 @@ def _fit_network(problem: Problem, make: Callable[[int, int], Any] | None = None
 
 
 def _fit_trees(problem: Problem) -> Learned:
-    columns = number_columns(problem)
+    columns = problem.number_columns
     return fit_trees(problem, columns if len(columns) else None)
 
 
@@ -122,7 +122,7 @@ def _is_text(problem: Problem) -> bool:
 def _suits_trees(problem: Problem) -> bool:
     X = problem.matrix
     if _is_text(problem):
-        X = np.empty((X.shape[0], len(number_columns(problem))), np.float32)
+        X = np.empty((X.shape[0], len(problem.number_columns)), np.float32)
     if not 0 < X.shape[1] <= _TREE_COLUMNS or _rare_values_per_row(X) > _KEYWORDS:
         return False
     return affordable_trees(X, problem.tags.shape[1]) >= _FEWEST_TREES
@@ -161,7 +161,7 @@ _LEAST_COST = 100  # in labels: with fewer, a row's features cost more than its 
 _MOST_TEXT_COST = 300  # in labels: the further ones are rare, and cost little
 
 
-def affordable_folds(X: Features, q: int, label_rows: Matrix | None = None) -> int:
+def affordable_folds(X: Features, q: int, label_rows: LabelRows | None = None) -> int:
     """Return how many of five folds to hold out. `label_rows` are given for text."""
     if isinstance(X, Rows):
         return 1

@@ -130,7 +130,7 @@ def _with_scaled_features(task: Task, scaler: Scaler | SparseZScore | RobustScal
         held_out, rating = task.validation
         task.validation = scaled(held_out, scaler), rating
     if task.label_rows is not None:
-        task.label_rows = scaler.transform(task.label_rows)
+        task.label_rows = task.label_rows.scaled(scaler)
     if isinstance(scaler, SparseZScore):
         task.centre = scaler.centre
     return task
