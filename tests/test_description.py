@@ -395,5 +395,14 @@ def test_a_small_table_is_read_without_the_libraries_of_other_formats():
     code = "import sys, comes_nb; comes_nb.load(sys.argv[1]); print(*sys.modules)"
     command = [sys.executable, "-c", code, FILES / "houses_by_price.csv"]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
-    unused = {"torch", "openpyxl", "h5py", "PIL", "chardet", "pyarrow.parquet", "scipy.io"}
+    unused = {
+        "torch",
+        "openpyxl",
+        "h5py",
+        "PIL",
+        "sklearn",
+        "chardet",
+        "pyarrow.parquet",
+        "scipy.io",
+    }
     assert not unused & set(loaded)

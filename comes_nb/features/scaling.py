@@ -11,7 +11,6 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import StandardScaler
 
 from ..rows import _CHUNK, _SPARSE_BELOW, _SPARSE_FROM, Matrix, _chunks, originals
 
@@ -71,6 +70,8 @@ class SparseZScore:
     @classmethod
     def fit(cls, X: sparse.csr_matrix) -> Self:
         """Measure sparse features. A constant column gets the scale 1."""
+        from sklearn.preprocessing import StandardScaler  # slow to import
+
         moments = StandardScaler(with_mean=False).fit(X.astype(float))
         return cls(moments.scale_, moments.mean_ / moments.scale_)
 

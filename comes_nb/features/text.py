@@ -12,16 +12,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
-from sklearn.utils.sparsefuncs_fast import inplace_csr_row_normalize_l2
 
-from ..copies import find_copies
 from ..rows import are_stock_rows
+
+if TYPE_CHECKING:  # scikit-learn is slow to import, and a table without text does not need it
+    from sklearn.feature_extraction.text import CountVectorizer
 
 # %% ../../nbs/api/features/text.ipynb #8675b64f
 _PUNCTUATION = (
@@ -45,14 +45,16 @@ def _normalised(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().translate(_AS_TYPED)
 
 
-def _counter(kind: str, vocabulary: list[str] | None = None) -> CountVectorizer:
+def _counter(kind: str, vocabulary: list[str] | None = None) -> "CountVectorizer":
+    from sklearn.feature_extraction.text import CountVectorizer
+
     return CountVectorizer(lowercase=False, vocabulary=vocabulary, dtype=np.float32, **_KINDS[kind])
 
 # %% ../../nbs/api/features/text.ipynb #7a6b872b
 _FEW_TEXTS = 10  # among fewer, too few words recur for that to pay
 
 
-def _counts(counter: CountVectorizer, texts: list[str]) -> sparse.csr_matrix:
+def _counts(counter: "CountVectorizer", texts: list[str]) -> sparse.csr_matrix:
     """Return how often each n-gram occurs in each text. A new counter learns them all."""
     count = counter.fit_transform if counter.vocabulary is None else counter.transform
     if counter.analyzer != "char_wb" or len(texts) < _FEW_TEXTS:
@@ -92,6 +94,10 @@ def _all_ngrams(kind: str, texts: list[str]) -> tuple[np.ndarray, sparse.csr_mat
 
 def _originals(word_counts: sparse.csr_matrix) -> np.ndarray:
     """Return a number for each text, equal for near copies."""
+    from sklearn.feature_extraction.text import TfidfTransformer
+
+    from comes_nb.copies import find_copies
+
     if not word_counts.nnz:
         return np.arange(word_counts.shape[0])
     return find_copies(TfidfTransformer(sublinear_tf=True).fit_transform(word_counts)).groups
@@ -177,7 +183,7 @@ class NGrams:
         ]
 
     @cached_property
-    def _readers(self) -> list[tuple[CountVectorizer, np.ndarray]]:
+    def _readers(self) -> list[tuple["CountVectorizer", np.ndarray]]:
         """For each kind that has n-grams, their counter and their inverse document frequencies."""
         readers = []
         for kind, ngrams in self.vocabulary.items():
@@ -191,6 +197,8 @@ class NGrams:
 
     def transform(self, texts: Sequence[str]) -> sparse.csr_matrix:
         """Return one row for each text; a text with no known n-gram gets zeros."""
+        from sklearn.utils.sparsefuncs_fast import inplace_csr_row_normalize_l2
+
         if not self.width:
             return sparse.csr_matrix((len(texts), 0), dtype=np.float32)
         texts = [_normalised(text[: self.longest]) for text in texts]

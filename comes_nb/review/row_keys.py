@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from ..data import _cells as cells
+from ..data import dates
 from ..data.dataset import Dataset
 from ..data.digests import row_digests, text_digests
 from .layout import KEY, ROW, without_checksums
@@ -92,7 +93,7 @@ _NUMERIC_DATE = re.compile(r"\d+([-/.])\w+\1\d+")
 def _rough_text(text: str) -> str:
     text = re.sub(r"_x[0-9A-F]{4}_", " ", text)  # a control character in a workbook
     text = cells.key(text).removeprefix("'")
-    if text in cells.MISSING or _NUMERIC_DATE.match(text) or cells.is_date(text):
+    if text in cells.MISSING or _NUMERIC_DATE.match(text) or dates.is_date(text):
         return ""
     with suppress(ValueError):
         written = str(cells.FLAGS.get(text, text))
