@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from comes_nb.cleaning import suspect_tags
+    from comes_nb.cleaning import rank_tags, suspect_tags
     from comes_nb.correcting import apply_answers
     from comes_nb.data.dataset import Dataset
     from comes_nb.estimator import ComesClassifier, load_model
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from comes_nb.notes import ComesWarning
     from comes_nb.quality.evaluation import evaluate_model
     from comes_nb.review.sheets import review_sheet, with_answers, write_sheet
-    from comes_nb.review.suspects import rank_tags
     from comes_nb.review.widget import check
 
 # %% ../nbs/api/package.ipynb #0277cce0
@@ -61,7 +60,7 @@ _HOMES = {
     "evaluate_model": "quality.evaluation",
     "load": "loading",
     "load_model": "estimator",
-    "rank_tags": "review.suspects",
+    "rank_tags": "cleaning",
     "register": "methods.registry",
     "review_sheet": "review.sheets",
     "suspect_tags": "cleaning",

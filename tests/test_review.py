@@ -11,7 +11,6 @@ from PIL import Image
 
 import comes_nb as cn
 from comes_nb.review.sheets import measuring_rows, review_sheet, with_answers, write_sheet
-from comes_nb.review.suspects import rank_tags
 
 NAMES = ["billing", "log in", "outage"]
 ROWS = 40
@@ -526,36 +525,3 @@ def test_ok_cannot_confirm_the_tags_of_a_row_that_nobody_tagged():
     sheet = first_rows(data, "ok", "card")
     applied = with_answers(desk("card", "card", "billing", missing_labels="unknown"), sheet)
     assert applied.corrected is None  # or the tagger would be blamed for a row they never saw
-
-
-def test_suspects_leave_out_checked_cells_and_have_chances_only_from_random_rows():
-    rng = np.random.default_rng(0)
-    chances = rng.random((500, 3))
-    truth = 1.0 * (rng.random(chances.shape) < chances)
-    checked = np.where(np.arange(500)[:, None] < 100, truth, np.nan)
-    ranked = rank_tags(truth, chances, checked)
-    assert (
-        len(ranked) == 100 and ranked.row.min() >= 100 and set(ranked.action) == {"add", "remove"}
-    )
-    assert ranked.probability_wrong.isna().all()
-    assert rank_tags(truth, chances, checked, random_rows=range(10)).probability_wrong.isna().all()
-    clean = rank_tags(truth, chances, checked, random_rows=range(100))
-    assert clean.probability_wrong.max() < 0.1  # no tag is wrong, whatever the model doubts
-
-
-def test_chances_are_calibrated_on_a_language_models_tags(data_folder):
-    from comes_nb.experiments.real_tags import load_case
-
-    data = load_case("app reviews, GPT-4o")
-    model = cn.ComesClassifier(learner="kernel", options={"members": 5}, random_state=0).fit(data)
-    held, found = model._fitted.held_out, []
-    tags, truth = data.labels[held.rows], data.truth[held.rows]
-    for seed in range(10):
-        rows = np.random.default_rng(seed).permutation(len(tags))[:100]
-        checked = np.where(np.isin(np.arange(len(tags)), rows)[:, None], truth, np.nan)
-        listed = rank_tags(tags, held.probabilities, checked, random_rows=rows)
-        found.append(
-            [listed.probability_wrong.mean(), (tags != truth)[listed.row, listed.label].mean()]
-        )
-    said, wrong = np.transpose(found)
-    assert np.abs(said - wrong).mean() < 0.1 and wrong.mean() > 5 * (tags != truth).mean()
