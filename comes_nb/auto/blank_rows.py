@@ -18,7 +18,6 @@ from ..tags import Tags, Unknown
 
 # %% ../../nbs/api/auto/blank_rows.ipynb #c356843c
 _MOST_REAL = 1 / 3  # of the blank rows; treating real blanks as unknown has a cost too
-_FEW_BLANKS = 0.1  # of the rows; the miss rate allows for so few, without a second fit
 _STANDARD_ERRORS = 2  # the customary margin
 _MOST_LABELS = 20  # the commonest; rarer ones add time, and little evidence
 
@@ -45,7 +44,7 @@ def is_blank(tags: Tags) -> np.ndarray:
 def blanks_were_not_read(tags: Tags, out_of_fold: OutOfFold) -> bool:
     """Say whether the blank rows look just like the tagged ones to a model that has skill."""
     has_tags = ~is_blank(tags)[out_of_fold.rows]
-    if has_tags.mean() > 1 - _FEW_BLANKS or not has_tags.any():
+    if has_tags.all() or not has_tags.any():
         return False
     lead, lead_error = rank_lead(out_of_fold.chances.values.sum(axis=1), has_tags)
     skill, skill_error = _skill(tags, out_of_fold.take(np.flatnonzero(has_tags)))

@@ -121,7 +121,7 @@ _MOST_ROWS = 200_000  # more would hardly move a linear model
 _RIDGES = 2.0 ** np.arange(-2, 9)  # in rows' squared lengths: from exact tags to hardly any
 _FEWEST_STEPS = 6  # with fewer, all weak ridges give the same predictions, so none stands out
 _MOST_STEPS = 24  # stopping here regularises a little more, as a stronger ridge would
-_UNSOLVED = 0.03  # of the targets' length: far below the noise in any tags
+_UNSOLVED = 0.02  # of the targets' length: far below the noise in any tags
 
 
 def _fit_group(problem: Problem, labels: np.ndarray) -> tuple[Linear, np.ndarray]:
@@ -146,9 +146,10 @@ def _fit_group(problem: Problem, labels: np.ndarray) -> tuple[Linear, np.ndarray
     solver = stepped(first_train, first_held, _FEWEST_STEPS)
     while True:
         chances = solver.chances(ridges)
-        best_ridge = ridges[errors(chances, first_held).argmin()]
+        best = errors(chances, first_held).argmin()
+        next_weaker = ridges[max(best - 1, 0)]
         steps = len(solver.basis)
-        if steps >= _MOST_STEPS or solver.unsolved(best_ridge) < _UNSOLVED:
+        if steps >= _MOST_STEPS or solver.unsolved(next_weaker) < _UNSOLVED:
             break
         solver.step()
         solver.step()  # two at a time, since looking costs about as much as a step
