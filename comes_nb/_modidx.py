@@ -2239,6 +2239,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                           'comes_nb/learners/linear.py'),
                                           'comes_nb.learners.linear._fit_group': ( 'api/learners/linear.html#_fit_group',
                                                                                    'comes_nb/learners/linear.py'),
+                                          'comes_nb.learners.linear._most_steps': ( 'api/learners/linear.html#_most_steps',
+                                                                                    'comes_nb/learners/linear.py'),
                                           'comes_nb.learners.linear._variances': ( 'api/learners/linear.html#_variances',
                                                                                    'comes_nb/learners/linear.py'),
                                           'comes_nb.learners.linear.fit_linear': ( 'api/learners/linear.html#fit_linear',

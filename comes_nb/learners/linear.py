@@ -120,8 +120,16 @@ class _Lanczos:
 _MOST_ROWS = 200_000  # more would hardly move a linear model
 _RIDGES = 2.0 ** np.arange(-2, 9)  # in rows' squared lengths: from exact tags to hardly any
 _FEWEST_STEPS = 6  # with fewer, all weak ridges give the same predictions, so none stands out
-_MOST_STEPS = 24  # stopping here regularises a little more, as a stronger ridge would
 _UNSOLVED = 0.02  # of the targets' length: far below the noise in any tags
+
+
+def _most_steps(rows: int) -> int:
+    """Return 14 steps for up to 4,000 rows, and two more each time the rows double.
+
+    Later steps move the predictions far less than the noise in the tags does.
+    """
+    doublings = (rows // 4000).bit_length()
+    return 14 + 2 * doublings
 
 
 def _fit_group(problem: Problem, labels: np.ndarray) -> tuple[Linear, np.ndarray]:
@@ -149,7 +157,7 @@ def _fit_group(problem: Problem, labels: np.ndarray) -> tuple[Linear, np.ndarray
         best = errors(chances, first_held).argmin()
         next_weaker = ridges[max(best - 1, 0)]
         steps = len(solver.basis)
-        if steps >= _MOST_STEPS or solver.unsolved(next_weaker) < _UNSOLVED:
+        if steps >= _most_steps(len(first_train)) or solver.unsolved(next_weaker) < _UNSOLVED:
             break
         solver.step()
         solver.step()  # two at a time, since looking costs about as much as a step
