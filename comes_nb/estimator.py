@@ -31,6 +31,7 @@ from .estimates import weak_estimates
 from .features.featurizer import Choices, fit_featurizer
 from .features.inputs import Input, as_dataset
 from .learners.perceptron import on_device
+from .noise.sources import Sources
 from .notes import Caution, warn_of
 from .results import Report
 from .rows import Features, per_row
@@ -461,7 +462,9 @@ standardize, label_power : optional
         from comes_nb.quality.counting import count_shares, with_tags
 
         data = self._as_dataset(X)
-        if tags is not None:
+        if isinstance(tags, Sources):
+            data = training_set(data, tags)
+        elif tags is not None:
             matrix = in_order(tags, self.label_names_, "tags")
             data = with_tags(data, matrix, self.label_names_)
         return count_shares(self, data, by)

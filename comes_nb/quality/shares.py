@@ -178,7 +178,6 @@ def _from_regression_lines(saved: Mapping[str, Any]) -> dict[str, Adjustment]:
 
 # %% ../../nbs/api/quality/shares.ipynb #c9e20ae1
 Z = 1.96  # of a 95% interval
-_HALVINGS = 30  # of the search for an end of an interval
 
 
 class Tally:
@@ -227,35 +226,28 @@ class Tally:
         self.scatter += counts * own.scatter[:, None]
         self.error += counts * own.error[:, None]
 
-    def variance(self, share: np.ndarray) -> np.ndarray:
-        """Return the variance of the estimates, if these were the true shares."""
-        rest = 1 - share
-        scatter = (rest * self.scatter[0] + share * self.scatter[1]) / self.rows
-        error = (
-            rest**2 * self.error[0] + 2 * rest * share * self.error[1] + share**2 * self.error[2]
-        )
-        return ((scatter + error) / self.rows).clip(min=0)
-
     @property
     def value(self) -> np.ndarray:
         """The estimated shares, for each group and label."""
         return (self.u / self.rows).clip(0, 1)
 
-    def _end_towards(self, limit: float) -> np.ndarray:
-        """Return the possible share that is nearest to 0 or to 1."""
+    def variance(self, share: np.ndarray | float) -> np.ndarray:
+        """Return the variance of the estimates, if these were the true shares."""
         value = self.value
+        scatter = ((1 - share) * self.scatter[0] + share * self.scatter[1]) / self.rows
+        error = (
+            (1 - value) ** 2 * self.error[0]
+            + 2 * value * (1 - value) * self.error[1]
+            + value**2 * self.error[2]
+        )
+        return (scatter + error.clip(min=0)) / self.rows
 
-        def is_possible(share: np.ndarray) -> np.ndarray:
-            return (value - share) ** 2 <= Z**2 * self.variance(share)
-
-        outside = np.full_like(value, limit)
-        inside = np.where(is_possible(outside), outside, value)
-        for _ in range(_HALVINGS):
-            middle = (inside + outside) / 2
-            possible = is_possible(middle)
-            inside = np.where(possible, middle, inside)
-            outside = np.where(possible, outside, middle)
-        return inside
+    def _interval(self) -> np.ndarray:
+        """Solve the quadratic equation for the two ends; the variance is linear in the share."""
+        value = self.value
+        shift = Z**2 * (self.variance(1) - self.variance(0)) / 2
+        margin = np.sqrt(Z**2 * self.variance(value) + shift**2)
+        return np.stack([value + shift - margin, value + shift + margin]).clip(0, 1)
 
     def _regression_interval(self) -> np.ndarray:
         base = self.adjustments["new"].share
@@ -267,12 +259,11 @@ class Tally:
 
     def shares(self, *, picked_by_features: bool = False) -> np.ndarray:
         """Return the value, low and high of each group and label."""
-        low = self._end_towards(0)
-        high = self._end_towards(1)
+        low, high = self._interval()
         if picked_by_features:
             other_low, other_high = self._regression_interval()
             low = np.minimum(low, other_low)
             high = np.maximum(high, other_high)
         rounding = 1e-9  # so that a whole number of rows is not floored to the one below
         low = np.floor(low * self.rows + rounding) / self.rows
-        return np.stack([self.value, np.minimum(low, self.value), high])
+        return np.stack([self.value, np.minimum(low, self.value), np.maximum(high, self.value)])

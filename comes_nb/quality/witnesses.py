@@ -69,7 +69,7 @@ def _joined(tables: list[_Table]) -> _Table:
 
 # %% ../../nbs/api/quality/witnesses.ipynb #9bc670a2
 _SHARED_PRIOR = 5.0  # standard deviation of a coefficient; it only keeps perfect tags finite
-_OWN_PRIOR = 1.0  # so a label's odds may be some seven times higher or lower than the others'
+_OWN_PRIOR = 0.7  # so a label's odds may be some four times higher or lower than the others'
 _SUREST = 1e-4  # keeps the log-odds of a probability finite
 _MOST_STEPS = 50  # Newton's method needs about ten
 _TOLERANCE = 1e-4
