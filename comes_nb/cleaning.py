@@ -74,7 +74,14 @@ def _label_names(tags: Any, probabilities: Any, width: int) -> list[str]:
     if isinstance(probabilities, pd.DataFrame):
         return list(map(str, probabilities.columns))
     own = training_set(np.zeros((len(probabilities), 1)), tags).label_names
-    return own if len(own) == width else list(map(str, range(width)))
+    if len(own) == width:
+        return own
+    if not all(name.isdecimal() for name in own):
+        raise ValueError(
+            f"there are {len(own)} tags but {width} columns of probabilities; "
+            "name the columns with label_names"
+        )
+    return list(map(str, range(width)))
 
 
 def rank_tags(

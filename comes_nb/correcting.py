@@ -85,6 +85,7 @@ def _write(output: Path, contents: bytes, mode: int) -> None:
 
 # %% ../nbs/api/correcting.ipynb #b6568f4f
 def _with_truth(path: Path, truth: Any, options: dict[str, Any]) -> Dataset:
+    options = options | {"encode": "columns"}
     items = truth if isinstance(truth, list | tuple) else [truth]
     if truth is None or all(isinstance(item, str | os.PathLike) for item in items):
         return load(path, truth=truth, **options)

@@ -117,6 +117,7 @@ def _encode(data: Dataset, options: Options, text: Sequence[str] = ()) -> None:
     encoder = options.encoder
     if encoder is None and not options.encode:
         return
+    needs_features = bool(options.encode) and options.encode != "columns"
     if encoder is None:
         columns = data.description.roles if data.description else {}
         stated = [name for name in names if columns.get(name) is Role.TEXT]
@@ -125,9 +126,10 @@ def _encode(data: Dataset, options: Options, text: Sequence[str] = ()) -> None:
             categorical=[name for name in names if columns.get(name) is Role.CATEGORY],
             keep=names if options.features is not None else (),
             text=[*(name for name in text if name in names), *stated],
+            learn=needs_features,
         )
         data.notes += encoder.notes
-    if options.encode:
+    if needs_features:
         data.X, notes = encoder._encode(data.frame)
         data.feature_names = encoder.feature_names
         if options.encoder:
@@ -471,7 +473,7 @@ def load(
     min_score: float | None = None,
     rename: Mapping[str, str | None] | None = None,
     since: Mapping[str, int | tuple[str, Any]] | None = None,
-    encode: bool = True,
+    encode: bool | str = True,
 ) -> Dataset:
     """Read a catalog set, a file or a DataFrame.
 
@@ -536,8 +538,9 @@ def load(
     since : dict, optional
         For each tag that was introduced late, the number of its first row (from 1), or a pair of
         a column and a date. It is unknown in the rows before.
-    encode : bool
-        With False, a table's `X` stays None, and only its `frame` is read.
+    encode : bool or "columns"
+        With False, a table's `X` stays None, and only its `frame` is read. With "columns", its
+        texts and identifiers are found too, which is all that a review sheet needs.
 
     Returns
     -------

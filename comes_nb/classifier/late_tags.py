@@ -65,13 +65,16 @@ def late_tag_notes(tags: Tags, held_out: HeldOut, names: list[str]) -> list[str]
     """Return a warning for each label that seems to have come late, the commonest first."""
     if _is_sorted_by_tags(tags):
         return []
+    is_read = np.ones(len(tags), bool) if tags.unknown is None else ~tags.unknown.rows
+    read_rows = np.flatnonzero(is_read)  # a stretch that nobody has tagged says nothing
     by_label = tags.given.tocsc()
     counts, notes = by_label.getnnz(axis=0), []
     for j in np.argsort(-counts)[: (counts >= _FEWEST_TAGS).sum()]:
         tagged_rows = np.sort(by_label[:, j].indices)
-        stretch = _bare_stretch(tagged_rows, len(tags))
-        if stretch is None:
+        among_read = _bare_stretch(np.searchsorted(read_rows, tagged_rows), len(read_rows))
+        if among_read is None:
             continue
+        stretch = range(read_rows[among_read[0]], read_rows[among_read[-1]] + 1)
         in_stretch = (held_out.rows >= stretch.start) & (held_out.rows < stretch.stop)
         is_known = np.ones(len(in_stretch), bool)
         if tags.unknown is not None:

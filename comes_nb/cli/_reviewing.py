@@ -26,7 +26,7 @@ def review(args: Review, notes: Notes) -> None:
         from comes_nb.estimator import load_model  # slow to import
 
         model = load_model(args.model)
-    data = inputs.read(args)
+    data = inputs.read(args, encode="columns")
     inputs.introduce(data, notes)
     rows = args.rows or USUAL_ROWS
     sheet = review_sheet(data, rows, model=model, supervision=args.supervision, seed=args.seed)

@@ -354,6 +354,7 @@ class TableEncoder:
         categorical: Collection[str] = (),
         keep: Collection[str] = (),
         text: Collection[str] = (),
+        learn: bool = True,
     ) -> Self:
         """Decide how to encode each column.
 
@@ -368,6 +369,8 @@ class TableEncoder:
             and may hold dates or nested values.
         text : names
             Columns to read as prose, besides those that look like it.
+        learn : bool
+            With False it only decides what each column is, and the encoder cannot transform.
         """
         frame = _with_text_names(frame)
         text = cells.find([text] if isinstance(text, str) else list(text), frame.columns)
@@ -376,7 +379,10 @@ class TableEncoder:
         left_out = {why: [name for name in decided if decided[name] is why] for why in _LeftOut}
         ids = left_out[_LeftOut.IDENTIFIER]
         if not plans and (short := _short_texts(frame, ids)):  # better than no features at all
-            return cls.fit(frame, text=short)
+            return cls.fit(frame, text=short, learn=learn)
+        unused = left_out[_LeftOut.DATE] + left_out[_LeftOut.NESTED]
+        if plans and not learn:
+            return cls(plans, list(frame.columns), False, ids, [], unused=unused)
         with_gaps = _learn(frame, plans) if plans else []
         if not any(plan.width for plan in plans):
             raise ValueError(
@@ -394,7 +400,6 @@ class TableEncoder:
         came_sparse = all(isinstance(dtype, pd.SparseDtype) for dtype in frame.dtypes)
         is_sparse = came_sparse or _is_mostly_zeros(plans)
         decimal = frame.attrs.get("decimal")
-        unused = left_out[_LeftOut.DATE] + left_out[_LeftOut.NESTED]
         return cls(plans, list(frame.columns), is_sparse, ids, _sentences(lists), decimal, unused)
 
     def transform(self, frame: pd.DataFrame) -> np.ndarray | sparse.csr_matrix:

@@ -33,6 +33,10 @@ _LEAST_LEAD = 0.14  # in AUC; half a standard deviation, by convention a medium 
 
 def unlike_the_others(tags: Tags, rows: np.ndarray, chances: Scores) -> bool:
     """Say whether the sampled rows clearly differ from the other held-out `rows`."""
+    if tags.unknown is not None:  # a row that nobody tagged is held out only if it was checked
+        has_tags = np.flatnonzero(~tags.unknown.rows[rows])
+        rows = rows[has_tags]
+        chances = chances.take(has_tags)
     given = chances.pick(tags.given[rows])
     chance = chances.values.clip(0, 1)
     traits = (

@@ -21,7 +21,7 @@ from openpyxl import Workbook
 from openpyxl.cell.cell import Cell
 from openpyxl.drawing.image import Image
 from openpyxl.drawing.spreadsheet_drawing import AnchorMarker, TwoCellAnchor
-from openpyxl.styles import Alignment, Border, Font, PatternFill, Side
+from openpyxl.styles import Alignment, Border, Font, NamedStyle, PatternFill, Side
 from openpyxl.utils import get_column_letter
 from openpyxl.utils.units import pixels_to_EMU, pixels_to_points
 from openpyxl.worksheet.datavalidation import DataValidation
@@ -69,16 +69,25 @@ def _wrapped_lines(value: object, width: int) -> int:
     return sum(len(paragraph) // room + 1 for paragraph in str(value).split("\n"))
 
 
-def _style(cell: Cell, answers: range, is_key: bool) -> None:
-    is_header = cell.row == 1
-    is_box = cell.column in answers[1:]
-    cell.alignment = Alignment("center" if is_box else "left", "top", wrap_text=True)
-    cell.border = Border(_THIN, _THIN, _THIN, _THIN)
-    cell.font = Font("Calibri", 11, b=is_header, color="808080" if is_key else None)
-    if is_header:
-        cell.fill = _GREY
-    elif cell.column in answers:
-        cell.fill = _YELLOW
+def _add_styles(book: Workbook) -> None:
+    """Name each look once, which is far quicker than styling every cell."""
+    looks = {  # alignment, font and fill
+        "header": ("left", Font("Calibri", 11, b=True), _GREY),
+        "shown": ("left", Font("Calibri", 11), None),
+        "key": ("left", Font("Calibri", 11, color="808080"), None),
+        "answer": ("left", Font("Calibri", 11), _YELLOW),
+        "box": ("center", Font("Calibri", 11), _YELLOW),
+    }
+    border = Border(_THIN, _THIN, _THIN, _THIN)
+    for name, (side, font, fill) in looks.items():
+        alignment = Alignment(side, "top", wrap_text=True)
+        book.add_named_style(NamedStyle(name, font, fill, border, alignment))
+
+
+def _style_of(header: object, column: int, answers: range) -> str:
+    if column in answers:
+        return "answer" if column == answers.start else "box"
+    return "key" if header == KEY else "shown"
 
 
 def _fill(sheet: Worksheet, table: pd.DataFrame, answers: range) -> None:
@@ -89,7 +98,7 @@ def _fill(sheet: Worksheet, table: pd.DataFrame, answers: range) -> None:
         sheet.column_dimensions[get_column_letter(column)].width = width
         for row, value in enumerate([header, *values], 1):
             cell = put(sheet.cell(row, column), value)
-            _style(cell, answers, is_key=header == KEY)
+            cell.style = _style_of(header, column, answers) if row > 1 else "header"
             if isinstance(value, str):
                 cell.number_format = "@"  # what is typed here stays text too
             lines[row - 1] = max(lines[row - 1], _wrapped_lines(value, width))
@@ -174,6 +183,7 @@ def write_workbook(
     sheet = book.active
     sheet.title = "Review"
     sheet.freeze_panes = "A2"
+    _add_styles(book)
     _fill(sheet, table, answers)
     _offer(sheet, answers[:1], _list_choices(book, choices), prompt)
     if boxes := answers[1:]:

@@ -188,11 +188,16 @@ _ANOTHER_FILE = (
 )
 
 
-def _identifiers(data: Dataset, sheet: pd.DataFrame) -> list[_Digests]:
+def _identifiers(data: Dataset, sheet: pd.DataFrame, rows: np.ndarray) -> list[_Digests]:
+    """The digests of each identifier that a sheet shows. Only those of some rows are computed."""
     features = () if data.frame is None else data.frame.columns  # `ids` holds the texts too
-    shown = _shown(data.ids, sheet)
-    names = [name for name in shown if name not in features]
-    return [_Digests(_rough(data.ids[name]), _rough(shown[name])) for name in names]
+    identifiers = []
+    for name, shown in _shown(data.ids, sheet).items():
+        if name not in features:
+            of_rows = np.zeros(data.shape[0], np.uint64)
+            of_rows[rows] = _rough(data.ids[name].iloc[rows])
+            identifiers.append(_Digests(of_rows, _rough(shown)))
+    return identifiers
 
 
 def _pointers(identifiers: list[_Digests], candidates: list[np.ndarray]) -> list[np.ndarray] | None:
@@ -271,10 +276,12 @@ def find_rows(
         return _by_number(data, keys, shown, answers)
 
     candidates = _candidates(digests)
-    identifiers = _identifiers(data, sheet)
+    identifiers = _identifiers(data, sheet, np.unique(np.concatenate(candidates)))
     pointers = _pointers([*identifiers, _Digests(data.row_numbers, keys.numbers)], candidates)
-    if pointers is None and _is_of_another_file(identifiers, candidates, keys):
-        raise ValueError(_ANOTHER_FILE)
+    if pointers is None:
+        identifiers = _identifiers(data, sheet, np.arange(data.shape[0]))
+        if _is_of_another_file(identifiers, candidates, keys):
+            raise ValueError(_ANOTHER_FILE)
 
     proof = _HAS_ANSWERED_TAGS if pointers is None else _IS_POINTED_AT
     preferences = []

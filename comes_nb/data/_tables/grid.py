@@ -77,7 +77,7 @@ class Options:
     encoder: Any = None
     pictures: Any = None
     skip_unreadable: bool = False
-    encode: bool = True
+    encode: bool | str = True
     no_tag: str | None = None
     literal_tags: bool = False
     label_columns: Any = None
