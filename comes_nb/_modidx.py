@@ -61,6 +61,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                'comes_nb/classifier/migration.py'),
                                                'comes_nb.classifier.migration._restore_old_names': ( 'api/classifier/migration.html#_restore_old_names',
                                                                                                      'comes_nb/classifier/migration.py'),
+                                               'comes_nb.classifier.migration.holds_training_rows': ( 'api/classifier/migration.html#holds_training_rows',
+                                                                                                      'comes_nb/classifier/migration.py'),
                                                'comes_nb.classifier.migration.read_format_1': ( 'api/classifier/migration.html#read_format_1',
                                                                                                 'comes_nb/classifier/migration.py'),
                                                'comes_nb.classifier.migration.upgrade': ( 'api/classifier/migration.html#upgrade',

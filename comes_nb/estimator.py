@@ -282,7 +282,7 @@ standardize, label_power : optional
             self.feature_names_in_ = np.array(featurizer.columns, object)
         else:
             self.n_features_in_ = featurizer.width
-            vars(self).pop("feature_names_in_", None)  # of an earlier fit
+            self.__dict__.pop("feature_names_in_", None)  # of an earlier fit
         return self
 
     def _as_dataset(self, X: Input) -> Dataset:
@@ -516,7 +516,7 @@ standardize, label_power : optional
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if "_fitted" in state:
-            upgrade(vars(self))
+            upgrade(self.__dict__)
             self._adopt(Model(self._fitted, self.featurizer_, self.label_names_, self.metadata_))
 
     def __sklearn_tags__(self) -> Tags:

@@ -113,7 +113,7 @@ def main() -> None:
             subprocess.run([python, "-m", *command, "--quiet"], cwd=CLONE, check=True)
         subprocess.run([python, "-m", "pip", "check"], check=True)
         assert not list(folder.glob("environment/lib/*/site-packages/torch"))
-        inspect = [python.with_name("comes-nb"), "inspect", "model.safetensors"]
+        inspect = [str(python.with_name("comes-nb")), "inspect", "model.safetensors"]
         subprocess.run(inspect, cwd=folder, check=True, stdout=subprocess.DEVNULL)
         check_predictions(python, folder, model)
         files = [path for path in (folder / "environment").rglob("*") if path.is_file()]

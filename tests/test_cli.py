@@ -485,7 +485,7 @@ def test_predict_marks_the_rows_that_triage_takes(run, tickets):
     texts = ["Hello, I was charged twice since day 3.", "site password twice"]
     pd.DataFrame({"text": texts}).to_csv("new.csv", index=False)
     arguments = ["predict", "model", "new.csv", "-o", "out.csv", "--triage", "0.8"]
-    assert "can be taken unseen" in run(*arguments)
+    assert "accepted without review" in run(*arguments)
     taken = load_model("model").triage(texts, exact=0.8)
     assert taken[0] and (predictions().triage == np.where(taken, "accept", "check")).all()
     assert "does not go with" in run(*arguments, "--top-k", "1", status=1)

@@ -116,6 +116,12 @@ def test_files_and_pickles_of_the_second_release(here, monkeypatch, name):
     assert not hasattr(pickled, "_excerpts")
 
 
+def test_inspect_says_which_models_hold_their_training_rows(here, capsys):
+    for release, holds_them in ("b0cc8f6", True), ("4601157", False):
+        assert main(["inspect", f"{release}/table.safetensors"]) == 0
+        assert ("holds its training rows" in capsys.readouterr().out) == holds_them
+
+
 def assert_holds(found, expected, where="value"):
     """Assert that `found` has all that `expected` has. It may have gained keys since."""
     if isinstance(expected, dict):

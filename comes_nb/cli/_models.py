@@ -11,10 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
+from ..classifier.migration import holds_training_rows
 from ._commands import Inspect
 from ._terminal import Notes, printable, table
 from ..data._cells import listing
 from ..estimator import ComesClassifier, load_model
+from ..notes import Caution
 from ..quality.wording import BLANK, as_text
 
 # %% ../../nbs/api/cli/models.ipynb #98823f7e
@@ -88,6 +90,9 @@ def describe(args: Inspect, notes: Notes) -> None:
     n_labels = len(model.label_names_)
     notes.say(printable(f"{args.file}: a model of {n_labels} labels, {megabytes:.2f} MB"))
     notes.tell([*_reads(model), f"Trained with {_settings(model)}."], indent="  ")
+    if holds_training_rows(model._fitted):
+        warning = "this model holds its training rows; train a new one before you share it."
+        notes.tell([Caution(warning)], indent="  ")
     notes.say(f"\n{label_table(model)}")
     say_quality(model, notes)
     notes.tell(model.report_.notes)

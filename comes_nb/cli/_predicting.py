@@ -140,7 +140,9 @@ def _predictions(model: ComesClassifier, args: Predict, notes: Notes) -> Iterato
             bar.update(len(columns))
     notes.say(f"{inputs.size(data, n_rows)}; {n_tags / n_rows:.2f} predicted tags per row")
     if args.triage is not None:
-        notes.say(f"{n_accepted} rows can be taken unseen, and {n_rows - n_accepted} need a check.")
+        notes.say(
+            f"{n_accepted} rows can be accepted without review, and {n_rows - n_accepted} need a check."
+        )
     notes.tell(_whole_file(notes_by_rows), indent="  ")
     if not n_tags:
         notes.tell([Caution("no row got a tag. Try --top-k, or a lower --threshold.")])
