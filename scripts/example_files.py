@@ -13,6 +13,7 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 
 SUBJECTS = {
@@ -57,8 +58,8 @@ def ticket_text(subjects: list[str], rng: np.random.Generator) -> str:
     return f"{rng.choice(OPENINGS)} {', and '.join(rng.permutation(parts))}. Order {order}."
 
 
-def write_files(folder: Path) -> pd.DataFrame:
-    """Write the five files into a folder, and return all the tickets with their true tags."""
+def make_tickets() -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return all the tickets twice: as their agents tagged them, and with their true tags."""
     rng = np.random.default_rng(0)
     names = np.array(list(SUBJECTS))
     shape = (OLD + NEW, len(names))
@@ -74,6 +75,12 @@ def write_files(folder: Path) -> pd.DataFrame:
         }
     )
     corrected = tickets.assign(tags=[";".join(names[row]) for row in true])
+    return tickets, corrected
+
+
+def write_files(folder: Path) -> None:
+    """Write the five files into a folder."""
+    tickets, corrected = make_tickets()
     checked = corrected[:OLD].sample(CHECKED, random_state=0).sort_index()
     files = {
         "tickets.csv": tickets[:OLD],
@@ -85,7 +92,19 @@ def write_files(folder: Path) -> pd.DataFrame:
     folder.mkdir(parents=True, exist_ok=True)
     for name, table in files.items():
         table.to_csv(folder / name, index=False)
-    return corrected
+
+
+def answer_sheet(path: str) -> None:
+    """Fill in a review workbook with the true tags, as a careful reader would."""
+    _, corrected = make_tickets()
+    true_tags = corrected.set_index("id")["tags"]
+    workbook = openpyxl.load_workbook(path)
+    header, *lines = workbook.worksheets[0].iter_rows()
+    names = [str(cell.value).split()[0] for cell in header]
+    for line in lines:
+        ticket = line[names.index("id")].value
+        line[names.index("true_tags")].value = true_tags[ticket] or "none"
+    workbook.save(path)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,4 @@
-"""Draw a notebook's figures at each setting of their controls, for a site that has no kernel.
-
-Run as a script, it writes the README's moving figure.
-"""
+"""Draw a notebook's figures at each setting of their controls, for a site that has no kernel."""
 
 import hashlib
 import io
@@ -137,18 +134,3 @@ def frames_of(notebook: Path, cache: Path) -> dict[str, Frames]:
             with chdir(notebook.parent):
                 found[name] = draw_frames(panel, steps, cache / f"{name}-{key}")
     return found
-
-
-def write_animation(panel: Panel, control: str, path: Path) -> None:
-    """Write a GIF in which one slider goes to its end and back."""
-    slider, pictures = panel.controls[control], []
-    for step in range(len(slider.options)):
-        slider.index = step
-        pictures.append(_palette(panel.picture))
-    later = pictures[1:] + pictures[-2:0:-1]
-    pictures[0].save(path, save_all=True, append_images=later, duration=500, loop=0)
-
-
-if __name__ == "__main__":
-    theorem1 = panels_of(CLONE / "nbs/theory/02_theorem1.ipynb")["eq7_against_naive"]
-    write_animation(theorem1, "flip_rate", CLONE / "docs/unbiased.gif")

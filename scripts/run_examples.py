@@ -10,6 +10,7 @@ A page that needs more has a file of its name in tests/pages/, which may define 
 
     prepare()               makes further files, and may return a dict of Python names
     before(example, names)  does what the reader does between two examples, such as fill in a sheet
+    check(names)            asserts something about the results, after the last example
     TESTED_ELSEWHERE        {how a command or a Python block begins: where it is tested instead}
 """
 
@@ -106,7 +107,10 @@ def with_outputs(page: Path, folder: Path) -> str:
         write_files(Path())
         if "prepare" in extras:
             names.update(extras["prepare"]() or {})
-        return EXAMPLE.sub(rewritten, text)
+        current = EXAMPLE.sub(rewritten, text)
+        if "check" in extras:
+            extras["check"](names)
+    return current
 
 
 if __name__ == "__main__":

@@ -83,15 +83,3 @@ def test_public_names_have_docstrings(module):
                     yield from undocumented(node.body)
 
     assert not list(undocumented(ast.parse(MODULES[module].read_text()).body))
-
-
-def test_the_readme_example_runs(tmp_path, monkeypatch):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    exec(example, names)
-    data = names["data"]
-    assert (names["predicted"] != data.truth[1500:]).mean() < 0.5 * (
-        data.labels != data.truth
-    ).mean()
-    assert (tmp_path / "digits.safetensors").exists()

@@ -19,7 +19,7 @@ extensions = [
 ]
 
 # Markdown is read as GitHub and Jupyter read it.
-myst_enable_extensions = ["dollarmath", "strikethrough"]
+myst_enable_extensions = ["dollarmath", "html_image", "strikethrough"]
 myst_dmath_allow_labels = False
 myst_dmath_allow_space = False
 myst_dmath_allow_digits = False
@@ -65,3 +65,4 @@ html_theme_options = {
     "top_of_page_buttons": [],
     "light_css_variables": {"color-brand-primary": "#0065a0", "color-brand-content": "#0065a0"},
 }
+suppress_warnings = ["misc.highlighting_failure"]  # a block of CSV is shown without colours
