@@ -95,10 +95,10 @@ def _with_truth(path: Path, truth: Any, options: dict[str, Any]) -> Dataset:
 
 
 def _listed(data: Dataset, changes: list[Change]) -> pd.DataFrame:
-    listed = pd.DataFrame(changes, columns=Change._fields)
+    listed = pd.DataFrame(changes, columns=Change._fields, dtype=object)
     rows = listed.pop("row").to_numpy(int)
     for column in ("before", "after"):
-        listed[column] = listed[column].astype(object).map(cells.as_text)
+        listed[column] = listed[column].map(cells.as_text)
     identifiers = row_columns(data.replace(frame=None), rows, listed.columns)
     identifiers.insert(0, "row", data.row_numbers[rows])
     return identifiers.join(listed)

@@ -134,7 +134,7 @@ def _plan_lists(editor: Editor, wanted: Wanted, description: Description, column
     source = wanted.source
     syntax = description.syntax[column]
     is_untagged, _ = source.unknown_parts()
-    blank = _blank(syntax, description, is_untagged.any())
+    blank = _blank(syntax, description, bool(is_untagged.any()))
     syntax = replace(syntax, no_tag=syntax.no_tag | {blank} - {""})
     labels = set(wanted.new_name.values()) - {""}
     plan = Plan()

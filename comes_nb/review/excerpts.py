@@ -33,11 +33,11 @@ def shown_columns(data: Dataset, rows: np.ndarray) -> pd.DataFrame:
         parts.append(data.frame.filter(text_columns(data)))
         if data.frame.shape[1] <= _READABLE:
             parts.append(data.frame)
-    columns = {}
+    columns: dict[str, object] = {}
     for part in parts:
         columns |= {str(name): column.iloc[rows].array for name, column in part.items()}
     if not columns and isinstance(data.X, Pictures) and data.X.paths:
-        columns["file"] = [path.name for path in data.X[rows].paths]
+        columns["file"] = [path.name for path in data.X[rows].paths or ()]
     return pd.DataFrame(columns, range(len(rows)))
 
 # %% ../../nbs/api/review/excerpts.ipynb #9046c59e

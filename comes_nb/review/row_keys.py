@@ -136,7 +136,7 @@ _DISTINGUISHED = 0.9  # of the contents; rough cells that tell fewer apart would
 
 def _format_1_column(data: Dataset, keys: _Keys) -> tuple[object, np.ndarray]:
     """The name of the column that the keys digest, and each row's digest."""
-    digests = {}
+    digests: dict[object, np.ndarray] = {}
     for frame in (data.frame, data.ids):
         if frame is not None:
             columns = frame.iloc[:, :_FORMAT_1_COLUMNS].items()

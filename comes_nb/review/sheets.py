@@ -275,7 +275,9 @@ def with_answers(data: Dataset, *sheets: Sheet | Sequence[Sheet]) -> Dataset:
     """
     data = data.replace(notes=list(data.notes), files=list(data.files))
     for given in sheets:
-        is_one = isinstance(given, pd.DataFrame | str | os.PathLike)
-        for sheet in [given] if is_one else given:
-            _add(data, sheet)
+        if isinstance(given, pd.DataFrame | str | os.PathLike):
+            _add(data, given)
+        else:
+            for sheet in given:
+                _add(data, sheet)
     return data

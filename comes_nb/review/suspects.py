@@ -124,8 +124,8 @@ def _basis(chances: np.ndarray, sampled: int) -> str:
     if sampled < LEAST_CHECKED:
         return f"This is a ranking; {LEAST_CHECKED} random checked rows would add chances."
     return (
-        f"Going by {sampled} checked rows, about {chances.sum():.0f} of these "
-        f"{len(chances)} suspects are mistakes."
+        f"The chances are calibrated on {sampled} checked rows: about {chances.sum():.0f} of "
+        f"these {len(chances)} suspects are mistakes."
     )
 
 # %% ../../nbs/api/review/suspects.ipynb #4047d6c7
