@@ -18,6 +18,7 @@ from ..tags import Tags, Unknown
 
 # %% ../../nbs/api/auto/blank_rows.ipynb #c356843c
 _MOST_REAL = 1 / 3  # of the blank rows; treating real blanks as unknown has a cost too
+_FEWEST_BLANK = 1 / 3  # of all rows; fewer are like forgotten tags, which the miss rate covers
 _STANDARD_ERRORS = 2  # the customary margin
 _MOST_LABELS = 20  # the commonest; rarer ones add time, and little evidence
 
@@ -44,7 +45,7 @@ def is_blank(tags: Tags) -> np.ndarray:
 def blanks_were_not_read(tags: Tags, out_of_fold: OutOfFold) -> bool:
     """Say whether the blank rows look just like the tagged ones to a model that has skill."""
     has_tags = ~is_blank(tags)[out_of_fold.rows]
-    if has_tags.all() or not has_tags.any():
+    if not 0 < has_tags.mean() < 1 - _FEWEST_BLANK:
         return False
     lead, lead_error = rank_lead(out_of_fold.chances.values.sum(axis=1), has_tags)
     skill, skill_error = _skill(tags, out_of_fold.take(np.flatnonzero(has_tags)))

@@ -138,7 +138,8 @@ def _fit_order(
         return loss / n, units * gradient / n
 
     lowest = np.full(len(units), -np.inf)
-    lowest[m - len(chances) : m] = 0  # the regressors' own terms
+    rises_with_score = np.r_[0, 1, m - len(chances) : m]
+    lowest[rises_with_score] = -link.shared[rises_with_score] / units[rises_with_score]
     return link_at(units * _minimise(objective, lowest))
 
 # %% ../../nbs/api/auto/calibration.ipynb #94e766cc

@@ -44,16 +44,19 @@ def _regress(
     """Fit to targets between 0 and 1, skipping NaN."""
     q, width = logits.shape[1], context.shape[1]
     sizes = [1, 1, q, q, width * q]
+    ends = np.cumsum(sizes[:-1])
     spreads = np.repeat([_SHARED_SLOPE, _SHARED_BIAS, _OWN_SLOPE, _OWN_BIAS, _CONTEXT], sizes)
-    asked, wanted = ~np.isnan(targets), np.nan_to_num(targets)
+    asked, wanted = ~np.isnan(targets), np.nan_to_num(targets).astype(np.float32)
+    context = context.astype(np.float32)
 
     def model(point: np.ndarray) -> _Regression:
-        alpha, beta, slopes, biases, weights = np.split(point, np.cumsum(sizes[:-1]))
+        alpha, beta, slopes, biases, weights = np.split(point.astype(np.float32), ends)
         return _Regression(1 + alpha + slopes, beta + biases, weights.reshape(width, q))
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
         h = offset + model(point)(logits, context)
-        loss = ((np.logaddexp(0, h) - wanted * h) * asked).sum()
+        softplus = np.maximum(h, 0) + np.log1p(np.exp(-np.abs(h)))  # far quicker than logaddexp
+        loss = ((softplus - wanted * h) * asked).sum(dtype=float)
         errors = (expit(h) - wanted) * asked
         by_slope = logits.label_totals(errors * logits.values)
         by_bias = logits.label_totals(errors)

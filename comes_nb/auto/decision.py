@@ -29,13 +29,13 @@ from ..priors.estimation import rates_are_known
 def _f1_cut(task: Task, corrected: Corrected) -> float:
     places = some_rows(np.arange(len(corrected.held)), corrected.held_logits, task.seed)
     rows, logits = corrected.held[places], corrected.held_logits.take(places)
-    every_belief = corrected.beliefs[rows]
-    scores, beliefs = logits.values, logits.pick(every_belief)
-    if sparse.issparse(every_belief):
-        unlisted = np.ravel(every_belief.sum(axis=1)) - beliefs.sum(axis=1)
+    scores, chances = logits.values, expit(logits.values)
+    if logits.labels is not None:
+        beliefs = corrected.beliefs[rows]
+        unlisted = np.ravel(beliefs.sum(axis=1)) - logits.pick(beliefs).sum(axis=1)
         scores = np.c_[scores, np.full(len(rows), scores.min() - 1)]
-        beliefs = np.c_[beliefs, unlisted]
-    return best_cut("f1", scores, beliefs, task.tags.row_weights[rows])
+        chances = np.c_[chances, unlisted]
+    return best_cut("f1", scores, chances, task.tags.row_weights[rows])
 
 # %% ../../nbs/api/auto/decision.ipynb #28ea3cd6
 @dataclass

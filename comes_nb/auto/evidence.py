@@ -19,8 +19,7 @@ from ..tags import Tags
 
 # %% ../../nbs/api/auto/evidence.ipynb #05c42f8c
 Evidence = Callable[[np.ndarray, Scores], np.ndarray]  # for some rows, and their listed cells
-_FALSE_TRACE = 0.01  # of the mean share of tags
-_MISSED_TRACE = 0.1  # the estimate comes from the plainest rows, where the fewest tags are missed
+_TRACE = 0.01  # of the tags, on each open side; careful people err at least this often
 
 
 def _open_sides(tags: Tags) -> tuple[bool, bool]:
@@ -37,8 +36,8 @@ def _open_sides(tags: Tags) -> tuple[bool, bool]:
 def rate_evidence(tags: Tags, noise: TwoSided) -> Evidence:
     """Return the evidence of tags that err at these rates."""
     adds, drops = _open_sides(tags)
-    false_tag_rate = np.maximum(noise.false_tag_rate, adds * _FALSE_TRACE * tags.shares.mean())
-    miss_rate = np.maximum(noise.miss_rate, drops * _MISSED_TRACE)
+    false_tag_rate = np.maximum(noise.false_tag_rate, adds * _TRACE * tags.shares.mean())
+    miss_rate = np.maximum(noise.miss_rate, drops * _TRACE)
     doubtful = TwoSided(false_tag_rate, miss_rate)
     if_tagged = doubtful.evidence(tags.shares, np.ones(tags.shape[1])).astype(np.float32)
     if_untagged = doubtful.evidence(tags.shares, np.zeros(tags.shape[1])).astype(np.float32)

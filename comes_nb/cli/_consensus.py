@@ -6,18 +6,35 @@
 __all__ = ['consensus']
 
 # %% ../../nbs/api/cli/consensus.ipynb #7cca439f
-import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
+from ..auto.sources import Agreement, aggregate
+from ..classifier.targets import training_set
+from ..classifier.training import training_tags
 from . import _inputs as inputs
 from ._commands import Consensus
 from ._learning import parameters, training_data
 from ._predicting import tag_columns
 from ._tables import table_format, write_table
 from ._terminal import Notes, table
+from ..data.dataset import Dataset
 from ..estimator import ComesClassifier
 
 # %% ../../nbs/api/cli/consensus.ipynb #e43a1808
+def _agreement(args: Consensus, data: Dataset, notes: Notes) -> Agreement:
+    model = ComesClassifier(**parameters(args, data))
+    has_features = data.X is None or data.X.shape[1:] != (0,)
+    if not has_features:
+        notes.tell(["The file has no features, so the consensus comes from the votes alone."])
+        return aggregate(training_tags(model, training_set(data)), model.decision)
+    report = model.fit(data).report_
+    notes.tell(report.notes)
+    beliefs = model.consensus_.toarray() if issparse(model.consensus_) else model.consensus_
+    threshold = model._fitted.belief_threshold
+    return Agreement(beliefs, threshold, report.sources, str(report.sources_basis))
+
+
 def consensus(args: Consensus, notes: Notes) -> None:
     """Write the tags that a file's sources agree on."""
     inputs.check_paths(args)
@@ -25,13 +42,14 @@ def consensus(args: Consensus, notes: Notes) -> None:
     data = training_data(args, notes)
     if data.votes is None:
         raise ValueError("a consensus needs several sources; name them with --source or --sources")
-    model = ComesClassifier(**parameters(args, data)).fit(data)
-    chances = np.asarray(model.consensus_, float)
-    agreed = tag_columns(
-        model.label_names_, chances, chances > model._fitted.belief_threshold, name="agreed_tags"
-    )
+    agreement = _agreement(args, data, notes)
+    beliefs = agreement.beliefs.astype(float)
+    is_agreed = beliefs > agreement.threshold
+    agreed = tag_columns(data.label_names, beliefs, is_agreed, name="agreed_tags")
     write_table(args.output, [pd.concat([inputs.identifiers(data), agreed], axis=1)])
-    sources = pd.DataFrame(model.report_["sources"]).round(3)
-    notes.say(table(list(sources), sources.to_numpy().tolist()))
-    notes.tell([model.report_["sources_basis"], *model.report_["notes"]])
+
+    columns = ["source", "rows", "checked_rows", "precision", "recall", "f1"]
+    sources = pd.DataFrame(agreement.sources)[columns].round(3)
+    notes.say(table(columns, sources.to_numpy().tolist()))
+    notes.tell([agreement.basis])
     notes.say(f"Wrote the agreed tags of {len(agreed)} rows to {args.output}.")

@@ -7,6 +7,7 @@ __all__ = ['TRUSTED_ROWS', 'rank_counts', 'Rates', 'false_tag_rates', 'miss_rate
            'NoiseEstimate', 'pooled_noise']
 
 # %% ../../nbs/api/priors/pooled.ipynb #f0269d50
+import math
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -92,24 +93,34 @@ _SAMPLE = 96  # labels
 _MISFIT = 1e-6  # the chance that a label follows no curve at all; so none can veto a rate
 
 
-def _shared(counts: np.ndarray, log_chances: np.ndarray, of_false_tags: bool) -> np.ndarray:
-    """The distribution of one label's rate, prior and strength, having seen all labels."""
+def _log_odds(counts: np.ndarray, log_chances: np.ndarray) -> np.ndarray:
+    """Return the log-odds of each choice of distributions for the rate, prior and strength."""
     (rates, rate_odds), (priors, prior_odds), (strengths, _) = _families(len(counts))
     rarest_first = np.argsort(counts[:, : len(_BINS) - 1].sum(axis=1))
-    some = counts[rarest_first[:: -(-len(counts) // _SAMPLE)]]
+    some = counts[rarest_first[:: math.ceil(len(counts) / _SAMPLE)]]
     likelihood = softmax(np.tensordot(some.astype(np.float32), log_chances, (1, 3)), (1, 2, 3))
     evidence = np.einsum("japr,Aa,Pp,Rr->jAPR", likelihood, rates, priors, strengths, optimize=True)
     evidence += _MISFIT * evidence.max(axis=(1, 2, 3), keepdims=True)
-    odds = np.log(evidence).sum(axis=0) + rate_odds[:, None, None] + prior_odds[:, None]
+    return np.log(evidence).sum(axis=0) + rate_odds[:, None, None] + prior_odds[:, None]
 
-    clean, equal, unequal = (logsumexp(part) for part in np.split(odds, [1, _POINTS]))
-    if not of_false_tags:  # the user has said that tags are missing
-        odds[0] = odds[_POINTS:] = -np.inf
-    elif unequal > np.logaddexp(clean, equal):
-        odds[:_POINTS] = -np.inf
-    else:
-        odds[1 if clean > equal else _POINTS :] = -np.inf
-    return np.einsum("APR,Aa,Pp,Rr->apr", softmax(odds), rates, priors, strengths, optimize=True)
+
+_ALL_ZERO, _ALL_EQUAL, _ALL_DIFFERENT = slice(0, 1), slice(1, _POINTS), slice(_POINTS, None)
+
+
+def _likeliest_case(odds: np.ndarray) -> slice:
+    clean, equal = logsumexp(odds[_ALL_ZERO]), logsumexp(odds[_ALL_EQUAL])
+    if logsumexp(odds[_ALL_DIFFERENT]) > np.logaddexp(clean, equal):
+        return _ALL_DIFFERENT
+    return _ALL_ZERO if clean > equal else slice(0, _POINTS)
+
+
+def _shared(odds: np.ndarray, case: slice, q: int) -> np.ndarray:
+    """Return the distribution of one label's rate, prior and strength, having seen all labels."""
+    (rates, _), (priors, _), (strengths, _) = _families(q)
+    within_case = np.full(odds.shape, -np.inf)
+    within_case[case] = odds[case]
+    chances = softmax(within_case)
+    return np.einsum("APR,Aa,Pp,Rr->apr", chances, rates, priors, strengths, optimize=True)
 
 # %% ../../nbs/api/priors/pooled.ipynb #baa53eab
 class Rates(NamedTuple):
@@ -125,27 +136,47 @@ _NEGLIGIBLE, _BLOCK = 1e-9, 128  # points of the grid to skip; labels at a time
 def false_tag_rates(counts: np.ndarray, miss_rate: float = 0.0) -> Rates:
     """Return the posterior means, given `rank_counts`."""
     log_chances = _log_chances(_RATES, 1 - miss_rate)
-    shared = _shared(counts, log_chances, of_false_tags=True)
-    rate, prior, _ = live = np.nonzero(shared > _NEGLIGIBLE)
-    table, before = log_chances[live].T, np.log(shared[live]).astype(np.float32)
-    values = np.c_[_RATES[rate], _PRIORS[prior]].astype(np.float32)
-    blocks = np.array_split(counts.astype(np.float32), -(-len(counts) // _BLOCK))
-    means = np.vstack([softmax(block @ table + before, axis=1) @ values for block in blocks])
-    return Rates(*means.T.astype(float))
+    odds = _log_odds(counts, log_chances)
+    shared = _shared(odds, _likeliest_case(odds), len(counts))
+
+    live = np.nonzero(shared > _NEGLIGIBLE)
+    rate_index, prior_index, _ = live
+    log_likelihoods = log_chances[live].T
+    log_prior = np.log(shared[live]).astype(np.float32)
+    values = np.c_[_RATES[rate_index], _PRIORS[prior_index]].astype(np.float32)
+    means = []
+    for block in np.array_split(counts.astype(np.float32), math.ceil(len(counts) / _BLOCK)):
+        means.append(softmax(block @ log_likelihoods + log_prior, axis=1) @ values)
+    return Rates(*np.vstack(means).T.astype(float))
 
 # %% ../../nbs/api/priors/pooled.ipynb #6d3a529e
 _MOST_MISSED = 0.8
+_MOST_MISSED_ON_TRUST = 0.25  # it raises the priors by a third, about their error on few rows
+_VERY_STRONG = np.log(150)  # a Bayes factor, on Kass and Raftery's scale
 
 
-def miss_rate(counts: np.ndarray, false_tag_rate: np.ndarray | float = 0.0) -> float:
-    """Return the share of true labels that lack their tag, given `rank_counts`."""
-    own, mean = np.reshape(false_tag_rate, (-1, 1)), float(np.mean(false_tag_rate))
+def miss_rate(
+    counts: np.ndarray, false_tag_rate: np.ndarray | float = 0.0, *, needs_proof: bool = False
+) -> float:
+    """Return the share of true labels that lack their tag, given `rank_counts`.
+
+    With `needs_proof`, a high rate is returned only on very strong evidence that tags are missing.
+    """
+    mean_rate = float(np.mean(false_tag_rate))
     tagged, untagged = np.split(counts, 2, axis=1)
     asked = tagged + untagged
-    levelled = np.minimum(untagged * (1 - mean) / (1 - own), asked)  # as if a were equal
-    log_chances = _log_chances(mean, np.maximum(1 - _RATES, mean))
-    shared = _shared(np.c_[asked - levelled, levelled], log_chances, of_false_tags=False)
-    return min(float(_RATES[np.searchsorted(shared.sum(axis=(1, 2)).cumsum(), 0.5)]), _MOST_MISSED)
+    # The counts that each label would have, if its false-tag rate were the mean.
+    levelled = untagged * (1 - mean_rate) / (1 - np.reshape(false_tag_rate, (-1, 1)))
+    levelled = np.minimum(levelled, asked)
+    log_chances = _log_chances(mean_rate, np.maximum(1 - _RATES, mean_rate))
+    odds = _log_odds(np.c_[asked - levelled, levelled], log_chances)
+
+    by_rate = _shared(odds, _ALL_EQUAL, len(counts)).sum(axis=(1, 2))
+    median = float(_RATES[np.searchsorted(by_rate.cumsum(), 0.5)])
+    prior_odds = np.log((1 - _CLEAN - _UNEQUAL) / _CLEAN)
+    evidence = logsumexp(odds[_ALL_EQUAL]) - logsumexp(odds[_ALL_ZERO]) - prior_odds
+    is_unproven = needs_proof and evidence < _VERY_STRONG
+    return min(median, _MOST_MISSED_ON_TRUST if is_unproven else _MOST_MISSED)
 
 # %% ../../nbs/api/priors/pooled.ipynb #402c29ff
 _MOST_LABELS = 1000  # beyond this the q x q inverse is not worth its cost
@@ -211,7 +242,9 @@ def _rates_from_curves(task: Task, given: np.ndarray | None) -> tuple[np.ndarray
     if given is not None or not kind.adds:
         false_tag_rate = np.zeros(len(counts)) if given is None else given
         return false_tag_rate, miss_rate(counts, false_tag_rate) if kind.drops else 0.0
-    missed = miss_rate(counts, false_tag_rates(counts).false_tag_rate) if kind.drops else 0.0
+    missed = 0.0
+    if kind.drops:
+        missed = miss_rate(counts, false_tag_rates(counts).false_tag_rate, needs_proof=True)
     rates = false_tag_rates(counts, missed)
     if not rates.false_tag_rate.any():
         return rates.false_tag_rate, missed
