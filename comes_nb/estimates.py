@@ -16,6 +16,10 @@ from .labels import as_binary, as_candidates, check_priors, check_supervision, s
 from .noise.independent import ASSUMPTIONS, FalseTags, TwoSided
 
 # %% ../nbs/api/estimates.ipynb #6bdf2811
+_NO_ROWS = 1e-30  # stands in for a count of zero, whose share is then zero
+_SMALLEST_GAP = 1e-6  # keeps u finite for a label whose tags say nothing
+
+
 def _check_outputs(labels: np.ndarray, *outputs: np.ndarray) -> None:
     for values in outputs:
         if labels.shape != values.shape:
@@ -24,7 +28,7 @@ def _check_outputs(labels: np.ndarray, *outputs: np.ndarray) -> None:
             raise ValueError("the scores hold NaN")
 
 
-def _unbiased(
+def _false_label_estimates(
     tags: np.ndarray,
     priors: np.ndarray,
     kind: type[TwoSided] = FalseTags,
@@ -32,10 +36,10 @@ def _unbiased(
     known: np.ndarray | None = None,
     weights: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Return u."""
+    """Return u, whose expectation is 1 for a false label and 0 for a true one."""
     weights = np.ones(len(tags)) if weights is None else weights
     asked = np.ones(tags.shape) if known is None else known
-    counts = (weights @ asked).clip(min=1e-30)
+    counts = (weights @ asked).clip(min=_NO_ROWS)
     tagged = weights @ tags / counts
     if kind is TwoSided:
         gap = (noise or TwoSided.from_priors(tagged, priors)).gap
@@ -43,13 +47,14 @@ def _unbiased(
         gap = (1 - tagged) / (1 - priors)
     else:
         gap = tagged / priors
-    return 1 - priors - (tags - tagged) * asked * weights.sum() / counts / gap.clip(min=1e-6)
+    deviations = (tags - tagged) * asked * weights.sum() / counts  # known cells stand in for all
+    return 1 - priors - deviations / gap.clip(min=_SMALLEST_GAP)
 
 
 def _negatives(candidates: Any, outputs: np.ndarray, priors: ArrayLike) -> np.ndarray:
     tags = as_binary(candidates, "candidates")
     _check_outputs(tags, outputs)
-    return _unbiased(tags, check_priors(priors, tags.shape[1]))
+    return _false_label_estimates(tags, check_priors(priors, tags.shape[1]))
 
 # %% ../nbs/api/estimates.ipynb #3f789887
 def hamming_risk(candidates: Any, y_pred: Any, priors: ArrayLike) -> float:
@@ -97,7 +102,9 @@ def cut_points(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     order = np.argsort(-scores, axis=None)
     edges = np.r_[scores.max() + 1, scores.ravel()[order], scores.min() - 1].astype(float)
-    return order, np.where(edges[:-1] > edges[1:], (edges[:-1] + edges[1:]) / 2, np.nan)
+    above = edges[:-1]
+    below = edges[1:]
+    return order, np.where(above > below, (above + below) / 2, np.nan)
 
 
 def best_cut(
@@ -105,13 +112,16 @@ def best_cut(
 ) -> float:
     """Return the threshold on n x q scores with the best expected "f1" or "hamming" loss."""
     order, cuts = cut_points(scores)
-    each = np.ones(len(order)) if weights is None else weights[order // scores.shape[1]]
-    chosen, right = np.r_[0, each.cumsum()], np.r_[0, (each * beliefs.ravel()[order]).cumsum()]
+    cell_weights = np.ones(len(order)) if weights is None else weights[order // scores.shape[1]]
+    chosen = np.r_[0, cell_weights.cumsum()]
+    right = np.r_[0, (cell_weights * beliefs.ravel()[order]).cumsum()]
+    all_true = right[-1]
     if aim == "hamming":
-        merit = right - chosen - np.abs(right[-1] - right)
+        merit = right - chosen - np.abs(all_true - right)
     else:
-        merit = right / (chosen + right[-1] + 1e-9)
-    return float(cuts[np.where(np.isnan(cuts), -np.inf, merit).argmax()])
+        merit = right / (chosen + all_true + 1e-9)  # half of F1, and 0 if nothing is true or chosen
+    merit[np.isnan(cuts)] = -np.inf
+    return float(cuts[merit.argmax()])
 
 
 def best_threshold(candidates: Any, scores: Any, priors: ArrayLike) -> float:
@@ -120,6 +130,15 @@ def best_threshold(candidates: Any, scores: Any, priors: ArrayLike) -> float:
     return best_cut("hamming", values, 1 - _negatives(candidates, values, priors))
 
 # %% ../nbs/api/estimates.ipynb #18e4e7b0
+def _single_positive_ranking(observed: np.ndarray, scores: np.ndarray, true_labels: float) -> float:
+    """Return the ranking loss, given weighted tags and the mean number of true labels in a row."""
+    labels_above = rankdata(-scores, axis=1) - 1
+    above_observed = (observed * labels_above).sum() / (observed.sum() or 1)
+    true_above = max(true_labels - 1, 0) / 2  # half of the row's other true labels
+    false_labels = scores.shape[1] - true_labels
+    return float((above_observed - true_above) / false_labels)
+
+
 def weak_estimates(
     labels: Any,
     scores: Any,
@@ -140,18 +159,21 @@ def weak_estimates(
     tags; without it they are the lowest that fit the priors.
     """
     check_supervision(supervision)
-    (tags, known), predicted = split_unknown(labels), as_binary(y_pred, "y_pred")
-    tags = as_candidates(tags, supervision) & (known is None or known)
+    tags, known = split_unknown(labels)
+    tags = as_candidates(tags, supervision)
+    if known is not None:
+        tags = tags & known
+    predicted = as_binary(y_pred, "y_pred")
     values = np.asarray(scores, float)
     _check_outputs(tags, predicted, values)
     frequencies = check_priors(priors, tags.shape[1])
     weights = np.ones(len(tags)) if sample_weight is None else np.asarray(sample_weight, float)
-    negative = _unbiased(tags, frequencies, ASSUMPTIONS[supervision], noise, known, weights)
+    negative = _false_label_estimates(
+        tags, frequencies, ASSUMPTIONS[supervision], noise, known, weights
+    )
     hamming = np.average(np.where(predicted, negative, 1 - negative).mean(axis=1), weights=weights)
     if supervision == "single-positive":
-        count, observed = frequencies.sum(), weights[:, None] * tags
-        above = (observed * (rankdata(-values, axis=1) - 1)).sum() / (observed.sum() or 1)
-        ranking = (above - max(count - 1, 0) / 2) / (tags.shape[1] - count)
+        ranking = _single_positive_ranking(weights[:, None] * tags, values, frequencies.sum())
     else:
-        ranking = _misordered(negative, values, True, weights)
+        ranking = _misordered(negative, values, normalise=True, weights=weights)
     return {"hamming_loss": float(hamming), "ranking_loss": float(ranking)}

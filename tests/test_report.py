@@ -1,5 +1,6 @@
 """The report and the printed metrics say what is so: of rows, sources, wording and what to do next."""
 
+import html
 import re
 
 import numpy as np
@@ -31,7 +32,7 @@ def tickets(n=300, seed=0):
 
 
 def text_of(path):
-    return " ".join(re.sub(r"<[^>]*>", " ", path.read_text("utf-8")).split())
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", path.read_text("utf-8"))).split())
 
 
 def fit_and_clean(folder, frame, *options):

@@ -42,11 +42,13 @@ def _with_class_names(values: list[Any], feature: Any) -> list[Any]:
 def _from_hugging_face(values: Any) -> object:
     """Return a `datasets.Dataset` as a frame, a column of one as a list, and else None."""
     datasets: Any = sys.modules.get("datasets")  # whoever has such an object has imported it
-    if isinstance(values, getattr(datasets, "Dataset", ())):
+    is_table = isinstance(values, getattr(datasets, "Dataset", ()))
+    is_column = isinstance(values, getattr(datasets, "Column", ()))
+    if is_table:
         columns = values.to_dict()
         named = {name: _with_class_names(columns[name], values.features[name]) for name in columns}
         return pd.DataFrame(named)
-    if isinstance(values, getattr(datasets, "Column", ())):
+    if is_column:
         cells = values[:]
         cells = cells.tolist() if hasattr(cells, "tolist") else list(cells)
         cells = _with_class_names(cells, values.features)

@@ -234,7 +234,8 @@ def _number_block(column: pd.Series, plan: _Column) -> _Block:
         values = np.where(missing, plan.fill, values)
     findings = {} if plan.kind == "flag" else {_FILLED: missing}
     if plan.period is not None:
-        within = values.clip(*plan.period)
+        first, last = plan.period
+        within = values.clip(first, last)
         findings[_OUTSIDE] = within != values
         values = within
     return values[:, None], findings

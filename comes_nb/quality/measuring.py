@@ -184,8 +184,8 @@ def trade_off(cells: Cells, sample: Sample) -> list[list[float]]:
         chosen = cells.known & (cells.probability >= threshold)
         if chosen.sum() >= _FEWEST_CELLS:
             hits = true[chosen].sum()
-            point = [threshold, divide(hits, weights[chosen].sum()), divide(hits, true.sum())]
-            points.append(np.clip(point, 0, 1).round(_DIGITS).tolist())
+            precision, recall = divide(hits, [weights[chosen].sum(), true.sum()]).clip(0, 1)
+            points.append(np.round([threshold, precision, recall], _DIGITS).tolist())
     return points
 
 # %% ../../nbs/api/quality/measuring.ipynb #f06f8960
