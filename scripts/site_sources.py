@@ -73,6 +73,8 @@ def with_site_links(text: str, source: Path, page: Path) -> str:
             target = CLONE / FOLDER_PAGES[folders[0]] if folders else target
         return Path(os.path.relpath(target, page.parent)).as_posix()
 
+    # JupyterLab keeps the capitals of a heading in its anchor, and the site does not.
+    text = re.sub(r"\]\(#[\w-]+\)", lambda link: link[0].lower(), text)
     return LOCAL_LINK.sub(follow, text)
 
 

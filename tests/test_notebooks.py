@@ -64,6 +64,15 @@ def test_links_resolve(path):
     assert not [target for target in targets if not (path.parent / target).exists()]
 
 
+@pytest.mark.parametrize("path", EVERY, ids=name)
+def test_links_within_a_notebook_work_in_jupyterlab(path):
+    """There an anchor is a heading with hyphens for its spaces, and it keeps its capitals."""
+    cells = nbformat.read(path, 4).cells
+    text = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    anchors = {heading.replace(" ", "-") for heading in re.findall(r"^#+ (.+)$", text, re.M)}
+    assert set(re.findall(r"\]\(#([^)]+)\)", text)) <= anchors
+
+
 def failed_runs(folder):
     """Return the method and the error of each failed run that was recorded in an output folder."""
     records = Store(folder / "runs").records()

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from scipy import sparse
 
 import comes_nb
 from comes_nb import ComesClassifier, losses
@@ -14,6 +15,8 @@ from comes_nb.experiments.fingerprint import fingerprint
 from comes_nb.experiments.store import describe
 from comes_nb.experiments.trials import Run
 from comes_nb.learners import training
+from comes_nb.learners.choice import LEARNERS
+from comes_nb.learners.kernel import fit_kernel
 from comes_nb.methods.registry import BUILT_IN, get_method
 from comes_nb.priors.estimation import PRIOR_ESTIMATORS
 
@@ -54,6 +57,18 @@ def test_the_guard_sees_a_gradient_that_is_a_twentieth_larger(table, monkeypatch
         training, "_backward", lambda *given: backward(*given[:-1], 1.05 * given[-1])
     )
     assert not still_holds(table, "methods", name, "candidate")
+
+
+def test_the_guard_sees_a_text_learner_that_is_broken(table, monkeypatch):
+    def broken_on_texts(problem):
+        learned = fit_kernel(problem)
+        if sparse.issparse(problem.matrix):
+            learned.chances[:] = learned.chances[::-1].copy()  # each row gets another's scores
+        return learned
+
+    monkeypatch.setitem(LEARNERS, "kernel", broken_on_texts)
+    assert still_holds(table, "methods", "auto", "candidate")  # the dense digits miss it
+    assert not still_holds(table, "methods", "auto", "text")
 
 
 def test_the_guard_sees_checked_rows_that_are_ignored(table, monkeypatch):

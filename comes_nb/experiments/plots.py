@@ -65,7 +65,7 @@ _LOOKS = {
     "GLOCAL": ("#6699CC", "1"),
     "MLML": ("#225555", "2"),
     "D2ML": ("#EE99AA", "3"),
-    "Two-sided": ("#B8860B", "o"),
+    "Two-sided": ("#444444", "P"),
     "Priors only": ("#999999", "x"),
     "Clean labels": ("#555555", "+"),
     "Untrained": ("#C4C4C4", "."),

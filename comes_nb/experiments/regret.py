@@ -76,14 +76,15 @@ _HELD_OUT = 0.2
 
 def _own_loss(trial: Trial) -> Callable[[Tensor, Tensor], Tensor]:
     name = get_method(trial.run.method).name
+    priors = np.asarray(trial.priors)
     if name == "bce":
         return torch.nn.BCEWithLogitsLoss()
     if name == "comes-hl":
-        return ComesHL(trial.priors)
+        return ComesHL(priors)
     if name == "comes-rl":
-        return ComesRL(trial.priors)
+        return ComesRL(priors)
     # Corrected BCE is rated after its correction, where its loss is the likelihood of the tags.
-    noise = FalseTags.from_priors(class_priors(trial.labels[trial.train]), trial.priors)
+    noise = FalseTags.from_priors(class_priors(trial.labels[trial.train]), priors)
     return TagLikelihood(noise.false_tag_rate, 0.0)
 
 
