@@ -22,7 +22,8 @@ setup(
     license=settings["license"],
     python_requires=f">={settings['min_python']}",
     install_requires=[with_floor[name] for name in settings["serving_requirements"].split()],
-    packages=find_packages("..", include=["comes_nb*"]),
-    package_dir={"comes_nb": "../comes_nb"},
+    packages=[*find_packages("..", include=["comes_nb*"]), "comes_nb.notebooks"],
+    package_dir={"comes_nb": "../comes_nb", "comes_nb.notebooks": "../nbs/experiments"},
+    package_data={"comes_nb.notebooks": ["catalog.toml"]},  # `load` looks names up in it
     entry_points={"console_scripts": settings["console_scripts"].split()},
 )

@@ -3,6 +3,8 @@
 scripts/check_serving.py does the same in an environment that it really installs.
 """
 
+import os
+import shutil
 import subprocess
 import sys
 from configparser import ConfigParser
@@ -31,8 +33,22 @@ def with_dependencies(names):
     return found
 
 
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """A folder with the files that serving/setup.py installs."""
+    clone = tmp_path_factory.mktemp("clone")
+    ignored = shutil.ignore_patterns("__pycache__", "build", "*.ipynb")
+    for folder in ("comes_nb", "serving", "nbs/experiments"):
+        shutil.copytree(ROOT / folder, clone / folder, ignore=ignored)
+    shutil.copy(ROOT / "settings.ini", clone)
+    command = [sys.executable, "setup.py", "--quiet", "build_py", "--build-lib", "../built"]
+    subprocess.run(command, cwd=clone / "serving", check=True, capture_output=True)
+    assert (clone / "built" / "comes_nb" / "notebooks" / "catalog.toml").exists()
+    return clone / "built"
+
+
 @pytest.fixture
-def small_install(tmp_path, monkeypatch):
+def small_install(built, tmp_path, monkeypatch):
     """Make every other installed package unimportable in the processes that a test starts."""
     settings = ConfigParser()
     settings.read(ROOT / "settings.ini", encoding="utf-8")
@@ -54,7 +70,7 @@ def small_install(tmp_path, monkeypatch):
         "            raise ModuleNotFoundError(f'No module named {name!r}', name=name)\n"
         "sys.meta_path.insert(0, Hiding())\n"
     )
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path / 'site'}{os.pathsep}{built}")
     monkeypatch.chdir(tmp_path)
 
 

@@ -114,7 +114,7 @@ def _one_line(error: Exception) -> str:
     elif isinstance(error, OSError) and error.filename:
         message = f"{error.filename}: {error.strerror}"
     elif isinstance(error, ModuleNotFoundError) and error.name:
-        message = f"this needs the package {error.name.partition('.')[0]}, which is not installed"
+        message = f"this needs the package {error.name}, which is not installed"
     else:
         message = str(error)
     return " ".join(message.split())
