@@ -13,6 +13,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
+from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,9 @@ def _tickets() -> tuple[list[str], np.ndarray]:
     rng = np.random.RandomState(0)
     truth = rng.rand(_TEXTS, len(_TOPICS)) < 0.3
     telling = [words.split() for words in _TOPICS.values()]
-    filler = [f"word{number}" for number in range(150)] + [w for words in telling for w in words]
+    # The vocabulary must be large: a small one is made dense, and never reaches the text learner.
+    filler = ["".join(rng.choice(list(ascii_lowercase), 8)) for _ in range(600)]
+    filler += 4 * [word for words in telling for word in words]
     texts = []
     for row in truth:
         words = [rng.choice(telling[label]) for label in np.flatnonzero(row) for _ in range(2)]
