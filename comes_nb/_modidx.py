@@ -3127,6 +3127,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                 'comes_nb/quality/applying.py'),
                                            'comes_nb.quality.applying.LabelMatch': ( 'api/quality/applying.html#labelmatch',
                                                                                      'comes_nb/quality/applying.py'),
+                                           'comes_nb.quality.applying._parts': ( 'api/quality/applying.html#_parts',
+                                                                                 'comes_nb/quality/applying.py'),
                                            'comes_nb.quality.applying.in_model_order': ( 'api/quality/applying.html#in_model_order',
                                                                                          'comes_nb/quality/applying.py'),
                                            'comes_nb.quality.applying.match_labels': ( 'api/quality/applying.html#match_labels',

@@ -232,7 +232,7 @@ def test_scikit_learn_and_pickle(album):
         ({"backbone": "vgg"}, "choose from resnet50"),
         ({"image_size": 2}, "image_size must be"),
         ({"workers": -1}, "workers must be"),
-        ({"backbone": None, "finetune": True}, "are for pictures"),
+        ({"backbone": None, "finetune": True}, "are for images"),
         ({"checkpoint": "state", "random_state": None}, "integer random_state"),
     ],
 )

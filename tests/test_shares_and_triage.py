@@ -12,6 +12,7 @@ from scipy.special import expit, logit
 import comes_nb as cn
 from comes_nb import metrics
 from comes_nb.cli.arguments import main
+from comes_nb.quality import applying
 from comes_nb.quality.assessment import assess
 from comes_nb.quality.cells import Scored
 from comes_nb.quality.counting import groups_of
@@ -116,7 +117,7 @@ def test_count_without_by_follows_a_doubled_share_and_uses_the_file_s_tags(saved
     assert count(saved, frame.assign(tags=""), tmp_path).equals(without)
 
 
-def test_a_group_is_counted_as_a_file_of_its_own_and_in_any_order(saved):
+def test_a_group_is_counted_as_a_file_of_its_own_and_in_any_order(saved, monkeypatch):
     model = cn.load_model(saved)
     frame, _ = tickets(2, 600)
     X, tags = (
@@ -128,6 +129,8 @@ def test_a_group_is_counted_as_a_file_of_its_own_and_in_any_order(saved):
     alone = model.shares(X[300:], tags=tags[300:])
     assert np.allclose(both.loc[1, ["value", "low", "high"]], alone)
     assert np.allclose(model.shares(X[::-1], half[::-1], tags=tags[::-1]), both)
+    monkeypatch.setattr(applying, "_PART_ROWS", 250)
+    assert np.allclose(model.shares(X, half, tags=tags), both)
 
 
 def test_tags_that_stop_halfway_are_not_taken_for_a_fall(saved, tmp_path, capsys):

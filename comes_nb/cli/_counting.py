@@ -45,6 +45,8 @@ def _as_text(title: str, shares: pd.DataFrame) -> str:
 
 def count(args: Count, notes: Notes) -> None:
     """Print each label's share of a file's rows, and write them all if asked."""
+    if args.truth:
+        raise ValueError("count takes its checked rows from the model; give --truth to fit")
     inputs.check_paths(args)
     if args.output:
         table_format(args.output)

@@ -17,7 +17,7 @@ from scipy import sparse
 
 from .._files import StrPath
 from ..data import _cells as cells
-from ..data._tables.identifiers import _with_text_names, about_identifiers
+from ..data._tables.identifiers import _with_text_names
 from ..data.dataset import Dataset
 from ._columns import _texts
 from ._outliers import magnitudes, outlier_notes, unlike_training
@@ -51,7 +51,7 @@ class Featurizer:
     width : int
         The number of features in a row.
     encoder, embedder, backbone
-        What reads a table, its texts, or pictures; None where the kind has none.
+        What reads a table, its texts, or images; None where the kind has none.
     usual : list, optional
         The `magnitudes` of the training rows' numbers.
     """
@@ -193,7 +193,7 @@ class MatrixFeaturizer(Featurizer):
     def transform(self, data: Dataset, choices: Choices) -> Features:
         """Put the columns in training's order."""
         if isinstance(data.X, Pictures):
-            raise ValueError("these are pictures, but the model was trained on a table of features")
+            raise ValueError("these are images, but the model was trained on a table of features")
         X, names = self._numbers_of(data)
         if self.start is not None and isinstance(names, range):
             X = _by_index(X, names.start - self.start, self.width, data.notes)
@@ -257,7 +257,6 @@ class TableFeaturizer(Featurizer):
             data.encoder = data.encoder or TableEncoder.fit(data.frame, text=text)
             data.X = data.encoder.transform(data.frame)
             data.feature_names = data.encoder.feature_names
-            data.notes += about_identifiers(data.frame)
         data.notes += data.encoder.notes + outlier_notes(data.X, data)
         featurizer = cls(0, data.encoder, usual=magnitudes(data.X, data.encoder.is_number))
         if choices.embed is not None and data.encoder.text_columns:
@@ -311,7 +310,7 @@ class TableFeaturizer(Featurizer):
     def transform(self, data: Dataset, choices: Choices) -> Features:
         """Encode the columns by name. A bare matrix must be encoded already."""
         if isinstance(data.X, Pictures):
-            raise ValueError("these are pictures, but the model was trained on a table")
+            raise ValueError("these are images, but the model was trained on a table")
         if (frame := _table_for(self.encoder, data)) is not None:
             X, notes = self.encoder._encode(frame)
             data.notes += notes
@@ -331,7 +330,7 @@ class TableFeaturizer(Featurizer):
 # %% ../../nbs/api/features/featurizer.ipynb #b4a26195
 @dataclass
 class PictureFeaturizer(Featurizer):
-    """For pictures; `in_network` says that the backbone is fine-tuned."""
+    """For images; `in_network` says that the backbone is fine-tuned."""
 
     kind = "pictures"
     width: int
@@ -354,7 +353,7 @@ class PictureFeaturizer(Featurizer):
         return featurizer, featurizer.transform(data, choices)
 
     def transform(self, data: Dataset, choices: Choices) -> Features:
-        """Read the pictures."""
+        """Read the images."""
         from comes_nb.pictures.finetuning import PictureRows, frozen_features
 
         pictures = Pictures(data.X)
@@ -379,10 +378,10 @@ def fit_featurizer(data: Dataset, choices: Choices) -> tuple[Featurizer, Feature
         data.X = Pictures(data.X)
     kind = next(kind for kind in reversed(KINDS.values()) if kind.takes(data))
     if kind is not PictureFeaturizer and (choices.image_size or choices.weights):
-        raise ValueError("image_size and weights are for pictures; pass Pictures or a backbone")
+        raise ValueError("image_size and weights are for images; pass Pictures or a backbone")
     if kind is not PictureFeaturizer and choices.finetune and choices.embed is None:
         raise ValueError(
-            'finetune is for pictures, or for text with an encoder: add embed="english" or '
+            'finetune is for images, or for text with an encoder: add embed="english" or '
             '"multilingual", or pass Pictures'
         )
     featurizer, X = kind.fit(data, choices)

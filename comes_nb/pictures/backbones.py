@@ -55,7 +55,7 @@ class Backbone(nn.Module):
     ----------
     name : {"resnet50", "resnet18", "tiny"}
     image_size : int, optional
-        The side of the square that pictures are resized to: by default 224, and 16 for "tiny".
+        The side of the square that images are resized to: by default 224, and 16 for "tiny".
 
     Attributes
     ----------
@@ -89,7 +89,7 @@ class Backbone(nn.Module):
         return {"name": self.name, "image_size": self.image_size}
 
     def digest(self) -> str:
-        """Return a digest of the architecture, the picture size and the weights."""
+        """Return a digest of the architecture, the image size and the weights."""
         digest = hashlib.sha256(f"{self.name} {self.image_size}".encode())
         for tensor in self.state_dict().values():
             digest.update(tensor.cpu().numpy().tobytes())

@@ -56,7 +56,7 @@ class PictureRows(Rows):
     augment : bool
         Whether training crops and mirrors at random.
     workers : int, optional
-        The threads that read pictures; 0 for none. By default as many as PyTorch uses, up to 8.
+        The threads that read images; 0 for none. By default as many as PyTorch uses, up to 8.
     """
 
     pictures: Pictures
@@ -71,7 +71,7 @@ class PictureRows(Rows):
 
     @property
     def shape(self) -> tuple[int, int]:
-        """The number of pictures, and the backbone's width."""
+        """The number of images, and the backbone's width."""
         return len(self.pictures), self.backbone.width
 
     def __getitem__(self, rows: np.ndarray) -> Self:
@@ -130,7 +130,7 @@ def frozen_features(
     workers: int | None = None,
     progress: bool = False,
 ) -> np.ndarray:
-    """Return the backbone's n x width features of some pictures, computing those not yet cached."""
+    """Return the backbone's n x width features of some images, computing those not yet cached."""
     target = choose_device(device)
     batch_pixels = _PIXELS.get(target.type, _PIXELS["cpu"])
     batch_size = math.ceil(batch_pixels / backbone.image_size**2)

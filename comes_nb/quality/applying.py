@@ -100,13 +100,28 @@ class Block(NamedTuple):
     probabilities: np.ndarray
 
 
+_PART_ROWS = 50_000  # turned into features at once; as n-grams they take a few hundred MB
+
+
+def _parts(data: Dataset) -> Iterator[Dataset]:
+    n = data.shape[0]
+    if n <= _PART_ROWS:
+        yield data
+        return
+    for rows in np.array_split(np.arange(n), n // _PART_ROWS + 1):
+        part = data.take(rows)
+        yield part
+        data.notes += [note for note in part.notes if note not in data.notes]
+
+
 def score_blocks(model: Any, data: Dataset) -> Iterator[Block]:
     """Yield the output of a fitted `ComesClassifier` for the rows of a data set, in order."""
     start = 0
-    for scores in model._score_blocks(data):
-        rows = np.arange(start, start + len(scores))
-        yield Block(rows, scores, model._fitted.probabilities(scores))
-        start += len(scores)
+    for part in _parts(data):
+        for scores in model._score_blocks(part):
+            rows = np.arange(start, start + len(scores))
+            yield Block(rows, scores, model._fitted.probabilities(scores))
+            start += len(scores)
 
 
 def row_identities(model: Any, data: Dataset) -> np.ndarray:

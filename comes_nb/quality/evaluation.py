@@ -47,8 +47,9 @@ def shareable(notes: list[str], data: Dataset) -> list[str]:
 
 
 def rare_tags(data: Dataset) -> list[str]:
-    """Return the tags that at most one row has, unless they are the names of columns."""
-    if data.label_columns == data.label_names:
+    """Return the tags that at most one row has, unless they name or number columns."""
+    numbered = [str(j) for j in range(data.shape[1])]
+    if data.label_names in (data.label_columns, numbered):
         return []
     rows = data.sparse_labels.getnnz(axis=0)
     return [name for name, count in zip(data.label_names, rows, strict=True) if count <= 1]

@@ -73,7 +73,7 @@ def learning_curve(X: Matrix, tags: Tags) -> Curve:
     return Curve(len(targets), _best_f1(from_half, given, known), _best_f1(from_all, given, known))
 
 # %% ../../nbs/api/quality/learning_curve.ipynb #062bd74e
-_DECAY = 0.75  # per doubling, which is a power of -0.4; reported curves lie between -0.1 and -0.5
+_DECAY = 0.75  # per doubling, which is a power of -0.4, a little slower than 1 / sqrt(rows)
 _WORTH_IT = 0.01  # of F1; a smaller gain is lost in the noise of any test set
 _FARTHEST = 16  # times the rows of the curve
 
@@ -91,14 +91,12 @@ def about_tagging(curve: Curve, rows: int) -> str:
         f"with held-out tags from F1 {curve.with_half:.2f} to {curve.with_all:.2f}"
     )
     if rows > _FARTHEST * curve.rows:
-        return f"The learning curve stops far short of these {rows:,} rows: {finding}."
+        return f"There are too many rows to forecast what more would add; {finding}."
     gain = expected_gain(curve, rows)
     if gain < _WORTH_IT:
         return f"Tagging more rows is unlikely to help much: {finding}."
-    return (
-        f"Tagging more rows is likely to help: {finding}, so {2 * rows:,} rows in place of "
-        f"{rows:,} may add about {gain:.2f}."
-    )
+    forecast = f"Twice as many rows as now may add about {gain:.2f}."
+    return f"Tagging more rows is likely to help: {finding}. {forecast}"
 
 # %% ../../nbs/api/quality/learning_curve.ipynb #1a143aea
 _CLEARLY = 0.05  # of F1; about the standard error of this difference on 100 rows

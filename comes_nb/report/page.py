@@ -76,8 +76,8 @@ _TEMPLATES["summary"] = """
 {% set overall = wording.overall_table(quality) %}
 {% set agreement = quality.against == "tags" %}
 {% set meanings = {
-  "hamming_loss": "share of decisions that " ~ ("differ" if agreement else "are wrong")
-    ~ "; lower is better",
+  "hamming_loss": "share of " ~ ("differing" if agreement else "wrong")
+    ~ " decisions; lower is better",
   "ranking_loss": "share of misordered pairs; lower is better",
   "precision": "share of predicted labels that are " ~ ("tagged" if agreement else "true"),
   "recall": "share of " ~ ("tags" if agreement else "true labels") ~ " that are predicted",
@@ -118,7 +118,7 @@ _TEMPLATES["labels"] = """{% if labels %}
   "hamming_loss": "Hamming loss", "ranking_loss": "Ranking loss"} %}
 {% set counted = wording.headings(quality)[1] %}
 <p class="hint">
-{% if quality.against == "tags" %}These metrics are agreement with the unchecked tags.{% endif %}
+{% if quality.against == "tags" %}These metrics are agreement with the unchecked tags. {% endif %}
 Each value has its 95% interval below it. A dash stands for an undefined ratio, such as the
 precision of a label that is never predicted.
 {% if labels | length < quality.labels | length %}
@@ -191,9 +191,9 @@ _TEMPLATES["notes"] = """{% if notes %}
 
 _TEMPLATES["suspects"] = """{% if page.suspects %}
 <p class="hint">These are the tags that the model doubts most. Some may still be right.
+Rows are counted from 1, without the header.
 {{ page.suspects_verdict or "" }} <code>comes-nb clean</code> continues the list.
-{% if not excerpts %}<code>--show-rows</code> quotes the rows.{% endif %}
-Rows are counted from 1, without the header.</p>
+{% if not excerpts %}<code>--show-rows</code> quotes the rows.{% endif %}</p>
 <table>
 <thead><tr><th>Rank</th><th>Row</th>{% if excerpts %}<th></th>{% endif %}
 <th>Tag</th><th>Suggestion</th></tr></thead>
