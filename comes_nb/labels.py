@@ -41,7 +41,8 @@ def as_binary(labels: Any, name: str = "labels") -> np.ndarray:
     if values.dtype == np.uint8 and values.max() <= 1:
         return np.ascontiguousarray(values)
     one = values == 1
-    if not (one | (values == 0)).all() and not (one | (values == -1)).all():
+    is_well_coded = (one | (values == 0)).all() or (one | (values == -1)).all()
+    if not is_well_coded:
         strange = np.argwhere(~one & (values != 0) & (values != -1))
         if not len(strange):
             raise ValueError(f"{name} mixes -1, 0 and +1; recode it as 0/1, since 0 is ambiguous")
@@ -117,9 +118,11 @@ def case_b(truth: ArrayLike, rate: ArrayLike, *, seed: Seed = None) -> np.ndarra
 
 # %% ../nbs/api/labels.ipynb #bef77a4a
 def _sample_ones(allowed: np.ndarray, count: int, seed: Seed) -> np.ndarray:
+    # Random keys shuffle each row, and adding `allowed` puts the allowed cells first.
     keys = np.random.default_rng(seed).random(allowed.shape) + allowed
+    first = np.argsort(-keys, axis=1)[:, :count]
     chosen = np.zeros_like(allowed)
-    np.put_along_axis(chosen, np.argsort(-keys, axis=1)[:, :count], 1, axis=1)
+    np.put_along_axis(chosen, first, 1, axis=1)
     return chosen & allowed
 
 
@@ -169,33 +172,49 @@ def _is_mark(value: object) -> bool:
     return is_gap(value) or (not isinstance(value, str) and value in (0, 1, -1))
 
 
+def _as_rows(labels: Any) -> list[Any] | None:
+    """Return a list, a column or an array of names as a list of rows; None for anything else."""
+    if isinstance(labels, np.ndarray) and labels.ndim == 2 and labels.dtype.kind == "U":
+        return labels.tolist()
+    shape = getattr(labels, "shape", None)
+    is_column = isinstance(labels, list | tuple) if shape is None else len(shape) == 1
+    if not is_column:
+        return None
+    if hasattr(labels, "to_pylist"):  # Arrow
+        return labels.to_pylist()
+    if hasattr(labels, "to_list"):  # pandas and Polars
+        return labels.to_list()
+    return list(labels)
+
+
+def _is_matrix(rows: list[Any], q: int | None) -> bool:
+    widths = {len(row) for row in rows}
+    has_sets = any(isinstance(row, set | frozenset) for row in rows)
+    if has_sets or len(widths) > 1 or widths == {0}:
+        return False
+    values = {value for row in rows for value in row}
+    has_fractions = any(isinstance(value, float) and value % 1 > 0 for value in values)
+    if has_fractions or values <= {"0", "1"}:
+        return True
+    is_one_index_per_row = widths == {1} and q not in (None, 1)
+    return all(map(_is_mark, values)) and not is_one_index_per_row
+
+
 def tag_lists(labels: object, q: int | None = None) -> list[_Row] | None:
     """Return each row's tags, None where it has no list; or None if `labels` is not such lists.
 
     `q` is the number of labels, if it is known: with several, rows of one number are indices.
     """
-    shape = getattr(labels, "shape", None)
-    if isinstance(labels, np.ndarray) and labels.ndim == 2 and labels.dtype.kind == "U":
-        labels, shape = labels.tolist(), None
-    if not (isinstance(labels, list | tuple) if shape is None else len(shape) == 1):
+    rows = _as_rows(labels)
+    if rows is None:
         return None
-    rows: Any = labels.to_pylist() if hasattr(labels, "to_pylist") else labels
-    rows = list(rows.to_list() if hasattr(rows, "to_list") else rows)
     lists = [row for row in rows if not is_gap(row)]
-    if not lists or not all(isinstance(row, _LISTS) for row in lists):
+    if not lists or not all(isinstance(row, _LISTS) for row in lists) or _is_matrix(lists, q):
         return None
-    widths = {len(row) for row in lists}
-    ordered = not any(isinstance(row, set | frozenset) for row in lists)
-    if ordered and len(widths) == 1 and widths != {0}:
-        values = {value for row in lists for value in row}
-        fits = q in (None, 1) or widths != {1}
-        fractions = any(isinstance(value, float) and value % 1 > 0 for value in values)
-        if fractions or values <= {"0", "1"} or (all(map(_is_mark, values)) and fits):
-            return None
     return [None if is_gap(row) else row for row in rows]
 
 # %% ../nbs/api/labels.ipynb #ea8b13c3
-_MOST_INDICES = 100_000  # as in `LIMITS`; a larger number is a code, and no position
+_MOST_INDICES = 100_000  # the limit on labels; a larger number is probably an id, not an index
 
 
 def _are_indices(rows: Sequence[_Row]) -> bool:
@@ -230,7 +249,8 @@ def tag_cells(rows: Sequence[_Row], names: Sequence[str]) -> tuple[sparse.csr_ma
     keys: Sequence[str | int] = range(len(names)) if _are_indices(rows) else names
     position = {key: j for j, key in enumerate(keys)}
     columns: list[int] = []
-    starts, others = [0], set()
+    starts = [0]
+    others: set[str] = set()
     for row in rows:
         tags = set() if row is None else set(row)
         columns += sorted(position[tag] for tag in tags if tag in position)

@@ -307,10 +307,10 @@ class ComesHL(_Comes):
         loss = cls(priors, correction, surrogate, warn=False)
         shares = _shares(candidates, len(loss.priors))
         present = (shares.ruled_out > 0).double()
-        per_negative = (1 - loss.priors) * _inverse(shares.ruled_out)
         label_weights = present / present.sum()
-        per_known = _inverse(shares.known)
-        constants = torch.stack([per_negative, per_known, label_weights, 1 - loss.priors])
+        per_negative = label_weights * (1 - loss.priors) * _inverse(shares.ruled_out)
+        per_known = label_weights * _inverse(shares.known)
+        constants = torch.stack([per_negative, per_known, 1 - loss.priors])
         running = _RunningMean((4, len(present)), synchronize)  # the four terms of `_track`
         return loss._use_whole_set(constants, running, torch.ones(len(present)))
 
@@ -319,62 +319,52 @@ class ComesHL(_Comes):
         logits, candidates, known = self._read(logits, candidates)
         if self._may_warn and logits.requires_grad and not torch.compiler.is_compiling():
             self._warn_if_small(candidates)
-        negatives, everyone, label_weights = self._weights(logits, candidates, known)
-
         if_true = self.surrogate(logits)
         # The logistic loss saves an exponential here: its two sides differ by the logit.
         if_false = if_true + logits if self.surrogate is _logistic else self.surrogate(-logits)
+        if self.running is None:
+            return self._of_batch(if_true, if_false, candidates, known)
+        return self._of_whole_set(if_true, if_false, candidates, known)
+
+    def _of_batch(
+        self, if_true: Tensor, if_false: Tensor, candidates: Tensor, known: Tensor | None
+    ) -> Tensor:
+        negatives = negative_weights(candidates, self._constants(if_true))
+        everyone = 1 / len(candidates) if known is None else known / known.sum(0).clamp(min=1)
         negative_risk = (negatives * if_false).sum(0)
         positive_risk = ((everyone - negatives) * if_true).sum(0)
-
-        if self.running is None:
-            slope = _SLOPE_BELOW_ZERO[self.correction]
-            risks = negative_risk + functional.leaky_relu(positive_risk, slope)
-        elif self._is_learning():
-            risks = negative_risk.addcmul(positive_risk, self.slopes)
-            self._track(if_true.detach(), negatives, everyone, positive_risk.detach())
-        else:
-            risks = negative_risk + positive_risk
-        return (risks * label_weights).sum()
-
-    def _track(
-        self, if_true: Tensor, negatives: Tensor, everyone: Tensor | float, positive_risk: Tensor
-    ) -> None:
-        """Count a batch in, and take the slopes from Eq. 8's estimate on all the recent rows."""
-        assert self.running is not None and isinstance(everyone, Tensor)
-        all_weight = everyone.sum(0) if everyone.ndim == 2 else everyone * len(if_true)
-        terms = [positive_risk, (negatives * if_true).sum(0), negatives.sum(0), all_weight]
-        if not self.running.add(torch.stack(terms), len(if_true)):
-            return
-        difference, negative_loss, negative_weight, all_weight = self.running.mean.unbind()
-        # Dividing by the weights that these rows really had removes most of the noise.
-        over_all = (difference + negative_loss) / all_weight
-        over_negatives = negative_loss / negative_weight
-        negative_share = self._constants(if_true)[-1]
-        is_negative = over_all < negative_share * over_negatives
-        # Not in place, because the backward pass of this batch still needs the old slopes.
-        self.slopes = torch.where(is_negative, _SLOPE_BELOW_ZERO[self.correction], 1.0)
-
-    def _weights(
-        self, logits: Tensor, candidates: Tensor, known: Tensor | None
-    ) -> tuple[Tensor, Tensor | float, Tensor]:
-        """Return each cell's weight among the negatives and among all rows, and each label's.
-
-        With `for_data`, it is the labels' weights that divide by the size of the batch.
-        """
-        rows = len(logits)
-        if self.running is not None:
-            per_negative, per_known, label_weights, _ = self._constants(logits).unbind()
-            negatives = per_negative.addcmul(per_negative, candidates, value=-1)  # times 1 - s
-            everyone = per_known if known is None else known * per_known
-            return negatives, everyone, label_weights / rows
-
-        negatives = negative_weights(candidates, self._constants(logits))
+        corrected = functional.leaky_relu(positive_risk, _SLOPE_BELOW_ZERO[self.correction])
         present = 1 - candidates.amin(0)
         label_weights = present / present.sum().clamp(min=1)
-        if known is None:
-            return negatives, 1 / rows, label_weights
-        return negatives, known / known.sum(0).clamp(min=1), label_weights
+        return ((negative_risk + corrected) * label_weights).sum()
+
+    def _of_whole_set(
+        self, if_true: Tensor, if_false: Tensor, candidates: Tensor, known: Tensor | None
+    ) -> Tensor:
+        # These weights already hold each label's share of the mean over labels.
+        per_negative, per_known, _ = self._constants(if_true).unbind()
+        negatives = per_negative.addcmul(per_negative, candidates, value=-1)  # times 1 - s
+        everyone = per_known.expand_as(if_true) if known is None else known * per_known
+        positives = everyone - negatives
+        if self._is_learning():
+            positives = positives * self.slopes
+            self._track(if_true.detach(), negatives, everyone)
+        return (positives * if_true).addcmul(negatives, if_false).sum() / len(candidates)
+
+    def _track(self, if_true: Tensor, negatives: Tensor, everyone: Tensor) -> None:
+        """Count a batch in, and take the slopes from Eq. 8's estimate on all the recent rows."""
+        running = self.running
+        assert running is not None
+        terms = torch.stack([everyone * if_true, negatives * if_true, everyone, negatives])
+        if not running.add(terms.sum(1), len(if_true)):
+            return
+        # Dividing by the weights that these rows really had removes most of the noise.
+        losses, weights = running.mean.chunk(2)
+        over_all, over_negatives = (losses / weights).unbind()
+        negative_share = self._constants(if_true)[-1]
+        is_negative = over_all < negative_share * over_negatives
+        # Not in place, because a compiled backward pass may read the old slopes again.
+        self.slopes = torch.where(is_negative, _SLOPE_BELOW_ZERO[self.correction], 1.0)
 
     def _warn_if_small(self, candidates: Tensor) -> None:
         self._may_warn = False
@@ -591,7 +581,11 @@ class ComesRL(_Comes):
 # Beyond this logit the gradient has reached its limit, and not far beyond it a sigmoid is 0 in
 # single precision. So larger logits are held here, and get the gradient that is found here.
 _LARGEST_LOGIT = 60.0
-_REDUCTIONS = {"mean": torch.mean, "sum": torch.sum, "none": lambda losses: losses}
+_REDUCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "mean": torch.mean,
+    "sum": torch.sum,
+    "none": lambda losses: losses,
+}
 
 
 class TagLikelihood(_Loss):

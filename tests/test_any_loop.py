@@ -360,3 +360,15 @@ def test_the_papers_protocols_keep_the_loss_of_each_batch(monkeypatch):
     with warnings.catch_warnings(action="error"):
         fitted = fit_method("comes-hl", X.numpy(), TAGS.numpy(), priors=PRIORS, settings=settings)
     assert len(fitted.history) == 1
+
+
+@pytest.mark.filterwarnings("ignore::comes_nb.notes.ComesWarning")
+@pytest.mark.parametrize("supervision", ["candidate", "noisy", "single-positive"])
+def test_any_estimate_of_the_noise_makes_a_loss(supervision):
+    tags = TAGS[:300].clone()
+    tags[:, 0], tags[:, 1] = 0, 1  # a label that is never tagged, and one that always is
+    noise = cn.estimate_noise(X[:300].numpy(), tags.numpy(), supervision=supervision)
+    likelihood = TagLikelihood(noise.false_tag_rate, noise.miss_rate)
+    for loss in likelihood, ComesHL.for_data(tags, noise.priors):
+        value, gradient = value_and_gradient(loss, LOGITS[:300], tags)
+        assert value.isfinite() and gradient.isfinite().all() and gradient.any()

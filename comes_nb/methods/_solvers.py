@@ -38,18 +38,24 @@ def with_constant(X: Any) -> Any:
 
 def linear_network(weights: np.ndarray) -> MLP:
     """Return the network that computes `with_constant(X) @ weights`."""
-    network, values = MLP(len(weights) - 1, [], weights.shape[1]), torch.from_numpy(weights).float()
+    network = MLP(len(weights) - 1, [], weights.shape[1])
+    values = torch.from_numpy(weights).float()
     network.set_output(values[:-1], values[-1])
     return network.eval()
 
 # %% ../../nbs/api/methods/solvers.ipynb #0b1ba426
+_TOLERANCE = 1e-6  # relative; the weights are stored in single precision
+
+
 def solve(
     apply: Callable[[np.ndarray], np.ndarray], target: np.ndarray, start: np.ndarray, steps: int
 ) -> np.ndarray:
     """Solve `apply(Z) = target` by at most `steps` conjugate-gradient steps from `start`."""
-    size, shape = target.size, target.shape
+    size = target.size
+    shape = target.shape
     operator = LinearOperator((size, size), lambda z: apply(z.reshape(shape)).ravel(), dtype=float)
-    return cg(operator, target.ravel(), start.ravel(), rtol=1e-6, maxiter=steps)[0].reshape(shape)
+    solution, _ = cg(operator, target.ravel(), start.ravel(), rtol=_TOLERANCE, maxiter=steps)
+    return solution.reshape(shape)
 
 # %% ../../nbs/api/methods/solvers.ipynb #2af8119b
 _MOST_FEATURES = 10_000  # the matrix and its eigenvectors then take 1.6 GB, and minutes to find
@@ -81,7 +87,8 @@ def check_options(
         kind: Any = Real
         wanted = "a number, 0 or more"
         if name in counts:
-            kind, wanted = Integral, "a positive integer"
+            kind = Integral
+            wanted = "a positive integer"
         elif name in positive:
             wanted = "positive"
         values: Any = given if isinstance(given, tuple | list) else [given]
@@ -99,19 +106,24 @@ def nearest(X: Any, k: int, queries: Any = None) -> tuple[np.ndarray, np.ndarray
     Without `queries`, the rows are the queries, and none is its own neighbour. There are fewer
     than `k` columns if there are too few rows.
     """
-    own = queries is None
-    queries = X if own else queries
-    k, step = min(k, X.shape[0] - own), max(1, _BLOCK // max(X.shape))
-    norms, found = row_norms(X, squared=True), []
+    skips_itself = queries is None
+    if skips_itself:
+        queries = X
+    available = X.shape[0] - 1 if skips_itself else X.shape[0]
+    k = min(k, available)
+    step = max(1, _BLOCK // max(X.shape))
+    norms = row_norms(X, squared=True)
+    found = []
     for start in range(0, queries.shape[0], step):
         block = queries[start : start + step]
         block = block.toarray() if sparse.issparse(block) else block
         squares = safe_sparse_dot(-2 * block, X.T, dense_output=True) + norms
-        if own:
+        if skips_itself:
             np.fill_diagonal(squares[:, start:], np.inf)
-        values, rows = (part.numpy() for part in torch.from_numpy(squares).topk(k, largest=False))
-        values += row_norms(block, squared=True)[:, None]
-        found.append((np.sqrt(values.clip(min=0)), rows))
+        closest = torch.from_numpy(squares).topk(k, largest=False)
+        values = closest.values.numpy()
+        values += row_norms(block, squared=True)[:, None]  # the same for all of a query's rows
+        found.append((np.sqrt(values.clip(min=0)), closest.indices.numpy()))
     distances, neighbours = map(np.vstack, zip(*found, strict=True))
     return distances, neighbours
 

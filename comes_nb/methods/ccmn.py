@@ -7,7 +7,6 @@ __all__ = ['PER_LABEL', 'PAIRWISE', 'CCMN', 'PairwiseCCMN', 'flip_rates']
 
 # %% ../../nbs/api/methods/ccmn.ipynb #050b248a
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -33,7 +32,8 @@ class CCMN(nn.Module):
         self.register_buffer("rates", torch.tensor(np.asarray(rates, dtype=float)))
         if not ((self.rates >= 0) & (self.rates < 1)).all():
             raise ValueError(f"flip rates must lie in [0, 1), got {self.rates.tolist()}")
-        self.clamp, self.surrogate = clamp, margin_function(surrogate)
+        self.clamp = clamp
+        self.surrogate = margin_function(surrogate)
 
     def negatives(self, candidates: Tensor, like: Tensor) -> Tensor:
         """Return the unbiased estimate of one minus the true labels."""
@@ -54,7 +54,8 @@ class PairwiseCCMN(CCMN):
 
     def forward(self, logits: Tensor, candidates: Tensor) -> Tensor:
         """Return the mean over rows of the sum over pairs, the threshold's pairs included."""
-        scores, threshold = logits[:, :-1], logits[:, -1:]
+        scores = logits[:, :-1]
+        threshold = logits[:, -1:]
         negative = self.negatives(candidates, logits)
         negative_pairs = (negative.sum(1).square() - negative.square().sum(1)).sum() / 2
         ranking = (pairwise_risk(scores, negative) - negative_pairs) / len(scores)
@@ -71,7 +72,7 @@ def flip_rates(task: Task) -> np.ndarray:
         rates = expit(naive.scores(task.X).min(axis=0))
     else:
         raise ValueError(f"rates must be 'priors' or 'anchors', got {source!r}")
-    return rates.clip(0, 1 - 1 / len(task.labels))
+    return rates.clip(0, 1 - 1 / len(task.labels))  # the loss divides by one minus the rate
 
 
 def _per_label_loss(task: Task) -> Loss:
@@ -81,12 +82,27 @@ def _per_label_loss(task: Task) -> Loss:
 def _fit_pairwise(task: Task) -> Fitted:
     network = task.network(outputs=task.labels.shape[1] + 1)
     fitted = replace(task, validation=None).train(PairwiseCCMN(flip_rates(task)), network)
-    weight, bias = network.affine[-1].weight, network.affine[-1].bias
+    weight = network.affine[-1].weight
+    bias = network.affine[-1].bias
     network.set_output(weight[:, :-1] - weight[:, -1:], bias[:-1] - bias[-1])
     return fitted
 
 
-_SETTINGS = dict(hidden=(), optimizer="adam", lr=0.01, batch_size=200, schedule="constant")
-_BOTH: dict[str, Any] = {"settings": _SETTINGS, "options": {"rates": "priors"}}
-PER_LABEL = Method("ccmn", loss=_per_label_loss, label="CCMN", **_BOTH)
-PAIRWISE = Method("ccmn-pairwise", fit=_fit_pairwise, label="CCMN-pairwise", label_power=2, **_BOTH)
+_SETTINGS = {
+    "hidden": (),
+    "optimizer": "adam",
+    "lr": 0.01,
+    "batch_size": 200,
+    "schedule": "constant",
+}
+PER_LABEL = Method(
+    "ccmn", loss=_per_label_loss, label="CCMN", settings=_SETTINGS, options={"rates": "priors"}
+)
+PAIRWISE = Method(
+    "ccmn-pairwise",
+    fit=_fit_pairwise,
+    label="CCMN-pairwise",
+    settings=_SETTINGS,
+    options={"rates": "priors"},
+    label_power=2,
+)

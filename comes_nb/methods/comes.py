@@ -62,7 +62,8 @@ _THRESHOLD_ENTRIES = 2**21  # scores used to choose the threshold; sorting more 
 def _fit_ranking(task: Task) -> Fitted:
     network = task.network()
     fitted = task.train(_oriented(ComesRL, task), network)
-    weight, bias = network.affine[-1].weight, network.affine[-1].bias
+    weight = network.affine[-1].weight
+    bias = network.affine[-1].bias
     network.set_output(weight - weight.mean(1, keepdim=True), bias - bias.mean())
 
     n, q = task.labels.shape

@@ -27,19 +27,25 @@ def gdf_loss(logits: Tensor, candidates: Tensor) -> Tensor:
     return total / len(logits)
 
 
+_GDF_THRESHOLD = 0.8  # the authors', on the stretched probability
+
+
 def _fit_gdf(task: Task) -> Fitted:
-    return replace(task.train(gdf_loss), min_max=True, threshold=0.8)
+    return replace(task.train(gdf_loss), min_max=True, threshold=_GDF_THRESHOLD)
 
 
 _SETTINGS = {"hidden": (), "lr": 0.1, "weight_decay": 1e-3, "schedule": "steps"}
 GDF = Method("gdf", fit=_fit_gdf, label="GDF", settings=_SETTINGS, label_power=1)
 
 # %% ../../nbs/api/methods/complementary.ipynb #45065e32
+_DOUBTED_BELOW = 0.3  # the authors' level, on the stretched probability
+
+
 def ctl_loss(logits: Tensor, candidates: Tensor) -> Tensor:
     """Return CTL's loss, averaged over rows."""
     candidates = candidates.to(logits)
     stretched = min_max(logits.detach().sigmoid())
-    doubted = (stretched > 0) & (stretched <= 0.3)
+    doubted = (stretched > 0) & (stretched <= _DOUBTED_BELOW)
     halvings = 0.5 ** (1 - candidates).sum(1, keepdim=True)
     as_positive = candidates * torch.exp(-halvings)
     as_negative = as_positive * doubted + (1 - candidates) * torch.exp(2 * halvings)
@@ -71,10 +77,14 @@ class MLCLLoss(nn.Module):
         return fit + torch.linalg.norm(complementary - predicted)
 
 # %% ../../nbs/api/methods/complementary.ipynb #ea7131cf
+_ROUNDING_ERROR = 1e-9  # a sum or a length below this counts as zero
+
+
 def _normalised(matrix: np.ndarray, axis: int) -> np.ndarray:
+    """Zero the diagonal, and divide by the sums along an axis where those are not zero."""
     matrix = matrix * (1 - np.eye(len(matrix)))
     sums = matrix.sum(axis=axis, keepdims=True)
-    return matrix / np.where(np.abs(sums) > 1e-9, sums, 1)
+    return matrix / np.where(np.abs(sums) > _ROUNDING_ERROR, sums, 1)
 
 
 def transition_matrix(
@@ -99,15 +109,18 @@ def transition_matrix(
     initial = _normalised(h.T.astype(float) @ members, axis=0)
 
     centred = task.labels - task.labels.mean(axis=0)
-    unit = centred / np.linalg.norm(centred, axis=0).clip(min=1e-9)
-    return _normalised(_normalised(unit.T @ unit, axis=1) @ initial, axis=0)
+    unit = centred / np.linalg.norm(centred, axis=0).clip(min=_ROUNDING_ERROR)
+    correlations = _normalised(unit.T @ unit, axis=1)
+    return _normalised(correlations @ initial, axis=0)
 
 # %% ../../nbs/api/methods/complementary.ipynb #6df9afe5
 def _fit_mlcl(task: Task) -> Fitted:
-    source, q = task.options.get("transition", "estimated"), task.labels.shape[1]
+    source = task.options.get("transition", "estimated")
+    q = task.labels.shape[1]
     if source not in ("estimated", "uniform"):
         raise ValueError(f"transition must be 'estimated' or 'uniform', got {source!r}")
-    matrix = transition_matrix(task) if source == "estimated" else _normalised(np.ones((q, q)), 0)
+    uniform = _normalised(np.ones((q, q)), axis=0)
+    matrix = transition_matrix(task) if source == "estimated" else uniform
     return replace(task.train(MLCLLoss(matrix)), min_max=True, threshold=0.5)
 
 

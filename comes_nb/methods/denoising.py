@@ -14,6 +14,7 @@ from ..fitting.fitted import Fitted
 from ..fitting.task import Method, Task
 from . import _solvers as solvers
 from ..notes import Caution
+from ..results import Report
 
 # %% ../../nbs/api/methods/denoising.ipynb #2b52a7f1
 def _shrink(values: np.ndarray, by: float) -> np.ndarray:
@@ -25,26 +26,35 @@ def _shrink_singular_values(M: np.ndarray, by: float) -> np.ndarray:
         return np.zeros_like(M)
     squares, right = solvers.spectrum(M)  # LAPACK's quick SVD can fail on repeated values
     values = np.sqrt(squares.T)
-    return M @ (right * (_shrink(values, by) / values.clip(min=1e-300)) @ right.T)
+    factors = _shrink(values, by) / values.clip(min=np.finfo(float).tiny)
+    return M @ (right * factors @ right.T)
 
 # %% ../../nbs/api/methods/denoising.ipynb #a69f72c3
-_FIRST_PENALTY, _GROWTH, _LAST_PENALTY = 1e-4, 1.1, 1e10  # the authors' schedule for mu
-_SETTLED, _AGREED = 1e-5, 1e-7  # and their tolerances, relative to the size of H
+# The authors' schedule for mu, and their tolerances, which are relative to the size of H.
+_FIRST_PENALTY = 1e-4
+_GROWTH = 1.1
+_LAST_PENALTY = 1e10
+_SETTLED = 1e-5  # for the change of W in a round
+_AGREED = 1e-7  # for the gap between H and W + N
 
 
 def clean_weights(
     X: np.ndarray, S: np.ndarray, rounds: int, ridge: float, rank_weight: float, noise_weight: float
 ) -> np.ndarray:
     """Return the low-rank weights W, for features `X` that include any constant column."""
-    (values, vectors), target, mu = solvers.spectrum(X), X.T @ S, _FIRST_PENALTY
+    values, vectors = solvers.spectrum(X)
+    target = X.T @ S
+    mu = _FIRST_PENALTY
     W = N = A = np.zeros(target.shape)
     for _ in range(rounds):
         H = vectors @ (vectors.T @ (target + mu * (W + N) + A) / (values + ridge + mu))
-        before, W = W, _shrink_singular_values(H - N - A / mu, rank_weight / mu)
+        before = W
+        W = _shrink_singular_values(H - N - A / mu, rank_weight / mu)
         N = _shrink(H - W - A / mu, noise_weight / mu)
         size = np.linalg.norm(H)
         settled = mu * np.linalg.norm(W - before) <= _SETTLED * size
-        mu = min(_GROWTH * mu, _LAST_PENALTY) if settled else mu
+        if settled:
+            mu = min(_GROWTH * mu, _LAST_PENALTY)
         A = A + mu * (W + N - H)
         if settled and np.linalg.norm(H - W - N) <= _AGREED * size:
             break
@@ -58,7 +68,8 @@ _RANK_TOLERANCE = 1e-8  # scores are collinear where W has low rank; rounding mu
 def cut_weights(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Return the q weights and the constant that predict a row's best cut from its scores."""
     order = scores.argsort(axis=1, kind="stable")
-    rising, tagged = np.take_along_axis(scores, order, 1), np.take_along_axis(labels, order, 1)
+    rising = np.take_along_axis(scores, order, 1)
+    tagged = np.take_along_axis(labels, order, 1)
     middles = (rising[:, 1:] + rising[:, :-1]) / 2
     cuts = np.c_[rising[:, 0] - _MARGIN, middles, rising[:, -1] + _MARGIN]
     # Raising the cut past a label makes a mistake if it is tagged, and mends one if it is not.
@@ -74,16 +85,18 @@ def _fit_pml_ni(task: Task) -> Fitted:
     solvers.check_options(task.options)
     X = solvers.narrow_matrix(task)
     X = X.toarray() if sparse.issparse(X) else X  # the shift would fill it in any case
-    scaler, varies = MinMaxScaler((-1, 1)).fit(X), np.ptp(X, axis=0) > 0
-    scale, shift = scaler.scale_ * varies, scaler.min_ * varies
+    scaler = MinMaxScaler((-1, 1)).fit(X)
+    varies = np.ptp(X, axis=0) > 0
+    scale = scaler.scale_ * varies
+    shift = scaler.min_ * varies
     scaled = solvers.with_constant(X * scale + shift)
     W = clean_weights(scaled, task.labels, task.settings.epochs, **task.options)
     cut = cut_weights(scaled @ W, task.labels)
-    notes = [] if W.any() else [_NOTHING_LEARNED]
+    notes: list[str] = [] if W.any() else [_NOTHING_LEARNED]
     W = W - W @ cut[:-1, None]
     bias = shift @ W[:-1] + W[-1] - cut[-1]
     network = solvers.linear_network(np.vstack([scale[:, None] * W[:-1], bias]))
-    return Fitted(network, report={"notes": notes})
+    return Fitted(network, report=Report(notes=notes))
 
 
 PML_NI = Method(
@@ -117,8 +130,10 @@ _THRESHOLD = 0.9  # the authors'
 
 
 def _fit_nlr(task: Task) -> Fitted:
-    solvers.check_options(options := dict(task.options), positive=["ridge"])
-    X, intercept = solvers.narrow_matrix(task), options.pop("intercept")
+    options = dict(task.options)
+    solvers.check_options(options, positive=["ridge"])
+    X = solvers.narrow_matrix(task)
+    intercept = options.pop("intercept")
     X = solvers.with_constant(X) if intercept else X
     W, false = remove_noise(X, task.labels, task.settings.epochs, **options)
     W = W if intercept else np.vstack([W, np.zeros(W.shape[1])])

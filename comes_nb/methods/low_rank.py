@@ -18,6 +18,9 @@ from .single_positive import AN
 
 # %% ../../nbs/api/methods/low_rank.ipynb #3e7e1a2c
 _STEPS = 10  # for one block in one round
+_GLOBAL_WEIGHT = 1e-3  # of the correlations over all rows, as in the authors' demonstration
+_LOCAL_WEIGHT = 1e-5  # of those within a group, likewise
+_TINY = 1e-30  # keeps a division by a curvature of zero finite
 
 
 def _unit_rows(Z: np.ndarray) -> np.ndarray:
@@ -28,14 +31,20 @@ class _Glocal:
     def __init__(
         self, X: Any, Y: np.ndarray, group: np.ndarray, rank: int, ridge: float, seed: int
     ) -> None:
-        (n, q), d, rng = Y.shape, X.shape[1], np.random.default_rng(seed)
-        self.X, self.Y = X, Y
+        n, q = Y.shape
+        d = X.shape[1]
+        rng = np.random.default_rng(seed)
+        self.X = X
+        self.Y = Y
         members = np.unique(group)[:, None] == group
         self.lam = q / rank
         self.lam_u, self.lam_v, self.lam_w = (ridge * n * q / (size * rank) for size in (q, n, d))
-        overall, local = 1e-3 * q / n, 1e-5 * q / n * len(members) ** 2
+        overall = _GLOBAL_WEIGHT * q / n
+        local = _LOCAL_WEIGHT * q / n * len(members) ** 2
         self.row_weights = overall * members.mean(1, keepdims=True) + local * members  # for each Z
-        self.U, self.V, self.W = rng.random((q, rank)), rng.random((n, rank)), np.zeros((d, rank))
+        self.U = rng.random((q, rank))
+        self.V = rng.random((n, rank))
+        self.W = np.zeros((d, rank))
         self.Z = _unit_rows(rng.random((len(members), q, rank)))
 
     def _moments(self) -> np.ndarray:
@@ -57,12 +66,15 @@ class _Glocal:
         curvature = np.trace(moments @ (self.U.T @ self.U), axis1=1, axis2=2)[:, None, None]
         for _ in range(_STEPS):
             slope = self.U @ (moments @ (self.U.T @ self.Z))
-            self.Z = _unit_rows(self.Z - slope / (2 * curvature).clip(min=1e-30))
+            self.Z = _unit_rows(self.Z - slope / (2 * curvature).clip(min=_TINY))
 
     def round(self, correlated: bool) -> None:
         """Update Z, V, U and W in turn; unless `correlated`, as if there were no Z terms."""
-        X, Y, eye = self.X, self.Y, np.eye(self.U.shape[1])
-        moments = correlated * self._moments()
+        X = self.X
+        Y = self.Y
+        eye = np.eye(self.U.shape[1])
+        strength = 1.0 if correlated else 0.0
+        moments = strength * self._moments()
         self._update_z(moments)
         pull = Y @ self.U + self.lam * (X @ self.W)
         self.V = pull @ np.linalg.inv(self.U.T @ self.U + (self.lam + self.lam_v) * eye)
@@ -73,7 +85,7 @@ class _Glocal:
             return U @ gram + (self.Z @ (self.Z.transpose(0, 2, 1) @ U @ moments)).sum(0)
 
         self.U = solve(on_u, Y.T @ self.V, self.U, _STEPS)
-        couplings = correlated * self._couplings()
+        couplings = strength * self._couplings()
 
         def on_w(W: np.ndarray) -> np.ndarray:
             latent = X @ W
@@ -86,8 +98,10 @@ class _Glocal:
 def _fit_glocal(task: Task) -> Fitted:
     rank, groups, ridge = (task.options[name] for name in ("rank", "groups", "ridge"))
     check_options(task.options, counts=["rank", "groups"], positive=["ridge"])
-    X, rounds = matrix(task), task.settings.epochs
-    group = KMeans(min(groups, X.shape[0]), n_init=1, random_state=task.seed % 2**32).fit_predict(X)
+    X = matrix(task)
+    rounds = task.settings.epochs
+    clustering = KMeans(min(groups, X.shape[0]), n_init=1, random_state=task.seed % 2**32)
+    group = clustering.fit_predict(X)
     problem = _Glocal(with_constant(X), 2.0 * task.labels - 1, group, rank, ridge, task.seed)
     history = []
     for number in range(rounds):
@@ -106,7 +120,7 @@ GLOCAL = Method(
 )
 
 # %% ../../nbs/api/methods/low_rank.ipynb #c70bc45f
-_SMALLEST_SINGULAR = 0.005
+_SMALLEST_SINGULAR = 0.005  # below it, a singular value counts as zero in the subgradient
 
 
 def _nuclear(F: np.ndarray) -> tuple[float, np.ndarray]:
@@ -125,36 +139,51 @@ def _objective(
     """Return the objective at the scores F = XW, and its subgradient with respect to them."""
     residuals = mask * (F - (2.0 * positives - 1))
     norm, slope = _nuclear(F)
-    value, gradient = np.square(residuals).sum() / 2 - weight * norm, residuals - weight * slope
-    for rows in filter(len, map(np.flatnonzero, positives.T)):
+    value = np.square(residuals).sum() / 2 - weight * norm
+    gradient = residuals - weight * slope
+    for column in positives.T:
+        rows = np.flatnonzero(column)
+        if not len(rows):
+            continue
         norm, slope = _nuclear(F[rows])
         value += weight * norm
         gradient[rows] += weight * slope
     return float(value), gradient
 
 # %% ../../nbs/api/methods/low_rank.ipynb #05846281
-_HALVINGS = 20
+_HALVINGS = 20  # of a step, which is then a millionth of its first length
 
 
 def _fit_d2ml(task: Task) -> Fitted:
-    weight, positives = task.options["rank_weight"], task.labels
+    weight = task.options["rank_weight"]
+    positives = task.labels
     check_options(task.options)
-    X, mask = with_constant(matrix(task)), positives if task.options["masked"] else 1
+    X = with_constant(matrix(task))
+    mask = positives if task.options["masked"] else 1
     W = np.eye(X.shape[1], positives.shape[1])
-    scores, direction, previous, history = X @ W, np.zeros_like(W), None, []
+    scores = X @ W
+    direction = np.zeros_like(W)
+    previous = None
+    history = []
     value, slope = _objective(scores, positives, mask, weight)
     for _ in range(task.settings.epochs):
-        gradient, before = X.T @ slope, value
+        gradient = X.T @ slope
+        before = value
         carried = 0.0
         if previous is not None:
             carried = np.vdot(gradient, gradient - previous) / np.vdot(previous, previous)
-        direction, previous = max(0, carried) * direction - gradient, gradient  # Polak-Ribiere
+        direction = max(0, carried) * direction - gradient  # Polak and Ribiere's rule
+        previous = gradient
         change = X @ direction
-        step = -np.vdot(gradient, direction) / max(np.square(mask * change).sum(), 1e-300)
+        curvature = max(np.square(mask * change).sum(), _TINY)
+        step = -np.vdot(gradient, direction) / curvature
         for length in step * 0.5 ** np.arange(_HALVINGS):
-            tried = _objective(scores + length * change, positives, mask, weight)
-            if tried[0] < value:
-                W, scores, (value, slope) = W + length * direction, scores + length * change, tried
+            new_scores = scores + length * change
+            new_value, new_slope = _objective(new_scores, positives, mask, weight)
+            if new_value < value:
+                W = W + length * direction
+                scores = new_scores
+                value, slope = new_value, new_slope
                 break
         history.append(value)
         if before - value <= task.options["tolerance"] * abs(before):

@@ -17,13 +17,17 @@ from ..fitting.fitted import Fitted
 from ..fitting.task import Method, Task
 from . import _solvers as solvers
 from .single_positive import AN
+from ..results import Report
 
 # %% ../../nbs/api/methods/mlml.ipynb #4af01eab
-_SCALE_NEIGHBOUR = 7
+_SCALE_NEIGHBOUR = 7  # the usual choice for a locally scaled affinity
+_LEAST_SCALE = 1e-6  # for a row whose neighbours are all copies of it
+_LABEL_SHARPNESS = 10  # how fast the tie between two labels falls with their cosine
+_MOST_STEPS = 1000  # of conjugate gradients, which stop long before
 
 
 def _scales(distances: np.ndarray) -> np.ndarray:
-    return distances[:, :_SCALE_NEIGHBOUR].max(axis=1, initial=1e-6)
+    return distances[:, :_SCALE_NEIGHBOUR].max(axis=1, initial=_LEAST_SCALE)
 
 
 def _affinities(distances: np.ndarray, found: np.ndarray, scales: np.ndarray) -> sparse.csr_matrix:
@@ -32,15 +36,18 @@ def _affinities(distances: np.ndarray, found: np.ndarray, scales: np.ndarray) ->
 
 
 def _label_laplacian(Y: np.ndarray) -> np.ndarray:
-    unit, eye = Y / np.linalg.norm(Y, axis=0).clip(min=1), np.eye(Y.shape[1])
-    links = np.exp(10 * (unit.T @ unit - 1)) * (1 - eye)
+    unit = Y / np.linalg.norm(Y, axis=0).clip(min=1)
+    eye = np.eye(Y.shape[1])
+    links = np.exp(_LABEL_SHARPNESS * (unit.T @ unit - 1)) * (1 - eye)
     return eye - solvers.normalised(sparse.csr_matrix(links)).toarray()
 
 # %% ../../nbs/api/methods/mlml.ipynb #c9fcc306
 class _Extension(nn.Module):
     def __init__(self, X: Any, scales: np.ndarray, values: np.ndarray, neighbours: int) -> None:
         super().__init__()
-        self.X, self.scales, self.neighbours = X, scales, neighbours
+        self.X = X
+        self.scales = scales
+        self.neighbours = neighbours
         self.values = nn.Parameter(torch.from_numpy(values), requires_grad=False)
 
     def forward(self, batch: Tensor) -> Tensor:
@@ -57,18 +64,21 @@ class _Extension(nn.Module):
 
 def _fit_mlml(task: Task) -> Fitted:
     neighbours = task.options["neighbours"]
-    by_rows, by_labels = task.options["row_weight"], task.options["label_weight"]
+    by_rows = task.options["row_weight"]
+    by_labels = task.options["label_weight"]
     solvers.check_options(task.options, counts=["neighbours"], positive=["row_weight"])
-    X, Y = solvers.matrix(task), task.labels.astype(float)
+    X = solvers.matrix(task)
+    Y = task.labels.astype(float)
     distances, found = solvers.nearest(X, int(neighbours))
     scales = _scales(distances)
     directed = _affinities(distances, found, scales)
     graph = directed.maximum(directed.T)
     smoother = by_rows * solvers.normalised(graph)
-    own = (1 + by_rows) * np.eye(Y.shape[1]) + by_labels * _label_laplacian(Y)
-    Z = solvers.solve(lambda Z: Z @ own - smoother @ Z, Y, Y, steps=1000)
-    values = by_rows * solvers.inverse_roots(graph) @ Z @ np.linalg.inv(own)
-    report = {"unsaveable": "MLML keeps its training rows. Pickle the classifier instead."}
+    within_row = (1 + by_rows) * np.eye(Y.shape[1]) + by_labels * _label_laplacian(Y)
+    Z = solvers.solve(lambda Z: Z @ within_row - smoother @ Z, Y, Y, steps=_MOST_STEPS)
+    values = by_rows * solvers.inverse_roots(graph) @ Z @ np.linalg.inv(within_row)
+    reason = "MLML keeps its training rows. Pickle the classifier instead."
+    report = Report(details={"unsaveable": reason})
     network = _Extension(X, scales, values, int(neighbours))
     return Fitted(network, threshold=0.5, min_max=True, report=report, soft_labels=Z)
 

@@ -26,12 +26,14 @@ from ._solvers import check_options, matrix, nearest, normalised
 # %% ../../nbs/api/methods/plain.ipynb #9b236d41
 def row_graph(X: np.ndarray | sparse.csr_matrix, neighbours: int) -> sparse.csr_matrix:
     """Return the normalised graph G over the rows."""
-    n, linked = X.shape[0], np.flatnonzero(row_norms(X))
+    n = X.shape[0]
+    linked = np.flatnonzero(row_norms(X))
     if len(linked) < 2:
         return sparse.csr_matrix((n, n))
     distances, found = nearest(normalize(X[linked]), neighbours)
     ends = linked.repeat(found.shape[1]), linked[found.ravel()]
-    links = sparse.csr_matrix(((1 - distances.ravel() ** 2 / 2) ** 3, ends), (n, n))
+    cosines = 1 - distances.ravel() ** 2 / 2  # the rows have unit length
+    links = sparse.csr_matrix((cosines**3, ends), (n, n))
     return normalised(links + links.T)
 
 # %% ../../nbs/api/methods/plain.ipynb #ab95c625
@@ -47,7 +49,8 @@ def label_graph(S: np.ndarray) -> np.ndarray:
     return normalised(sparse.csr_matrix(links)).toarray()
 
 # %% ../../nbs/api/methods/plain.ipynb #04603772
-_STEPS, _STEP_LENGTH = 200, 0.01  # the authors'
+_STEPS = 200  # the authors'
+_STEP_LENGTH = 0.01  # the authors'
 _NEGLIGIBLE = 1e-9  # a term this small is lost in the targets' single precision
 
 
@@ -80,7 +83,8 @@ def propagate(
             f"{1 / _STEP_LENGTH - 1:g}, or the steps of the propagation overshoot"
         )
     size = row_weight * abs(G).sum(axis=1).max() + label_weight * C.sum(axis=0).max()
-    Z, pull = np.zeros(S.shape), P + candidate_weight * S
+    Z = np.zeros(S.shape)
+    pull = P + candidate_weight * S
     for u, v in _polynomials(total, size)[::-1]:
         Z = row_weight * (G @ Z) + Z @ (label_weight * C) + u * S + v * pull
     return Z
@@ -105,10 +109,13 @@ _THRESHOLD = 0.7  # the authors', on the probability
 
 
 def _fit_plain(task: Task) -> Fitted:
-    check_options(weights := dict(task.options), counts=["neighbours"])
+    weights = dict(task.options)
+    check_options(weights, counts=["neighbours"])
     neighbours = weights.pop("neighbours")
-    S, network = task.labels.astype(float), task.network()
-    G, C = row_graph(matrix(task), int(neighbours)), label_graph(S)
+    S = task.labels.astype(float)
+    network = task.network()
+    G = row_graph(matrix(task), int(neighbours))
+    C = label_graph(S)
 
     def targets_of(epoch: int) -> np.ndarray:
         P = expit(predict_logits(network, task.X)) if epoch else S

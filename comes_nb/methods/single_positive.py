@@ -59,6 +59,11 @@ AN_LS = replace(AN, name="an-ls", label="AN-LS", options={"smoothing": 0.1})
 WAN = replace(AN, name="wan", label="WAN", loss=_weighted_loss)
 
 # %% ../../nbs/api/methods/single_positive.ipynb #9c3dfca1
+# The authors' first estimates: nearly sure of an observed label, and undecided about the others.
+_OBSERVED_LOGIT = math.log(0.995 / 0.005)
+_UNOBSERVED_LOGIT = math.log(0.6 / 0.4)  # the largest
+
+
 class RoleLoss(RowLoss):
     """ROLE's loss, with its `table` of logits for the training rows' labels."""
 
@@ -66,8 +71,8 @@ class RoleLoss(RowLoss):
 
     def __init__(self, positives: np.ndarray, expected_count: float, seed: int = 0) -> None:
         super().__init__()
-        start = np.random.default_rng(seed).uniform(-1, 1, positives.shape) * math.log(0.6 / 0.4)
-        start[positives == 1] = math.log(0.995 / 0.005)
+        start = np.random.default_rng(seed).uniform(-1, 1, positives.shape) * _UNOBSERVED_LOGIT
+        start[positives == 1] = _OBSERVED_LOGIT
         self.table = nn.Parameter(torch.tensor(start, dtype=torch.float32))
         self.expected_count = expected_count
 
@@ -94,15 +99,20 @@ ROLE = replace(AN, name="role", label="ROLE", loss=None, fit=_fit_role)
 # %% ../../nbs/api/methods/single_positive.ipynb #df7a574d
 def entropy_loss(logits: Tensor, positives: Tensor, *, alpha: float) -> Tensor:
     """Return EM's loss, which can be negative."""
-    p, as_true, as_false = logits.sigmoid(), softplus(-logits), softplus(logits)
+    p = logits.sigmoid()
+    as_true = softplus(-logits)
+    as_false = softplus(logits)
     entropy = p * as_true + (1 - p) * as_false
     return torch.where(positives > 0, as_true, -alpha * entropy).mean()
+
+
+_EM_THRESHOLD = math.log(0.75 / 0.25)  # the authors' probability of 0.75, as a logit
 
 
 def _fit_em(task: Task) -> Fitted:
     check_options(task.options)
     fitted = task.train(partial(entropy_loss, **task.options))
-    return replace(fitted, threshold=math.log(0.75 / 0.25))
+    return replace(fitted, threshold=_EM_THRESHOLD)
 
 
 EM = replace(AN, name="em", label="EM", loss=None, fit=_fit_em, options={"alpha": 0.1})
@@ -110,12 +120,16 @@ EM = replace(AN, name="em", label="EM", loss=None, fit=_fit_em, options={"alpha"
 # %% ../../nbs/api/methods/single_positive.ipynb #cc371224
 def large_loss(logits: Tensor, positives: Tensor, *, share: float, correct: bool) -> Tensor:
     """Return the loss of LL-Ct if `correct`, and else of LL-R."""
-    as_true, as_false, unobserved = softplus(-logits), softplus(logits), positives == 0
+    as_true = softplus(-logits)
+    as_false = softplus(logits)
+    unobserved = positives == 0
     costs = torch.where(unobserved, as_false, as_true)
     wanted = math.ceil(round(share * logits.numel(), 9))  # a whole number must not round up
-    if count := min(wanted, int(unobserved.sum())):
+    count = min(wanted, int(unobserved.sum()))
+    if count:
         least = as_false.detach()[unobserved].topk(count).values[-1]
-        costs = torch.where(unobserved & (as_false >= least), as_true * correct, costs)
+        is_suspect = unobserved & (as_false >= least)
+        costs = torch.where(is_suspect, as_true if correct else 0, costs)
     return costs.mean()
 
 # %% ../../nbs/api/methods/single_positive.ipynb #9f078ffd
@@ -124,7 +138,8 @@ class _ByEpoch(RowLoss):
 
     def __init__(self, loss_of: Callable[[int], Loss], **options: float) -> None:
         super().__init__()
-        self.loss_of, self.loss = loss_of, loss_of(0)
+        self.loss_of = loss_of
+        self.loss = loss_of(0)
         self.options = repr(options)  # a checkpoint is found by its loss's plain attributes
 
     def begin_epoch(self, epoch: int) -> None:
@@ -136,7 +151,8 @@ class _ByEpoch(RowLoss):
 
 def _growing_share(task: Task, correct: bool) -> Loss:
     check_options(task.options)
-    if (final := task.options["final_share"]) > 1:
+    final = task.options["final_share"]
+    if final > 1:
         raise ValueError(f"final_share must lie in [0, 1], got {final!r}")
     step = final / max(1, task.settings.epochs - 1)
     loss = partial(large_loss, correct=correct)
@@ -159,10 +175,17 @@ def robust_loss(
     negative_power: float,
 ) -> Tensor:
     """Return GR's loss in an epoch counted from 0; `bias` is b."""
-    begun, ended = epoch / epochs, (epoch + 1) / epochs
-    slope, centre, width = 2 * begun, 0.5 + 0.3 * ended, 2 - 1.5 * ended
-    p, as_true, as_false = logits.detach().sigmoid(), softplus(-logits), softplus(logits)
-    soft, weight = (slope * p + bias).sigmoid(), (-((p - centre) / width).square() / 2).exp()
+    begun = epoch / epochs
+    ended = (epoch + 1) / epochs
+    # The authors' schedules for w, mu and sigma.
+    slope = 2 * begun
+    centre = 0.5 + 0.3 * ended
+    width = 2 - 1.5 * ended
+    p = logits.detach().sigmoid()
+    as_true = softplus(-logits)
+    as_false = softplus(logits)
+    soft = (slope * p + bias).sigmoid()
+    weight = (-((p - centre) / width).square() / 2).exp()
     # From the logits, because a power of p has no finite gradient at 0.
     if_true = -(-positive_power * as_true).expm1() / positive_power
     if_false = -(-negative_power * as_false).expm1() / negative_power

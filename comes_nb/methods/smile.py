@@ -30,7 +30,8 @@ from ..rows import Rows
 # %% ../../nbs/api/methods/smile.ipynb #37654178
 def _risk(logits: Tensor, positives: Tensor, soft_labels: Tensor, bound: float) -> Tensor:
     count = positives.sum(1)
-    observed = torch.where(count > 0, (logits.sigmoid() * positives).sum(1) / count.clamp(min=1), 1)
+    mean_probability = (logits.sigmoid() * positives).sum(1) / count.clamp(min=1)
+    observed = torch.where(count > 0, mean_probability, 1)
     return weighted_risk(logits, torch.maximum(soft_labels, positives), observed, bound)
 
 
@@ -39,7 +40,8 @@ def _warm_up(task: Task, patience: int | None) -> tuple[MLP, Task]:
     share = task.options["warm_up"]
     if not 0 < share < 1:
         raise ValueError(f"warm_up is a share of the epochs, between 0 and 1; got {share!r}")
-    network, total = task.network(), task.settings.epochs
+    network = task.network()
+    total = task.settings.epochs
     epochs = max(1, round(share * total))
     settings = replace(task.settings, epochs=epochs)
     validation = task.validation if patience else None
@@ -54,30 +56,41 @@ _FEWEST_HELD_OUT = 30  # fewer rows would pick an epoch by chance
 
 def _stopping_early(fit: Callable[[Task, int | None], Fitted], task: Task) -> Fitted:
     check_options(task.options, counts=["neighbours"], positive=["bound", "prior"])
-    share, n = task.options["held_out"], len(task.labels)
+    share = task.options["held_out"]
+    n = len(task.labels)
     if not 0 <= share <= 0.5:
         raise ValueError(f"held_out is a share of the rows, from 0 to 0.5; got {share!r}")
     if task.validation is not None or share * n < _FEWEST_HELD_OUT:
         return fit(task, None)
-    held, kept = np.split(np.random.default_rng(task.seed).permutation(n), [round(share * n)])
-    X, positives = task.X[held], task.labels[held]
+    order = np.random.default_rng(task.seed).permutation(n)
+    held, kept = np.split(order, [round(share * n)])
+    X = task.X[held]
+    positives = task.labels[held]
     validation = X, lambda scores: -ranking_loss(positives, scores)
     fitted = fit(replace(task.subset(kept), validation=validation), _PATIENCE)
     soft = np.empty(task.labels.shape, np.float32)
-    soft[kept], soft[held] = fitted.soft_labels, np.maximum(expit(fitted.scores(X)), positives)
+    soft[kept] = fitted.soft_labels
+    soft[held] = np.maximum(expit(fitted.scores(X)), positives)
     return replace(fitted, soft_labels=soft)
 
 # %% ../../nbs/api/methods/smile.ipynb #5ad79647
+_LEAST_PROBABILITY = 1e-12  # keeps a logarithm finite
+_ROWS_AT_ONCE = 1024  # whose soft labels are read out together, to bound the memory
+
+
 class _SmileLoss(RowLoss):
     def __init__(self, enhancer: LabelEnhancer, elbo_weight: float, bound: float) -> None:
         super().__init__()
-        self.enhancer, self.elbo_weight, self.bound = enhancer, elbo_weight, bound
+        self.enhancer = enhancer
+        self.elbo_weight = elbo_weight
+        self.bound = bound
 
     def forward(self, logits: Tensor, positives: Tensor, rows: Tensor) -> Tensor:
         soft, terms = self.enhancer(rows.cpu().numpy(), positives)
         as_observed = torch.where(positives > 0, soft, 1 - soft)
-        compatibility = -as_observed.clamp(min=1e-12).log().sum(1).mean()
-        elbo, risk = sum(terms.values()), _risk(logits, positives, soft, self.bound)
+        compatibility = -as_observed.clamp(min=_LEAST_PROBABILITY).log().sum(1).mean()
+        elbo = sum(terms.values())
+        risk = _risk(logits, positives, soft, self.bound)
         return compatibility - self.elbo_weight * elbo + risk
 
 
@@ -107,7 +120,8 @@ def _fit_smile(task: Task, patience: int | None) -> Fitted:
     fitted = rest.train(loss, network, patience=patience)
     n = len(task.labels)
     with torch.no_grad():
-        posteriors = map(enhancer.posterior, np.array_split(np.arange(n), 1 + n // 1024))
+        blocks = np.array_split(np.arange(n), 1 + n // _ROWS_AT_ONCE)
+        posteriors = map(enhancer.posterior, blocks)
         soft = torch.vstack([alpha / (alpha + beta) for alpha, beta in posteriors])
     return replace(fitted, soft_labels=np.maximum(soft.cpu().numpy(), task.labels))
 

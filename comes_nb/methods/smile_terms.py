@@ -54,7 +54,8 @@ def gaussian_kl(mean: Tensor, log_variance: Tensor) -> Tensor:
     return (mean.square() + log_variance.exp() - 1 - log_variance) / 2
 
 # %% ../../nbs/api/methods/smile_terms.ipynb #cd984a2e
-_WIDTH, _LATENT = 64, 16
+_WIDTH = 64  # of every hidden layer; the appendix gives no sizes
+_LATENT = 16  # dimensions of the code Z
 _LOG_RANGE = (-6, 10)  # of alpha and beta, which keeps the divergence and its gradient finite
 
 
@@ -69,7 +70,8 @@ class GraphEncoder(nn.Module):
         self, X: Any, representation: np.ndarray, positives: np.ndarray, neighbours: int, seed: int
     ) -> None:
         super().__init__()
-        (n, q), generator = positives.shape, torch.Generator().manual_seed(seed)
+        n, q = positives.shape
+        generator = torch.Generator().manual_seed(seed)
         _, found = nearest(X, neighbours)
         directed = edges(found, np.ones(found.shape, np.float32), n)
         self.adjacency = directed.maximum(directed.T) + sparse.eye(n, dtype=np.float32)
@@ -79,12 +81,13 @@ class GraphEncoder(nn.Module):
         self.second = Layer(_WIDTH, 2 * q, generator)
         frequencies = torch.from_numpy(class_priors(positives))
         with torch.no_grad():
-            self.second.weight.mul_(0.1)
+            self.second.weight.mul_(0.1)  # so that at first the biases decide
             self.second.bias.copy_((q * torch.cat([frequencies, 1 - frequencies])).log())
 
     def forward(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
         """Return alpha and beta for some rows."""
-        links, like = self.smoother[rows], self.first.bias
+        links = self.smoother[rows]
+        like = self.first.bias
         needed, places = np.unique(links.indices, return_inverse=True)
         hidden = self.first(_dense(self.inputs[needed], like)).relu()
         columns = torch.from_numpy(places).to(like.device, torch.long)
@@ -111,7 +114,9 @@ class LabelEnhancer(nn.Module):
     ) -> None:
         super().__init__()
         q = positives.shape[1]
-        self.X, self.representation, self.prior = X, representation, prior
+        self.X = X
+        self.representation = representation
+        self.prior = prior
         self.posterior = GraphEncoder(X, representation, positives, neighbours, seed)
         self.code = MLP(q + representation.shape[1], [_WIDTH], 2 * _LATENT, seed=seed + 1)
         self.feature_decoder = MLP(_LATENT + q, [_WIDTH], X.shape[1], seed=seed + 2)
@@ -124,7 +129,8 @@ class LabelEnhancer(nn.Module):
         code = self.code(torch.hstack([d, _dense(self.representation[rows], d)]))
         mean, log_variance = code.chunk(2, dim=1)
         z = mean + (log_variance / 2).exp() * torch.randn_like(mean)
-        x, links = _dense(self.X[rows], d), _dense(self.posterior.adjacency[rows][:, rows], d)
+        x = _dense(self.X[rows], d)
+        links = _dense(self.posterior.adjacency[rows][:, rows], d)
         costs = {
             "features": (self.feature_decoder(torch.hstack([z, d])) - x).square() / 2,
             "labels": _cross_entropy(self.label_decoder(d), positives),

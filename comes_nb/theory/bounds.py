@@ -87,11 +87,15 @@ def hamming_bounds(
     n_j, negative = _check(n_j, priors, delta, loss_bound, **constants)
     if not n >= n_j.max():
         raise ValueError(f"n_j counts rows among n, but n is {n} and n_j reaches {n_j.max():g}")
-    q, margin = len(n_j), alpha / loss_bound
-    root_u, root_j = n**-0.5, np.mean(2 * negative / np.sqrt(n_j))
-    capacity = lipschitz * complexity * (root_u + root_j)
+    q = len(n_j)
+    margin = alpha / loss_bound
+    # Each average errs as one over the root of its rows, times its weight in Eq. 8.
+    error_of_all = n**-0.5
+    error_of_ruled_out = np.mean(2 * negative / np.sqrt(n_j))
+    capacity = lipschitz * complexity * (error_of_all + error_of_ruled_out)
 
     def radius(tails: float) -> float:
+        """Hoeffding's bound for one row, if `delta` is shared among so many tails."""
         return loss_bound * np.sqrt(np.log(tails / delta) / 2)
 
     if printed:
@@ -101,10 +105,10 @@ def hamming_bounds(
         crossing = np.minimum(halves, 1)
     bias = np.mean((2 + 2 * negative) * loss_bound * crossing)
     if printed:
-        deviation = bias + radius(2) * (root_u + root_j / q)
-        excess = 8 * capacity + 2 * bias + 2 * radius(1) * (root_u + root_j)
+        deviation = bias + radius(2) * (error_of_all + error_of_ruled_out / q)
+        excess = 8 * capacity + 2 * bias + 2 * radius(1) * (error_of_all + error_of_ruled_out)
     else:
-        deviation = radius(6 * q) * (root_u + root_j)
+        deviation = radius(6 * q) * (error_of_all + error_of_ruled_out)
         excess = 4 * capacity + 2 * deviation
     return Bounds(crossing, float(bias), float(deviation), float(excess))
 
@@ -141,7 +145,8 @@ def ranking_bounds(
     if q < 2:
         raise ValueError("ranking needs at least two labels")
     share = negative * (q - 1)
-    largest, root = loss_bound * share.sum(), np.sum(share / np.sqrt(n_j))
+    largest = loss_bound * share.sum()
+    root = np.sum(share / np.sqrt(n_j))
     capacity = lipschitz * complexity * root
     if printed:
         crossing = np.exp(-2 * gamma**2 / np.sum((share * loss_bound) ** 2 / n_j))

@@ -6,6 +6,7 @@
 __all__ = ['Loss', 'Estimate', 'loss_value', 'minimise', 'rademacher_complexity']
 
 # %% ../../nbs/api/theory/checks.ipynb #e1675057
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from numpy.typing import ArrayLike
 from scipy import optimize
 
 from ..labels import Seed
+from ..notes import ComesWarning
 
 # %% ../../nbs/api/theory/checks.ipynb #77319df5
 @dataclass(frozen=True)
@@ -72,12 +74,15 @@ def minimise(
 
     `x` holds each row's point, from 0 to `points` - 1. The search starts from zero.
     """
-    rows, labels = torch.as_tensor(np.asarray(x, dtype=np.int64)), _tensor(candidates)
+    rows = torch.as_tensor(np.asarray(x, dtype=np.int64))
+    labels = _tensor(candidates)
     shape = (points, labels.shape[1])
 
     def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
         table = _tensor(flat.reshape(shape)).requires_grad_()
-        value = loss(table.index_select(0, rows), labels)
+        # The batch is the whole sample here, so a warning of small batches does not apply.
+        with warnings.catch_warnings(action="ignore", category=ComesWarning):
+            value = loss(table.index_select(0, rows), labels)
         return value.item(), torch.autograd.grad(value, table)[0].numpy().ravel()
 
     result = optimize.minimize(
@@ -86,6 +91,7 @@ def minimise(
         jac=True,
         method="L-BFGS-B",
         bounds=optimize.Bounds(-bound, bound),
+        # A sample's own noise is far larger than these tolerances.
         options={"maxfun": 100, "ftol": 1e-8, "gtol": 1e-6},
     )
     return result.x.reshape(shape)
@@ -98,7 +104,8 @@ def rademacher_complexity(
 
     `marginal` holds the probability of each point, and `n` is the sample size.
     """
-    table, weights = np.asarray(functions, dtype=float), np.asarray(marginal, dtype=float)
+    table = np.asarray(functions, dtype=float)
+    weights = np.asarray(marginal, dtype=float)
     if table.ndim != 2 or table.shape[1:] != weights.shape:
         raise ValueError(f"functions must have one column per point; got shape {table.shape}")
     if n < 1 or not np.isclose(weights.sum(), 1):

@@ -42,7 +42,8 @@ class Panel:
     """
 
     def __init__(self, draw: Callable[..., object], controls: dict[str, widgets.Widget]) -> None:
-        self.draw, self.controls = draw, controls
+        self.draw = draw
+        self.controls = controls
         for name, control in controls.items():
             control.description = name.replace("_", " ")
             control.style.description_width = "initial"
@@ -57,7 +58,8 @@ class Panel:
 
     def render(self, values: dict[str, object], caption: str = "") -> bytes:
         """Return the figure for these arguments as a PNG, at twice its usual resolution."""
-        before, png = set(plt.get_fignums()), io.BytesIO()
+        before = set(plt.get_fignums())
+        png = io.BytesIO()
         try:
             self.draw(**values)
             figure = plt.gcf()

@@ -29,7 +29,7 @@ def binary_losses(scores: ArrayLike, surrogate: str | Margin) -> tuple[np.ndarra
     return phi(z).numpy(), phi(-z).numpy()
 
 # %% ../../nbs/api/theory/finite.ipynb #052369bb
-_LARGEST_CENSUS = 10_000_000  # entries
+_LARGEST_CENSUS = 10_000_000  # entries; a loss on more would take seconds and gigabytes
 
 
 class Sample(NamedTuple):
@@ -60,13 +60,15 @@ class Urn:
     """
 
     def __init__(self, x: ArrayLike, truth: ArrayLike) -> None:
-        self.x, self.truth = np.asarray(x), as_binary(truth, "truth")
+        self.x = np.asarray(x)
+        self.truth = as_binary(truth, "truth")
         if self.x.shape != (len(self.truth),) or self.x.dtype.kind not in "iu":
             raise ValueError("x must hold one whole number for each row of truth")
         seen, counts = np.unique(self.x, return_counts=True)
         if (seen != np.arange(len(seen))).any():
             raise ValueError("x must number the points from 0, with none skipped")
-        self.points, self.q = len(seen), self.truth.shape[1]
+        self.points = len(seen)
+        self.q = self.truth.shape[1]
         self.marginal = counts / len(self.x)
         self.posteriors = np.array([self.truth[self.x == point].mean(axis=0) for point in seen])
         self.priors = self.truth.mean(axis=0)
@@ -79,8 +81,9 @@ class Urn:
         rng = np.random.default_rng(seed)
         x = np.concatenate([np.arange(points), rng.integers(points, size=4 * points)])
         shared = rng.normal(size=(len(x), 1)) * rng.normal(size=q)
-        truth = rng.normal(size=(points, q))[x] + shared + rng.normal(size=(len(x), q)) > 0.3
-        truth[-1] = ~truth[0]
+        leanings = rng.normal(size=(points, q))[x] + shared + rng.normal(size=(len(x), q))
+        truth = leanings > 0.3  # a little above zero, so that false labels are the commoner
+        truth[-1] = ~truth[0]  # every label is then true somewhere, and false somewhere
         return cls(x, truth)
 
     def hamming_risk(self, scores: ArrayLike, surrogate: str | Margin | None = None) -> float:
@@ -109,8 +112,10 @@ class Urn:
         """
         rng = np.random.default_rng(seed)
         balls = rng.integers(len(self.x), size=n)
-        x, truth = self.x[balls], self.truth[balls]
-        return Sample(x, truth, truth | (rng.random(truth.shape) >= self._rates(rates)[x]))
+        x = self.x[balls]
+        truth = self.truth[balls]
+        is_kept = rng.random(truth.shape) >= self._rates(rates)[x]
+        return Sample(x, truth, truth | is_kept)
 
     def census(self, rates: ArrayLike) -> Sample:
         """Return rows whose frequencies are exactly the probabilities under `sample`.
@@ -120,6 +125,7 @@ class Urn:
         """
         table = self._rates(rates)
         denominator = np.vectorize(lambda rate: Fraction(rate).limit_denominator(100).denominator)
+        # Each label has a die, and is ruled out when the die shows less than its limit.
         sides = np.lcm.reduce(denominator(table))
         limits = np.round(table * sides)
         if not np.allclose(limits, table * sides, rtol=0, atol=1e-9):
@@ -127,8 +133,10 @@ class Urn:
         if math.prod(sides.tolist()) * self.truth.size > _LARGEST_CENSUS:
             raise ValueError("this census is too large: use fewer labels or simpler rates")
         dice = np.array(list(itertools.product(*map(range, sides))))
-        x, truth = self.x.repeat(len(dice)), self.truth.repeat(len(dice), axis=0)
-        return Sample(x, truth, truth | (np.tile(dice, (len(self.x), 1)) >= limits[x]))
+        x = self.x.repeat(len(dice))
+        truth = self.truth.repeat(len(dice), axis=0)
+        is_kept = np.tile(dice, (len(self.x), 1)) >= limits[x]
+        return Sample(x, truth, truth | is_kept)
 
     def _scores(self, scores: ArrayLike) -> np.ndarray:
         table = np.asarray(scores, dtype=float)
@@ -137,7 +145,8 @@ class Urn:
         return table[self.x]
 
     def _rates(self, rates: ArrayLike) -> np.ndarray:
-        table, shape = np.asarray(rates, dtype=float), (self.points, self.q)
+        table = np.asarray(rates, dtype=float)
+        shape = (self.points, self.q)
         if table.shape not in ((), shape[1:], shape):
             raise ValueError(f"rates must have shape (), {shape[1:]} or {shape}; got {table.shape}")
         if not ((table >= 0) & (table <= 1)).all():
