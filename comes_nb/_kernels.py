@@ -72,12 +72,21 @@ def _add_rows(out: np.ndarray, matrix: Compressed, row: int, dense: np.ndarray) 
     last = indptr[row + 1] - 1
     zero = np.float32(0)  # the weight of an entry past the row's end
     for at in range(indptr[row], last + 1, 4):
-        a, s = indices[at], data[at]
-        b, t = indices[min(at + 1, last)], data[at + 1] if at + 1 <= last else zero
-        c, u = indices[min(at + 2, last)], data[at + 2] if at + 2 <= last else zero
-        d, v = indices[min(at + 3, last)], data[at + 3] if at + 3 <= last else zero
+        row0 = indices[at]
+        row1 = indices[min(at + 1, last)]
+        row2 = indices[min(at + 2, last)]
+        row3 = indices[min(at + 3, last)]
+        x0 = data[at]
+        x1 = data[at + 1] if at + 1 <= last else zero
+        x2 = data[at + 2] if at + 2 <= last else zero
+        x3 = data[at + 3] if at + 3 <= last else zero
         for k in range(dense.shape[1]):
-            out[k] += s * dense[a, k] + t * dense[b, k] + u * dense[c, k] + v * dense[d, k]
+            out[k] += (
+                x0 * dense[row0, k]
+                + x1 * dense[row1, k]
+                + x2 * dense[row2, k]
+                + x3 * dense[row3, k]
+            )
 
 # %% ../nbs/api/kernels.ipynb #e8661e77
 @numba.njit(inline="always")

@@ -47,7 +47,7 @@ def precision_at_2(scores, truth):
 @pytest.fixture(scope="module", autouse=True)
 def as_if_large():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(shortlists, "_MOST_CELLS", 0)
+        patch.setattr(shortlists, "MOST_CELLS", 0)
         patch.setattr(rare, "_COMMON_WORK", 0)
         yield
 
@@ -68,7 +68,7 @@ def test_the_largest_entries_are_those_of_a_sort(seed, count):
 def test_shortlists_hold_the_labels_that_full_scores_rank_first(monkeypatch):
     problem = one_fold(Tags.from_arrays(TRUTH[:N]))
     listed = fit_kernel(problem)
-    monkeypatch.setattr(shortlists, "_MOST_CELLS", np.inf)
+    monkeypatch.setattr(shortlists, "MOST_CELLS", np.inf)
     full = fit_kernel(problem)
     assert isinstance(listed.chances, Scores) and listed.chances.values.shape == (N // 5, 32)
     assert all(len(set(row)) == 32 for row in listed.chances.labels)

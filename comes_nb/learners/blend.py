@@ -20,7 +20,8 @@ from ..rows import Features, matrix_of
 from ..scores import Scores, as_scores
 
 # %% ../../nbs/api/learners/blend.ipynb #15098cb4
-_ROUNDING, _FINE = 0.02, 0.001  # about a ridge model's error near 0 and 1, and a network's
+_ROUNDING = 0.02  # about a ridge model's error near 0 and 1
+_FINE = 0.001  # about a network's
 
 
 def softlogit(t: np.ndarray, rounding: float = _ROUNDING) -> np.ndarray:
@@ -47,7 +48,8 @@ class Link(Part):
     @classmethod
     def plain(cls, weights: np.ndarray, noise: TwoSided, priors: np.ndarray) -> Self:
         """Return the link that only undoes the noise."""
-        shared, own = np.eye(4 + len(weights))[0], np.zeros((2, len(priors)))
+        shared = np.eye(4 + len(weights))[0]
+        own = np.zeros((2, len(priors)))
         return cls(weights, noise.false_tag_rate, noise.gap, priors, shared, own)
 
     def terms(self, chances: list[Scores]) -> np.ndarray:

@@ -25,7 +25,7 @@ from .names import fit_names
 from .shortlists import shortlist_length
 from .trees import affordable_trees, fit_trees
 from ..noise.independent import TwoSided
-from ..rows import Features, Matrix, Rows
+from ..rows import Features, Matrix, Rows, matrix_of
 from ..scores import as_scores
 
 # %% ../../nbs/api/learners/choice.ipynb #b38650c0
@@ -130,11 +130,11 @@ def _suits_trees(problem: Problem) -> bool:
 
 def affordable_learners(problem: Problem) -> list[str]:
     """Return the names of the learners that the default uses on this problem."""
-    is_fine_tuned = isinstance(problem.X, Rows)
-    if is_fine_tuned and problem.X.matrix is None:
+    if isinstance(matrix_of(problem.X), Rows):  # images, which only a network can read
         return ["mlp"]
     if shortlist_length(problem) is not None:
         return ["kernel"]
+    is_fine_tuned = isinstance(problem.X, Rows)
     is_worth_it = {"trees": _suits_trees(problem), "mlp": is_fine_tuned or not _is_text(problem)}
     return [name for name in LEARNERS if is_worth_it.get(name, True)]
 
@@ -172,7 +172,7 @@ def affordable_folds(X: Features, q: int, label_rows: LabelRows | None = None) -
 
 # %% ../../nbs/api/learners/choice.ipynb #d1a7acb8
 def _stand_in(problem: Problem) -> np.ndarray:
-    if problem.X.matrix is None:
+    if isinstance(matrix_of(problem.X), Rows):
         return np.broadcast_to(problem.tags.shares.astype(np.float32), problem.tags.shape)
     groups = problem.tags.groups
     if groups is None:

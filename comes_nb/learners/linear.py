@@ -154,7 +154,7 @@ def _fit_group(problem: Problem, labels: np.ndarray) -> tuple[Linear, np.ndarray
     solver = stepped(first_train, first_held, _FEWEST_STEPS)
     while True:
         chances = solver.chances(ridges)
-        best = errors(chances, first_held).argmin()
+        best = int(errors(chances, first_held).argmin())
         next_weaker = ridges[max(best - 1, 0)]
         steps = len(solver.basis)
         if steps >= _most_steps(len(first_train)) or solver.unsolved(next_weaker) < _UNSOLVED:
@@ -165,7 +165,8 @@ def _fit_group(problem: Problem, labels: np.ndarray) -> tuple[Linear, np.ndarray
 
     by_fold = [chances] + [stepped(*split, steps).chances(ridges) for split in splits[1:]]
     held_rows = [held for _, held in splits]
-    best = np.sum(list(map(errors, by_fold, held_rows)), axis=0).argmin()
+    total_errors = np.sum(list(map(errors, by_fold, held_rows)), axis=0)
+    best = int(total_errors.argmin())
     rows = np.union1d(first_train, first_held)
     model = stepped(rows, rows[:0], steps).model(ridges[best])
     return model, problem.gather([chances[best] for chances in by_fold])

@@ -13,8 +13,14 @@ from scipy import sparse
 from scipy.linalg.lapack import dposv
 
 from .base import Learned, Problem, Regressor, halved, in_blocks
-from .linear import Linear, fit_linear
-from .shortlists import best_of, largest_entries, listed_products, shortlist_length
+from .linear import fit_linear
+from comes_nb.learners.shortlists import (
+    MOST_CELLS,
+    best_of,
+    largest_entries,
+    listed_products,
+    shortlist_length,
+)
 from ..rows import Matrix
 from ..scores import Scores
 from ..tags import Tags, row_blocks
@@ -164,7 +170,7 @@ def _fit_rare(sample: _Sample, strengths: np.ndarray) -> list[SparseLinear]:
 
     weights = np.zeros((len(strengths), evidence.nnz), np.float32)
     biases = np.tile(sample.shares.astype(np.float32), (len(strengths), 1))
-    for label in np.flatnonzero(np.diff(evidence.indptr)):
+    for label in np.flatnonzero(np.diff(evidence.indptr)).tolist():
         features, z = _row_of(evidence, label)
         variances = np.square(z, dtype=float)
         penalties = np.outer(strengths * sample.typical_square, variances.mean() / variances)
@@ -187,7 +193,7 @@ _FEWEST_COMMON = 64  # labels, whatever the work; a set with no more labels has 
 class CommonAndRare(Regressor):
     """Two models, whose labels are listed in `order`. With a `length` it gives shortlists."""
 
-    common: Linear
+    common: Regressor
     rare: SparseLinear
     order: np.ndarray
     length: int | None
@@ -221,9 +227,12 @@ def _error(model: SparseLinear, problem: Problem, rows: np.ndarray, rare: np.nda
 
 def fit_wide(problem: Problem) -> Learned:
     """Fit adaptive ridge to the common labels of sparse or wide rows, and small ones to the rest."""
-    q = problem.tags.shape[1]
+    n, q = problem.tags.shape
     length = shortlist_length(problem)
-    count = max(_FEWEST_COMMON, length or 0, _COMMON_WORK // max(problem.matrix.size, 1))
+    count = _COMMON_WORK // max(problem.matrix.size, 1)
+    if length is not None:  # the common labels are scored in every row, and must fill a list
+        count = max(length, min(count, MOST_CELLS // n))
+    count = max(count, _FEWEST_COMMON)
     if count >= q:
         return fit_linear(problem)
 

@@ -68,7 +68,8 @@ def merged(stack: Stack) -> MLP:
     *hidden, outputs = map(len, biases)
     network = MLP(len(weights[0]), hidden, outputs, stem=stack.stem)
     for layer, weight, bias in zip(network.affine, weights, biases, strict=True):
-        layer.weight.data, layer.bias.data = weight.detach(), bias.detach()
+        layer.weight.data = weight.detach()
+        layer.bias.data = bias.detach()
     return network.eval()
 
 # %% ../../nbs/api/learners/stack.ipynb #0f6bd3d6
