@@ -85,7 +85,7 @@ def test_the_untrained_row_keeps_its_initial_weights():
     trial = Trial(run, digit_features())
     initial = MLP(trial.X.shape[1], run.settings["hidden"], 10, seed=run.seeds["model"])
     for before, after in zip(initial.parameters(), trial.fit().network.parameters(), strict=True):
-        torch.testing.assert_close(after, before, atol=1e-10, rtol=0)
+        torch.testing.assert_close(after.cpu(), before, atol=1e-10, rtol=0)
 
 
 def test_the_inferred_set_up_yields_to_a_row_and_spares_other_methods():
