@@ -1595,6 +1595,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                               'comes_nb/experiments/summaries.py')},
             'comes_nb.experiments.suspects': { 'comes_nb.experiments.suspects._file': ( 'api/experiments/suspects.html#_file',
                                                                                         'comes_nb/experiments/suspects.py'),
+                                               'comes_nb.experiments.suspects._for_ridge': ( 'api/experiments/suspects.html#_for_ridge',
+                                                                                             'comes_nb/experiments/suspects.py'),
                                                'comes_nb.experiments.suspects._left_out_scores': ( 'api/experiments/suspects.html#_left_out_scores',
                                                                                                    'comes_nb/experiments/suspects.py'),
                                                'comes_nb.experiments.suspects._ridge_scores': ( 'api/experiments/suspects.html#_ridge_scores',

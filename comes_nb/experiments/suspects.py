@@ -21,6 +21,7 @@ from ..data.dataset import Dataset
 from .real_tags import CASES, load_case
 from .trials import Source, Trial
 from ..loading import load
+from ..rows import Matrix
 
 # %% ../../nbs/api/experiments/suspects.ipynb #a7c7996e
 _FEWEST_ROWS = 5  # with a label; with fewer, no ranking can find its mistakes
@@ -36,12 +37,24 @@ def _file(name: str, rows: int) -> Dataset:
     return data.replace(labels=data.labels[:, kept], truth=truth[:, kept], label_names=names)
 
 
+def _for_ridge(name: str, rows: int) -> Dataset:
+    """A file whose features are word and character n-grams, or its standardised columns."""
+    data = _file(name, rows)
+    if data.frame is not None and "text" in data.frame:
+        tfidf = partial(TfidfVectorizer, sublinear_tf=True, dtype=np.float32)
+        words = tfidf(ngram_range=(1, 2))
+        characters = tfidf(analyzer="char_wb", ngram_range=(2, 5))
+        return data.replace(X=make_union(words, characters).fit_transform(data.frame["text"]))
+    X = data.frame.to_numpy(float) if data.X is None else data.X
+    return data.replace(X=StandardScaler(with_mean=isinstance(X, np.ndarray)).fit_transform(X))
+
+
 def file_source(name: str, rows: int) -> Source:
     """Return some rows of a catalog set, or of a case of real tags, as the runner takes them."""
-    return Source(name, partial(_file, name, rows), {"rows": rows})
+    return Source(name, partial(_for_ridge, name, rows), {"rows": rows})
 
 # %% ../../nbs/api/experiments/suspects.ipynb #8a60c8ab
-_STRENGTHS = (0.3, 3.0)  # for rows of about unit length; the error is flat between them
+_STRENGTHS = (0.3, 1.0, 3.0)  # the usual range for rows of unit length
 LISTED = 100
 
 
@@ -51,35 +64,27 @@ def _left_out_scores(kernel: np.ndarray, tags: np.ndarray, strength: float) -> n
     return np.asarray(tags - inverse @ centred / inverse.diagonal()[:, None])
 
 
-def _ridge_scores(data: Dataset) -> np.ndarray:
-    if data.X is None:
-        tfidf = partial(TfidfVectorizer, sublinear_tf=True, dtype=np.float32)
-        ngrams = make_union(
-            tfidf(ngram_range=(1, 2)), tfidf(analyzer="char_wb", ngram_range=(2, 5))
-        )
-        X = ngrams.fit_transform(data.frame["text"])
-    else:
-        X = StandardScaler(with_mean=isinstance(data.X, np.ndarray)).fit_transform(data.X)
+def _ridge_scores(X: Matrix, tags: np.ndarray) -> np.ndarray:
     kernel = linear_kernel(X).astype(np.float32)
     kernel /= kernel.diagonal().mean()
-    choices = [_left_out_scores(kernel, data.labels, strength) for strength in _STRENGTHS]
-    return min(choices, key=lambda scores: np.square(scores - data.labels).sum())
+    choices = [_left_out_scores(kernel, tags, strength) for strength in _STRENGTHS]
+    return min(choices, key=lambda scores: np.square(scores - tags).sum())
 
 
-def _told_ridge(data: Dataset, is_wrong: np.ndarray) -> float:
-    is_tagged = data.labels == 1
-    doubt = np.where(is_tagged, 1, -1) * (data.labels - _ridge_scores(data))
+def _told_ridge(X: Matrix, tags: np.ndarray, is_wrong: np.ndarray) -> float:
+    is_tagged = tags == 1
+    doubt = np.where(is_tagged, 1, -1) * (tags - _ridge_scores(X, tags))
     for kind in (is_tagged, ~is_tagged):
         if not is_wrong[kind].any():
             doubt[kind] = -np.inf
     return float(is_wrong.ravel()[np.argsort(-doubt.ravel())[:LISTED]].mean())
 
 # %% ../../nbs/api/experiments/suspects.ipynb #e49b07d2
-def measure_suspects(trial: Trial, forgotten: float = 0.0, added: float = 0.0) -> dict[str, Any]:
+def measure_suspects(
+    trial: Trial, rows: int, forgotten: float = 0.0, added: float = 0.0
+) -> dict[str, Any]:
     """Return the share of real mistakes among the first suspects, and among ridge's."""
-    source = trial.run.data
-    assert isinstance(source, Source)
-    data = _file(source.name, source.settings["rows"]).take(trial.train)
+    data = _file(str(trial.run.data), rows).take(trial.train)
     truth = trial.truth[trial.train] == 1
     if forgotten or added:
         draws = np.random.default_rng(trial.run.seeds["noise"]).random(truth.shape)
@@ -96,4 +101,6 @@ def measure_suspects(trial: Trial, forgotten: float = 0.0, added: float = 0.0) -
     }
     if trial.checked is not None:
         return results | {"stated": float(listed["probability_wrong"].mean())}
-    return results | {"ridge": _told_ridge(data, is_wrong) if is_wrong.any() else 0.0}
+    if is_wrong.any():
+        results["ridge"] = _told_ridge(trial.X[trial.train], data.labels, is_wrong)
+    return results

@@ -103,13 +103,14 @@ def _curves_from_sample(tags: Tags, blind_beliefs: np.ndarray) -> list[Curve]:
     return [_fitted_curve(doubt[own], (given != truth)[own]) for own in of_kind]
 
 # %% ../../nbs/api/review/suspects.ipynb #8c183b41
-_LITTLE_DOUBT = 0.1  # per tag; a good model of exact labels has half of that or more
+_LITTLE_DOUBT = 0.06  # per tag; even a good model of exact labels has about half of that
 _BALANCED = 2 / 3  # the smaller total over the larger; on exact labels it is seldom less
 
 
 def _diagnosis(totals: np.ndarray, tag_count: int, is_measured: bool) -> str:
     if totals.sum() < _LITTLE_DOUBT * tag_count:
-        return "The file looks clean, or nearly so: the model doubts few of its tags."
+        blind_spot = "" if is_measured else " It cannot see mistakes that are made consistently."
+        return f"The file looks clean: the model doubts few of its tags.{blind_spot}"
     if totals.min() < _BALANCED * totals.max():
         return f"The mistakes seem to be mostly {('missing', 'false')[totals.argmax()]} tags."
     if is_measured:
@@ -122,7 +123,10 @@ def _diagnosis(totals: np.ndarray, tag_count: int, is_measured: bool) -> str:
 
 def _basis(chances: np.ndarray, sampled: int) -> str:
     if sampled < LEAST_CHECKED:
-        return f"This is a ranking; {LEAST_CHECKED} random checked rows would add chances."
+        return (
+            "Tags alone can mislead about that. This is a ranking; "
+            f"{LEAST_CHECKED} random checked rows would add chances."
+        )
     return (
         f"The chances are calibrated on {sampled} checked rows: about {chances.sum():.0f} of "
         f"these {len(chances)} suspects are mistakes."
