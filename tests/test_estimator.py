@@ -174,19 +174,21 @@ def test_every_argument_reaches_the_method():
     y, weights, groups = TAGS.astype(float), 1 + np.arange(300) % 3, np.arange(300) // 10
     y[::7, 1] = np.nan
     classifier = model("auto", priors=None, learner="kernel", decision="hamming", cv=3)
-    with patch.object(training, "fit_method", wraps=training.fit_method) as spy:
+    with patch.object(training, "fit_task", wraps=training.fit_task) as spy:
         classifier.fit(X, y, None, weights, groups)
     (call,) = spy.call_args_list
-    np.testing.assert_array_equal(call.args[2], y)
-    assert (call.kwargs["sample_weight"] == weights).all() and (
-        call.kwargs["groups"] == groups
-    ).all()
-    assert [call.kwargs[k] for k in ("learner", "decision", "cv")] == ["kernel", "hamming", 3]
+    _, task, cv = call.args
+    first_column = X[:, 0].astype(np.float32)
+    rows = pd.Index(first_column).get_indexer(task.X[:, 0].astype(np.float32))  # it reorders them
+    np.testing.assert_array_equal(np.where(task.tags.known(), task.tags.dense(), np.nan), y[rows])
+    np.testing.assert_allclose(task.tags.weights / task.tags.weights.mean(), weights[rows] / 2)
+    assert (pd.factorize(task.tags.groups)[0] == pd.factorize(groups[rows])[0]).all()
+    assert (task.learner, task.decision, cv) == ("kernel", "hamming", 3)
     assert classifier.score(X, y) > 0.8
 
 
 def test_a_named_method_is_fitted_again_only_when_its_quality_is_needed(tmp_path):
-    with patch.object(training, "fit_method", wraps=training.fit_method) as spy:
+    with patch.object(training, "fit_task", wraps=training.fit_task) as spy:
         fitted = model().fit(X, TAGS, groups=np.arange(300) // 10)
         fitted.set_params(epochs=1).predict(X), fitted._repr_html_()
         fitted.save(tmp_path / "m")
@@ -195,8 +197,8 @@ def test_a_named_method_is_fitted_again_only_when_its_quality_is_needed(tmp_path
         assert (
             fitted.quality_["hamming_loss"]["value"] == fitted.quality_["hamming_loss"]["value"] > 0
         )
-    again = spy.call_args_list[1].kwargs
-    assert spy.call_count == 2 and again["settings"]["epochs"] == 3 and len(again["groups"]) == 240
+    again = spy.call_args_list[1].args[1]
+    assert spy.call_count == 2 and again.settings.epochs == 3 and len(again.tags.groups) == 240
 
 
 @pytest.mark.parametrize(

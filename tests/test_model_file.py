@@ -136,7 +136,7 @@ def test_a_fault_of_the_reader_is_not_blamed_on_the_file(saved, monkeypatch):
 def test_saving_and_pickling_never_train(tmp_path, monkeypatch):
     model = cn.ComesClassifier("bce", epochs=1, random_state=0).fit(X, X[:, :3] > 0)
     with monkeypatch.context() as patched:
-        patched.setattr(training, "fit_method", lambda *_, **__: pytest.fail("it trained"))
+        patched.setattr(training, "fit_task", lambda *_, **__: pytest.fail("it trained"))
         model.save(tmp_path / "m")
         pickled = pickle.dumps(model)
         copies = [cn.load_model(tmp_path / "m"), pickle.loads(pickled), copy.deepcopy(model)]

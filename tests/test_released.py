@@ -197,7 +197,10 @@ def test_models_of_the_third_release_count_and_report(here, monkeypatch, name, s
     for released in expected["shares"]:
         own = shares.loc[released["label"]]  # the estimator differs, but it must not contradict
         assert own.low <= released["value"] <= own.high
-    assert (shares.high - shares.low).min() < 0.6
+    # Scores that may be no better than chance say nothing of a share that may have changed.
+    rankings = [label["ranking_loss"] for label in expected["quality"]["labels"].values()]
+    beats_chance = any(ranking["high"] < 0.5 for ranking in rankings)
+    assert ((shares.high - shares.low).min() < 0.6) == beats_chance
     assert cn.evaluate_model(model, data)["training_share"] == 1
     model.report("report.html")
     page = Path("report.html").read_text("utf-8")
