@@ -57,9 +57,14 @@ Features: TypeAlias = Matrix | Rows
 
 def per_row(values: ArrayLike | None, n: int, name: str) -> np.ndarray | None:
     """Return one value for each of n rows as an array, or None as it is."""
-    if values is not None and (shape := np.asarray(values).shape) != (n,):
-        raise ValueError(f"{name} must hold one value for each of the {n} rows; got shape {shape}")
-    return None if values is None else np.asarray(values)
+    if values is None:
+        return None
+    array = np.asarray(values)
+    if array.shape != (n,):
+        raise ValueError(
+            f"{name} must hold one value for each of the {n} rows; got shape {array.shape}"
+        )
+    return array
 
 
 def matrix_of(X: Features) -> Features:
@@ -71,12 +76,13 @@ def scaled(X: Any, scaler: Any) -> Features:
     """Apply a fitted scaler, if there is one, to a matrix or to the one that `Rows` carry."""
     if scaler is None:
         return X
-    matrix = scaler.transform(matrix_of(X))
-    return matrix if matrix_of(X) is X else replace(X, matrix=matrix)
+    if isinstance(X, Rows) and X.matrix is not None:
+        return replace(X, matrix=scaler.transform(X.matrix))  # type: ignore[type-var]
+    return scaler.transform(X)
 
 # %% ../nbs/api/rows.ipynb #7ef0b7a3
-_SPARSE_BELOW = 0.1  # share of non-zero values
-_SPARSE_FROM = 200  # columns
+_SPARSE_BELOW = 0.1  # share of non-zero values; below it, sparse products are the quicker
+_SPARSE_FROM = 200  # columns; a narrower matrix is quick in any case
 _CHUNK = 2**22  # values handled at once, to bound temporary arrays
 
 
@@ -88,7 +94,8 @@ def _chunks(X: np.ndarray) -> Iterator[slice]:
 def _numeric(given: ArrayLike | Matrix) -> Matrix:
     if sparse.issparse(given):
         return sparse.csr_matrix(given, dtype=np.float32)
-    if (X := np.asarray(given)).dtype.kind in "biuf":
+    X = np.asarray(given)
+    if X.dtype.kind in "biuf":
         return X
     try:
         return X.astype(float, casting="safe" if X.dtype.kind == "c" else "unsafe")
@@ -97,7 +104,8 @@ def _numeric(given: ArrayLike | Matrix) -> Matrix:
 
 
 def _check_finite(X: Matrix) -> None:
-    values, largest = X if isinstance(X, np.ndarray) else X.data, np.finfo(np.float32).max
+    values = X if isinstance(X, np.ndarray) else X.data
+    largest = np.finfo(np.float32).max
     if values.size and not -largest <= values.min() <= values.max() <= largest:
         entries = sparse.coo_matrix(X)
         first = np.argmin(np.abs(entries.data) <= largest)

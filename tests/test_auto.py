@@ -20,15 +20,19 @@ def world():
 
 
 def fit(X, labels, truth=None, **parameters):
-    return cn.ComesClassifier(random_state=0, **{"hidden": 32, **parameters}).fit(X, labels, truth)
+    return cn.ComesClassifier(**{"random_state": 0, "hidden": 32} | parameters).fit(
+        X, labels, truth
+    )
 
 
 @pytest.mark.parametrize("rates", [0.0, 0.5, (0.0, 0.2, 0.4, 0.6, 0.8)])
 def test_recovers_priors_and_probabilities_without_priors(world, rates):
     X, truth, chance = world
-    model = fit(X, case_a(truth, rates, seed=1), supervision="candidate")
-    assert np.abs(model.priors_ - truth.mean(axis=0)).mean() < 0.04
-    assert np.abs(model.predict_proba(X) - chance).mean() < 0.06
+    tags = case_a(truth, rates, seed=1)
+    seeds = (0, 1, 2) if np.ndim(rates) else (0,)  # with unequal rates, the seed moves it by 0.005
+    models = [fit(X, tags, supervision="candidate", random_state=seed) for seed in seeds]
+    assert all(np.abs(model.priors_ - truth.mean(axis=0)).mean() < 0.04 for model in models)
+    assert np.mean([np.abs(model.predict_proba(X) - chance).mean() for model in models]) < 0.06
 
 
 @pytest.mark.parametrize(

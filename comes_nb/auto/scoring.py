@@ -129,7 +129,8 @@ class Scored:
 def score(whole: Task) -> Scored:
     """Fit the learners, and score the held-out rows."""
     task, place = without_copies(whole)
-    consensus, teacher = _consensus_of(task), task
+    consensus = _consensus_of(task)
+    teacher = task
     if consensus is not None:
         teacher = _taken_as_exact(task, consensus.beliefs)
     elif has_row_rates(task.tags):

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['sample_of', 'finding_wrong_tags', 'measure_auto', 'measure_peer', 'measure_cleanlab', 'measure_variations',
-           'paired_gains']
+           'paired_gains', 'gain_table']
 
 # %% ../../nbs/api/experiments/practice.ipynb #978303b7
 from collections.abc import Mapping
@@ -22,8 +22,10 @@ from .. import metrics
 from ..data.dataset import Dataset
 from ..estimates import best_cut
 from .peers import PEERS
+from .reports import LEAD_NOTE, Table, plain_table, with_interval
 from .summaries import interval
 from .trials import Source, Trial
+from ..fitting.folds import FOLDS
 from ..learners.base import Learned, Problem
 from ..learners.choice import LEARNERS
 from ..loading import load
@@ -40,11 +42,16 @@ def sample_of(name: str, count: int) -> Source:
     return Source(f"{name}-{count}", partial(_sample, name, count))
 
 # %% ../../nbs/api/experiments/practice.ipynb #d0a8d188
+_BINS = 10  # of equal width, the custom for calibration error
+
+
 def _tested(trial: Trial, chances: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
     truth = trial.truth[trial.test]
     results = metrics.evaluate(truth, chances, chances > 0.5)
-    bins = np.clip(10 * chances, 0, 9).astype(int).ravel()
-    count, said, found = (np.bincount(bins, w, 10) for w in (None, chances.ravel(), truth.ravel()))
+    bins = np.clip(_BINS * chances, 0, _BINS - 1).astype(int).ravel()
+    count = np.bincount(bins, minlength=_BINS)
+    said = np.bincount(bins, chances.ravel(), _BINS)
+    found = np.bincount(bins, truth.ravel(), _BINS)
     return results | {
         "micro_f1": f1_score(truth.ravel(), predicted.ravel()),
         "calibration_error": np.abs(said - found).sum() / count.sum(),
@@ -60,7 +67,8 @@ def finding_wrong_tags(trial: Trial, suspicion: np.ndarray) -> dict[str, float]:
     judged = (tags == 1) | (trial.supervision == "noisy")
     if trial.checked is not None:
         judged &= np.isnan(trial.checked)
-    if not (wrong := (trial.truth[trial.train] != tags)[judged]).any():
+    wrong = (trial.truth[trial.train] != tags)[judged]
+    if not wrong.any():
         return {}
     scores = suspicion[judged]
     precision = average_precision_score(wrong, scores)
@@ -76,9 +84,10 @@ def measure_auto(
     scores = fitted.scores(trial.X[trial.test])
     results = _tested(trial, fitted.probabilities(scores), fitted.decide(scores))
     results |= finding_wrong_tags(trial, np.abs(trial.labels[trial.train] - fitted.soft_labels))
+    test = fitted.report.lemma_1
     return results | {
         "false_tag_rate": fitted.noise.false_tag_rate.mean(),
-        "lemma_1_p_value": fitted.report.get("lemma_1", {}).get("p_value"),
+        "lemma_1_p_value": None if test is None else test.p_value,
     }
 
 # %% ../../nbs/api/experiments/practice.ipynb #fc3d11c1
@@ -109,8 +118,10 @@ def measure_cleanlab(trial: Trial) -> dict[str, float]:
     from cleanlab.multilabel_classification.rank import get_label_quality_scores_per_class
 
     X, tags = trial.X[trial.train], trial.labels[trial.train]
-    chances, fold = np.empty(tags.shape), np.random.default_rng(0).permutation(len(tags)) % 5
-    for own in (fold == number for number in range(5)):
+    chances = np.empty(tags.shape)
+    fold = np.random.default_rng(0).permutation(len(tags)) % FOLDS
+    for number in range(FOLDS):
+        own = fold == number
         chances[own] = PEERS["Logistic regression"](X[~own], tags[~own], X[own])
     lists = [np.flatnonzero(row).tolist() for row in tags]
     return finding_wrong_tags(trial, 1 - get_label_quality_scores_per_class(lists, chances))
@@ -118,7 +129,9 @@ def measure_cleanlab(trial: Trial) -> dict[str, float]:
 # %% ../../nbs/api/experiments/practice.ipynb #0f854bef
 def measure_variations(trial: Trial, variations: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     """Measure variations by name: each holds arguments of `fit_method`."""
-    learners, remembered, results = dict(LEARNERS), dict[tuple[str, bool], Learned](), {}
+    learners = dict(LEARNERS)
+    remembered: dict[tuple[str, bool], Learned] = {}
+    results = {}
 
     def recall(name: str, problem: Problem) -> Learned:
         key = name, problem.noise is not None and bool(problem.noise.false_tag_rate.any())
@@ -141,3 +154,12 @@ def paired_gains(scores: pd.DataFrame, pairs: list[tuple[str, str]]) -> pd.DataF
         rows.append([ours, theirs, len(gains), *interval(gains), gains.min()])
     names = ["method", "against", "cases", "gain", "low", "high", "worst"]
     return pd.DataFrame(rows, columns=names)
+
+# %% ../../nbs/api/experiments/practice.ipynb #d74761d9
+def gain_table(title: str, gains: pd.DataFrame) -> Table:
+    """Lay out `paired_gains` for a reader. The CSV file keeps the numbers."""
+    leads = gains.rename(columns={"gain": "mean"}).reset_index(drop=True)
+    shown = leads.drop(columns=["mean", "low", "high", "worst"]).rename(columns=str.capitalize)
+    shown["Lead"] = with_interval(leads)
+    shown["Worst case"] = leads.worst
+    return plain_table(title, shown, [LEAD_NOTE], numbers=gains)

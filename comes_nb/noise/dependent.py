@@ -23,10 +23,11 @@ _FAR = 40  # a logit beyond which the sigmoid is 0 or 1 in double precision
 
 
 def _rates_along(scores: np.ndarray, false: np.ndarray, rate: float, strength: float) -> np.ndarray:
-    among = scores[false] if false.any() else scores
-    logits = strength * (scores - among.mean()) / (among.std() or 1)
-    reach, counted = np.abs(logits).max() + _FAR, logits[false] if false.any() else logits
-    return expit(logits + brentq(lambda b: expit(counted + b).mean() - rate, -reach, reach))
+    counted = false if false.any() else np.ones_like(false)
+    logits = strength * (scores - scores[counted].mean()) / (scores[counted].std() or 1)
+    reach = np.abs(logits).max() + _FAR
+    intercept = brentq(lambda b: expit(logits[counted] + b).mean() - rate, -reach, reach)
+    return expit(logits + intercept)
 
 
 def look_alike_rates(

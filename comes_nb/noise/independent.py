@@ -56,9 +56,12 @@ class TwoSided(Noise):
         Where both rates are free, the miss rate follows from `false_tag_rate`.
         """
         needed = (tagged - priors) / (1 - priors)  # if no true label is missed
-        a = np.clip(np.maximum(needed, false_tag_rate), 0, tagged * (1 - _LEAST_GAP)) * cls.adds
+        a = np.clip(np.maximum(needed, false_tag_rate), 0, tagged * (1 - _LEAST_GAP))
+        if not cls.adds:
+            a = np.zeros_like(a)
         b = a + (tagged - a) / priors
-        return cls(a, np.clip(1 - b, 0, 1) * cls.drops)
+        miss_rate = np.clip(1 - b, 0, 1) if cls.drops else np.zeros_like(b)
+        return cls(a, miss_rate)
 
     @classmethod
     def exact(cls, q: int) -> Self:

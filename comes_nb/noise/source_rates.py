@@ -21,35 +21,45 @@ class Tally:
     """The votes on n rows, arranged for sums by cell and sums by source."""
 
     def __init__(self, votes: Votes, n: int) -> None:
-        (pairs, q), count = votes.tags.shape, len(votes.names)
-        self.votes, ones = votes, np.ones(pairs, np.float32)
-        self.seen = sparse.csr_matrix((ones, (votes.row, votes.source)), (n, count))
-        self.covers = np.zeros((count, q), bool)
+        pairs, q = votes.tags.shape
+        sources = len(votes.names)
+        self.votes = votes
+        ones = np.ones(pairs, np.float32)
+        self.seen = sparse.csr_matrix((ones, (votes.row, votes.source)), (n, sources))
+        self.covers = np.zeros((sources, q), bool)  # whether a source is ever asked about a label
         np.logical_or.at(self.covers, votes.source, votes.tags >= 0)
 
         def cells(chosen: np.ndarray) -> sparse.coo_matrix:
-            pair, j = chosen.nonzero()
-            places = votes.row[pair].astype(int) * q + j, votes.source[pair].astype(int) * q + j
-            return sparse.coo_matrix((np.ones(len(j), np.float32), places), (n * q, count * q))
+            """Map each (source, label) to the (row, label) cells of its chosen votes."""
+            pair, label = chosen.nonzero()
+            row_cells = votes.row[pair].astype(int) * q + label
+            source_cells = votes.source[pair].astype(int) * q + label
+            entries = np.ones(len(label), np.float32), (row_cells, source_cells)
+            return sparse.coo_matrix(entries, (n * q, sources * q))
 
         self.yes = cells(votes.tags == 1)
         self.blank = cells((votes.tags < 0) & self.covers[votes.source])
 
     def by_cell(self, if_yes: np.ndarray, if_no: np.ndarray) -> np.ndarray:
         """Add up a value for each source, label and vote, for each row and label."""
-        if_yes, if_no = if_yes.astype(np.float32), (if_no * self.covers).astype(np.float32)
-        mended = self.yes @ (if_yes - if_no).ravel() - self.blank @ if_no.ravel()
-        return self.seen @ if_no + mended.reshape(-1, if_no.shape[1])
+        if_yes = if_yes.astype(np.float32)
+        if_no = (if_no * self.covers).astype(np.float32)
+        if_all_said_no = self.seen @ if_no
+        difference = self.yes @ (if_yes - if_no).ravel() - self.blank @ if_no.ravel()
+        return if_all_said_no + difference.reshape(if_all_said_no.shape)
 
     def by_source(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Add up n x q values over each source's tags, and over all that it was asked."""
-        flat, shape = values.ravel(), self.covers.shape
-        asked = (self.seen.T @ values) * self.covers - (self.blank.T @ flat).reshape(shape)
-        return (self.yes.T @ flat).reshape(shape), asked
+        shape = self.covers.shape
+        over_tags = (self.yes.T @ values.ravel()).reshape(shape)
+        over_blanks = (self.blank.T @ values.ravel()).reshape(shape)
+        over_rows = (self.seen.T @ values) * self.covers
+        return over_tags, over_rows - over_blanks
 
 # %% ../../nbs/api/noise/source_rates.ipynb #faaf918a
-_HIT_ROWS, _FALSE_ROWS = 30, 150  # the pull, in rows; false tags are about five times rarer
-_USUAL_TAGS = 5  # the pull on a source's factor, toward 1
+_HIT_ROWS = 30  # the pull, in rows: sources' hit rates differ by about 0.1, a share's error on 30
+_FALSE_ROWS = 150  # false tags are about five times rarer, so need five times the rows
+_USUAL_TAGS = 5  # the pull on a source's factor toward 1: it may well be off by a half
 
 
 def _shrunk(tagged: np.ndarray, asked: np.ndarray, pull: float) -> np.ndarray:
@@ -59,25 +69,31 @@ def _shrunk(tagged: np.ndarray, asked: np.ndarray, pull: float) -> np.ndarray:
     return ((tagged + pull * usual) / (asked + pull)).clip(1e-6, 1 - 1e-6)
 
 # %% ../../nbs/api/noise/source_rates.ipynb #551f790b
-_ALIKE = 0.8  # F1 between two sources above which they begin to count as one; raters reach 0.7
+_ALIKE = 0.8  # F1 above which two sources begin to count as one; careful people seldom reach it
 _FEW_TAGS = 20  # on fewer, two sources can coincide by chance
 
 
 def _shares_of_a_vote(tally: Tally) -> np.ndarray:
-    (n, count), q, yes = tally.seen.shape, tally.covers.shape[1], tally.yes
-    said = sparse.csr_matrix((yes.data, (yes.row, yes.col // q)), (n * q, count))
-    by_row = sparse.csr_matrix((yes.data, (yes.row // q, yes.col // q)), (n, count))
-    either = by_row.T @ tally.seen  # a source's tags on the rows that another saw too
-    both = (said.T @ said).tocoo()
-    tags = np.ravel((either + either.T).tocsr()[both.row, both.col]) if both.nnz else both.data
-    likeness = ((2 * both.data / (tags + _FEW_TAGS) - _ALIKE) / (1 - _ALIKE)).clip(min=0)
-    return 1 / (1 + np.bincount(both.row, likeness * (both.row != both.col), count))
+    n, sources = tally.seen.shape
+    q, yes = tally.covers.shape[1], tally.yes
+    by_cell = sparse.csr_matrix((yes.data, (yes.row, yes.col // q)), (n * q, sources))
+    by_row = sparse.csr_matrix((yes.data, (yes.row // q, yes.col // q)), (n, sources))
+    shared_tags = (by_cell.T @ by_cell).tocoo()
+    if not shared_tags.nnz:
+        return np.ones(sources)
+    one, other = shared_tags.row, shared_tags.col
+    on_shared_rows = by_row.T @ tally.seen  # a source's tags on the rows that another saw too
+    tags_of_both = np.ravel((on_shared_rows + on_shared_rows.T).tocsr()[one, other])
+    f1 = 2 * shared_tags.data / (tags_of_both + _FEW_TAGS)
+    likeness = ((f1 - _ALIKE) / (1 - _ALIKE)).clip(min=0)
+    return 1 / (1 + np.bincount(one, likeness * (one != other), sources))
 
 # %% ../../nbs/api/noise/source_rates.ipynb #5f8e2aa2
 _ROUNDS = 10  # of EM; the beliefs then move by less than their error
 _MOST_MISSED = np.log(2)  # in log-odds, by the median source
 _SHARED = 0.1  # the chance that all sources are misled alike
-_TRUST_SPREAD, _SHIFT_SPREAD = 0.5, 1.0  # of the normal priors on w, and on a common intercept
+_TRUST_SPREAD = 0.5  # of the normal prior on w: a source may count double, or not at all
+_SHIFT_SPREAD = 1.0  # of that on a common intercept: all sources' odds may be off threefold
 
 
 @dataclass
@@ -98,8 +114,9 @@ class Consensus:
         shares = (tagged + 0.5) / (asked + 1)
         median = np.ma.median(np.ma.masked_where(asked == 0, shares), axis=0).filled(0.5)
         trust = _shares_of_a_vote(tally)
-        say = trust[:, None] * ones
-        beliefs = tally.by_cell(say, 0 * say) / tally.by_cell(say, say).clip(min=1e-3)
+        vote = trust[:, None] * ones
+        said_yes = tally.by_cell(vote, np.zeros_like(vote))
+        beliefs = said_yes / tally.by_cell(vote, vote).clip(min=1e-3)
         consensus = cls(tally, beliefs, trust, logit(median) + _MOST_MISSED)
         consensus.refine()
         return consensus
@@ -113,7 +130,8 @@ class Consensus:
 
     def refine(self, logits: np.ndarray | None = None, truth: np.ndarray | None = None) -> None:
         """Run EM, with a classifier's out-of-fold `logits` and checked labels if there are any."""
-        n, opinion = len(self.beliefs), np.float32(0)
+        n = len(self.beliefs)
+        opinion = np.float32(0)
         if logits is not None:
             opinion = logits - logit(expit(logits).mean(axis=0).clip(1e-6, 1 - 1e-6))
         for _ in range(_ROUNDS):
@@ -134,12 +152,15 @@ class Consensus:
     ) -> np.ndarray:
         """The log-odds, with each source's trust and an intercept fitted to the checked labels."""
         rows = np.flatnonzero(~np.isnan(truth).all(axis=1))
-        tally, y = Tally(self.tally.votes.take(rows), len(rows)), truth[rows]
-        start, base = np.r_[self.trust, 0], np.broadcast_to(before, truth.shape)[rows]
+        tally = Tally(self.tally.votes.take(rows), len(rows))
+        y = truth[rows]
+        base = np.broadcast_to(before, truth.shape)[rows]
+        start = np.r_[self.trust, 0]
         spreads = np.r_[np.full(len(self.trust), _TRUST_SPREAD), _SHIFT_SPREAD]
 
         def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
-            trust, away = point[:-1, None], (point - start) / spreads
+            trust = point[:-1, None]
+            away = (point - start) / spreads
             h = base + point[-1] + tally.by_cell(trust * if_yes, trust * if_no)
             errors = np.nan_to_num(expit(h) - y)
             tagged, asked = tally.by_source(errors)
@@ -157,9 +178,10 @@ _CONSENSUS_ROWS = 10  # checked rows that the whole consensus is worth, since it
 
 
 def rate_sources(votes: Votes, beliefs: np.ndarray, checked: np.ndarray) -> list[dict[str, Any]]:
-    """Return each source's figures, the best first. `checked` marks rows whose beliefs are true."""
+    """Return each source's metrics, the best first. `checked` marks rows whose beliefs are true."""
     tally = Tally(votes, len(beliefs))
-    rows, checked_rows = tally.seen.T @ np.ones(len(beliefs)), tally.seen.T @ checked
+    rows = tally.seen.T @ np.ones(len(beliefs))
+    checked_rows = tally.seen.T @ checked
 
     def counts(chosen: np.ndarray) -> np.ndarray:
         """Each source's right tags, true labels and tags, in some rows."""

@@ -70,7 +70,8 @@ class Votes:
 
     def take(self, rows: np.ndarray) -> Self:
         """Return the votes on some rows, which are numbered anew in the order given."""
-        place, pair = self.by_row(max(self.row.max(), rows.max()) + 1)[rows].nonzero()
+        n = max(self.row.max(), rows.max()) + 1
+        place, pair = self.by_row(n)[rows].nonzero()
         return type(self)(self.names, place, self.source[pair], self.tags[pair])
 
     def by_row(self, n: int) -> sparse.csr_matrix:

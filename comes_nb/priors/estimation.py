@@ -205,8 +205,7 @@ _ROUNDS = 5  # rates that do not depend on the labels need one
 
 def stated_chances(tags: Tags, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the checked `chances` of the stated noise, given n x q probabilities of labels."""
-    if not isinstance(tags.noise, Noise):
-        raise ValueError(f"noise must be an instance of a subclass of Noise; got {tags.noise!r}")
+    assert tags.noise is not None
     if_false, if_true = map(np.asarray, tags.noise.chances(labels))
     for chances in (if_false, if_true):
         sizes = zip(chances.shape[::-1], tags.shape[::-1], strict=False)
@@ -246,8 +245,10 @@ def known_priors(
         return _FromFalseTagRate(false_tag_rate)
     if mean_labels is not None:
         return partial(_from_mean_labels, mean_labels)
-    if noise is not None:
+    if isinstance(noise, Noise):
         return _from_noise
+    if noise is not None:
+        raise ValueError(f"noise must be an instance of a subclass of Noise; got {noise!r}")
     return "pooled" if priors is None else priors
 
 

@@ -11,21 +11,29 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import pdist, squareform
 
 # %% ../../nbs/api/priors/mixture.ipynb #0bff9635
+_DELTA, _GAMMA = 0.1, 0.01  # the authors' values
+
+
 def bbe(component_scores: ArrayLike, mixture_scores: ArrayLike) -> float:
     """Estimate the component's share of the mixture from held-out scores, high for the component."""
-    component, mixture = np.sort(np.ravel(component_scores)), np.sort(np.ravel(mixture_scores))
+    component = np.sort(np.ravel(component_scores))
+    mixture = np.sort(np.ravel(mixture_scores))
     m, n = len(component), len(mixture)
     above_mixture = n - np.searchsorted(mixture, mixture, side="right")
     above_component = m - np.searchsorted(component, mixture, side="left")
     usable = (above_mixture >= 2) & (above_component >= 2)
     if not usable.any():
         return 1.0
-    q_f, q_h = above_mixture[usable] / n, above_component[usable] / m
-    margin = 1.01 * np.sqrt(np.log(4 / 0.1) / 2) * (n**-0.5 + m**-0.5)
+    q_f = above_mixture[usable] / n
+    q_h = above_component[usable] / m
+    margin = (1 + _GAMMA) * np.sqrt(np.log(4 / _DELTA) / 2) * (n**-0.5 + m**-0.5)
     best = np.argmin((q_f + margin) / q_h)
     return float(min(1, q_f[best] / q_h[best]))
 
 # %% ../../nbs/api/priors/mixture.ipynb #8d719592
+_STEPS = 200  # of projected gradient; a distance then moves far less than the slope's level
+
+
 def _onto_simplex(points: np.ndarray) -> np.ndarray:
     descending = -np.sort(-points, axis=1)
     levels = (descending.cumsum(axis=1) - 1) / np.arange(1, points.shape[1] + 1)
@@ -34,10 +42,14 @@ def _onto_simplex(points: np.ndarray) -> np.ndarray:
 
 def _distances(kernel: np.ndarray, targets: np.ndarray, curvature: float) -> np.ndarray:
     point = ahead = _onto_simplex(targets)
-    for step in range(200):
-        previous, point = point, _onto_simplex(ahead - (ahead - targets) @ kernel / curvature)
+    for step in range(_STEPS):
+        previous = point
+        gradient = (ahead - targets) @ kernel
+        point = _onto_simplex(ahead - gradient / curvature)
         ahead = point + step / (step + 3) * (point - previous)
-    return np.sqrt((((point - targets) @ kernel) * (point - targets)).sum(axis=1).clip(min=0))
+    gaps = point - targets
+    squared = ((gaps @ kernel) * gaps).sum(axis=1)
+    return np.sqrt(squared.clip(min=0))
 
 
 def km(
@@ -69,5 +81,8 @@ def km(
     low, high = 1.0, widest
     while high - low > 0.04 * max(1, low / 8) ** 2:  # far out, a wide bracket is a narrow share
         middle = (low + high) / 2
-        low, high = (low, middle) if slope(middle, 0.02) > level else (middle, high)
+        if slope(middle, 0.02) > level:
+            high = middle
+        else:
+            low = middle
     return float(1 - 2 / (low + high))

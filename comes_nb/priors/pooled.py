@@ -25,9 +25,10 @@ from ..tags import Tags
 
 # %% ../../nbs/api/priors/pooled.ipynb #66254343
 _BINS = np.array([0, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.94, 0.98, 0.995, 1])  # finer at the ends
-_POINTS = 96
+_POINTS = 96  # a step of 0.016 in arcsin, the error of a share on a thousand rows
 _EDGES = np.sin(np.linspace(0, np.pi / 2, _POINTS + 1)) ** 2
-_RATES, _PRIORS = _EDGES[:-1], np.sin((np.arange(_POINTS) + 0.5) * np.pi / 2 / _POINTS) ** 2
+_RATES = _EDGES[:-1]
+_PRIORS = np.sin((np.arange(_POINTS) + 0.5) * np.pi / 2 / _POINTS) ** 2
 _STRENGTHS = np.sin(np.linspace(0, 1.43, 10))  # r from 0 to 0.99, finer where the curve is steep
 
 
@@ -54,20 +55,23 @@ def rank_counts(
     tags: np.ndarray, scores: np.ndarray, known: np.ndarray | None = None
 ) -> np.ndarray:
     """Return each label's counts of tags in the bins of its scores, then those of cells without."""
-    order, at = np.argsort(scores.T, axis=1), np.round(_BINS * len(tags)).astype(int)
+    order = np.argsort(scores.T, axis=1)
+    edges = np.round(_BINS * len(tags)).astype(int)
 
     def count(cells: np.ndarray) -> np.ndarray:
         ranked = np.take_along_axis(cells.T, order, axis=1)
-        return np.column_stack([part.sum(axis=1) for part in np.split(ranked, at[1:-1], axis=1)])
+        return np.column_stack([part.sum(axis=1) for part in np.split(ranked, edges[1:-1], axis=1)])
 
-    hits, asked = count(tags), np.diff(at) if known is None else count(known)
+    hits = count(tags)
+    asked = np.diff(edges) if known is None else count(known)
     return np.c_[hits, asked - hits] * min(1, TRUSTED_ROWS / len(tags))
 
 # %% ../../nbs/api/priors/pooled.ipynb #e9905856
 _LABELS_PER_ROW, _LOG_SPREAD = 2.0, 1.0  # 95% of collections then have between 0.3 and 14
-_CLEAN, _UNEQUAL = 0.3, 0.02  # the chances of those two cases, before any tag is seen
+_CLEAN = 0.3  # the chance, before any tag is seen, that none is false: about one case in three
+_UNEQUAL = 0.02  # that of unequal rates is kept low, since wrongly unequal ones do the most harm
 _RATE_SPREAD = 1.5  # of unequal rates' log-odds: about that of rates spread evenly over (0, 1)
-_STRENGTH_SPREAD = 0.2
+_STRENGTH_SPREAD = 0.2  # the distance between the five centres, so that together they cover 0 to 1
 
 
 def _logit_normal(edges: np.ndarray, centres: np.ndarray, spread: float) -> np.ndarray:
@@ -89,7 +93,7 @@ def _families(q: int) -> list[tuple[np.ndarray, np.ndarray]]:
     ]
 
 # %% ../../nbs/api/priors/pooled.ipynb #be2d0b89
-_SAMPLE = 96  # labels
+_SAMPLE = 96  # labels; they fix a shared rate ten times more closely than one label does
 _MISFIT = 1e-6  # the chance that a label follows no curve at all; so none can veto a rate
 
 
@@ -130,7 +134,8 @@ class Rates(NamedTuple):
     priors: np.ndarray
 
 
-_NEGLIGIBLE, _BLOCK = 1e-9, 128  # points of the grid to skip; labels at a time
+_NEGLIGIBLE = 1e-9  # a point of the grid that is less probable is skipped
+_BLOCK = 128  # labels at a time, which bounds the memory
 
 
 def false_tag_rates(counts: np.ndarray, miss_rate: float = 0.0) -> Rates:
@@ -185,15 +190,18 @@ _RIDGE = 0.05  # per row, for labels that are copies of one another; and 1 for e
 
 def add_other_tags(residuals: np.ndarray, scores: np.ndarray, fold: np.ndarray) -> np.ndarray:
     """Return scores that also use the residuals, tags less scores, of a row's other labels."""
-    q, better = scores.shape[1], scores.copy()
+    q = scores.shape[1]
+    better = scores.copy()
     if q > _MOST_LABELS:
         return better
     size = residuals.std(axis=0) + 1e-3
     halves = fold if np.ptp(fold) else np.arange(len(fold)) % 2
     for number in np.unique(halves):
-        others, own = residuals[halves != number] / size, residuals[halves == number] / size
+        is_own = halves == number
+        others = residuals[~is_own] / size
         precision = np.linalg.inv(others.T @ others + (q + _RIDGE * len(others)) * np.eye(q))
-        better[halves == number] += own @ (-precision / precision.diagonal()).clip(min=0) * size
+        coefficients = (-precision / precision.diagonal()).clip(min=0)
+        better[is_own] += (residuals[is_own] / size) @ coefficients * size
     return better
 
 # %% ../../nbs/api/priors/pooled.ipynb #07d93122
