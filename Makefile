@@ -40,13 +40,13 @@ export: .venv/.dev
 	$(BIN)/nbdev-clean
 	$(BIN)/nbdev-export
 
-# Needs the real data and a quiet machine: writes figures/benchmark_*.
+# Needs the real data and a quiet machine: writes figures/timings/.
 benchmarks: .venv/.dev
 	$(BIN)/jupyter execute --inplace nbs/benchmarks/*.ipynb
 	$(BIN)/nbdev-clean
 	$(BIN)/python scripts/fill_figures.py
 
-# The site, in _docs/, with its links checked. The first build takes some minutes to draw its frames.
+# The site, in _docs/html/, with its links checked. The first build takes some minutes to draw its frames.
 docs: .venv/.dev
 	$(BIN)/python scripts/build_docs.py $(DOCS_FLAGS)
 

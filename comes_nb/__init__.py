@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from comes_nb.review.widget import check
 
 # %% ../nbs/api/package.ipynb #0277cce0
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "ComesClassifier",
     "ComesWarning",

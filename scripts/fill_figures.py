@@ -43,10 +43,10 @@ OPERATORS = {"-": operator.sub, "/": operator.truediv, "*": operator.mul}
 
 CODE = r"```[\s\S]*?```|`[^`\n]*`"
 SIGN = r"(?<![\w>%])[-−+]"  # not the hyphen of a range
-NUMBER = r"\d+(?:,\d{3})*(?:\.(?P<decimals>\d+))?"
-QUOTED = rf"({SIGN})?({NUMBER.replace('(?P<decimals>', '(?:')})(%?)"
+NUMBER = r"\d+(?:,\d{3})*(?:\.\d+)?"
+QUOTED = rf"({SIGN})?({NUMBER})(%?)"
 TABLE = r"(<!-- table: (\S+) -->\n)[\s\S]*?(<!-- end of table -->)"
-TIE = rf"(?P<sign>{SIGN})?(?P<number>{NUMBER})(?P<unit>[%×]?\**)<!--(?P<source>.+?)-->"
+# Three decimals, or a mean with its deviation: such a number comes from a measurement.
 MEASURED = r"(?<![\w./])\d+\.\d{3,}(?!\w|\.\d)|\d+\.\d+(?= ±)|(?<=± )\d+\.\d+"
 
 
@@ -69,7 +69,7 @@ def holds(row: dict[str, str], condition: str) -> bool:
 
 
 def look_up(source: str, clone: Path) -> float:
-    """Return a constant, or the figure that `[summary] table[:column] conditions` names."""
+    """Return a constant, or the number that `[summary] table[:column] conditions` names."""
     if re.fullmatch(r"[\d.]+", source):
         return float(source)
     summary, _, rest = source.partition(" ")
@@ -100,29 +100,12 @@ def look_up(source: str, clone: Path) -> float:
 
 
 def evaluate(source: str, clone: Path) -> float:
-    """Return the value of a comment, whose operators apply from left to right."""
+    """Return the value of a source, whose operators apply from left to right."""
     first, *rest = re.split(r" ([-/*]) ", source.strip())
     value = look_up(first, clone)
     for symbol, operand in zip(rest[::2], rest[1::2], strict=True):
         value = OPERATORS[symbol](value, look_up(operand, clone))
     return value
-
-
-def fill(text: str, clone: Path = CLONE) -> str:
-    """Return a page with each tied figure rewritten from its source."""
-
-    def rewrite(tie: re.Match[str]) -> str:
-        if tie["source"] is None:  # code
-            return tie[0]
-        try:
-            value = evaluate(tie["source"], clone) * (100 if "%" in tie["unit"] else 1)
-        except ValueError as error:
-            raise ValueError(f"<!--{tie['source']}-->: {error}") from None
-        decimals, commas = len(tie["decimals"] or ""), "," * ("," in tie["number"])
-        sign = "−" if round(value, decimals) < 0 else "+" * (tie["sign"] == "+")
-        return f"{sign}{abs(value):{commas}.{decimals}f}{tie['unit']}<!--{tie['source']}-->"
-
-    return re.sub(f"{CODE}|{TIE}", rewrite, text)
 
 
 def fill_tables(text: str, clone: Path = CLONE) -> str:
@@ -189,7 +172,7 @@ def fill_quotes(text: str, quotes: dict[str, list[str]], clone: Path = CLONE) ->
 
 def filled(page: Path, clone: Path = CLONE) -> str:
     """Return what a page's file should hold."""
-    text = fill_tables(fill(page.read_text("utf-8"), clone), clone)
+    text = fill_tables(page.read_text("utf-8"), clone)
     return fill_quotes(text, quotes_of(page, clone), clone)
 
 
@@ -198,28 +181,23 @@ def unsourced(page: Path, pattern: str = MEASURED, clone: Path = CLONE) -> list[
     text = re.sub(TABLE, "_", page.read_text("utf-8"))
     for piece in quotes_of(page, clone):
         text = re.sub(_pattern(piece), "_", text)
-    return untied(text, pattern)
-
-
-def untied(text: str, pattern: str = MEASURED) -> list[str]:
-    """Return the figures outside code that look measured, but name no source."""
-    return re.findall(pattern, re.sub(f"{CODE}|{TIE}", "_", text))
+    return re.findall(pattern, re.sub(CODE, "_", text))
 
 
 def manual(clone: Path = CLONE) -> list[Path]:
-    """Return the pages on which every measured figure must be tied."""
+    """Return the pages on which every measured number must have a source."""
     return [clone / "README.md", *sorted(clone.glob("docs/*.md"))]
 
 
 def pages(clone: Path = CLONE) -> list[Path]:
-    """Return the manual, and the notebooks that tie a figure."""
+    """Return the manual, the article and the notebooks that quote a number."""
     notebooks = (p for p in sorted(clone.glob("nbs/**/*.ipynb")) if p.parent.name[0] != ".")
-    quoting = [p for p in notebooks if quotes_of(p, clone) or re.search(TIE, p.read_text("utf-8"))]
+    quoting = [p for p in notebooks if quotes_of(p, clone)]
     return manual(clone) + [clone / "nbs/site/article.md"] + quoting
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Rewrite the given pages, or all, and list the figures that are still untied."""
+    """Rewrite the given pages, or all, and list the measured numbers that have no source."""
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -1,5 +1,6 @@
-"""Every measured figure in the docs is that of its own cell in figures/."""
+"""Every measured number in the docs is that of its own cell in figures/."""
 
+import re
 import runpy
 from pathlib import Path
 from types import SimpleNamespace
@@ -64,7 +65,8 @@ def clone(tmp_path):
     ],
 )
 def test_a_figure_is_rewritten_in_its_own_format(clone, before, source, after):
-    assert script.fill(f"is {before}<!--{source}-->.", clone) == f"is {after}<!--{source}-->."
+    piece = {"**0.9**": "is **{}**", "0.1-0.0×": "is 0.1-{}×"}.get(before, "is {}")
+    assert script.fill_quotes(f"is {before}.", {piece: [source]}, clone) == f"is {after}."
 
 
 @pytest.mark.parametrize(
@@ -81,11 +83,34 @@ def test_a_figure_is_rewritten_in_its_own_format(clone, before, source, after):
 )
 def test_a_source_must_name_one_figure(clone, source, message):
     with pytest.raises(ValueError, match=message):
-        script.fill(f"0.1<!--{source}-->", clone)
+        script.fill_quotes("is 0.1", {"is {}": [source]}, clone)
 
 
-def test_only_code_and_tied_figures_escape_the_check(clone):
-    code = "`0.001`, `0.1<!--no table-->`\n```\n0.123\n```\n"
-    page = code + "0.150<!--t YeastBP--> (0.487), 0.79 ± 0.01, 2.5 s, nbdev 3.300.26, 0.999."
-    assert script.untied(page) == ["0.487", "0.79", "0.01", "0.999"]
-    assert script.fill(page, clone) == page
+@pytest.mark.parametrize("text", ["was 0.1", "is 0.1, and is 0.2"])
+def test_a_quoted_sentence_must_stand_once_on_its_page(clone, text):
+    with pytest.raises(ValueError, match="must stand once"):
+        script.fill_quotes(text, {"is {}": ["t YeastBP"]}, clone)
+
+
+def test_a_table_is_copied_whole_between_its_markers(clone):
+    (clone / "figures/t.md").write_text("**Title**\n\n| a |\n|---|\n| 1 |\n\nA note.\n")
+    page = "Before.\n<!-- table: t -->\n{}<!-- end of table -->\nAfter.\n"
+    current = script.fill_tables(page.format("| old |\n"), clone)
+    assert current == page.format("\n| a |\n|---|\n| 1 |\n\n")
+
+
+def test_only_code_tables_and_quoted_numbers_escape_the_check(clone):
+    (clone / "tests/quoted").mkdir(parents=True)
+    (clone / "tests/quoted/page.toml").write_text('"it has {}" = "t YeastBP"')
+    code = "`0.001`\n```\n0.123\n```\n<!-- table: t -->\n| 0.321 |\n<!-- end of table -->\n"
+    page = clone / "page.md"
+    page.write_text(
+        code + "it has 0.150 (0.487), 0.79 ± 0.01, 2.5 s, nbdev 3.300.26, 0.999.", "utf-8"
+    )
+    assert script.unsourced(page, clone=clone) == ["0.487", "0.79", "0.01", "0.999"]
+
+
+@pytest.mark.parametrize("page", script.manual(), ids=lambda page: page.name)
+def test_no_marker_stands_inside_a_line(page):
+    lines = re.sub(script.CODE, "", page.read_text("utf-8")).splitlines()
+    assert not [line for line in lines if re.search(r"\S.*<!--", line)]

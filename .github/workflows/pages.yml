@@ -27,7 +27,7 @@ jobs:
       - run: make docs
       - uses: actions/upload-pages-artifact@v3
         with:
-          path: _docs
+          path: _docs/html
 
   deploy:
     needs: build
