@@ -153,10 +153,13 @@ def test_noisy_tags_are_corrected_both_ways(world, checked):
     tags = TwoSided(np.full(4, 0.1), np.full(4, 0.4)).sample(truth, 1)
     known = np.where(np.arange(1500)[:, None] < checked, truth, np.nan)
     arguments = {"truth": known, "supervision": "noisy", "learner": "kernel", "random_state": 0}
-    suspects = cn.suspect_tags(X, tags, **arguments, top=300)
-    assert set(suspects.action) == {"add", "remove"}
+    suspects = cn.suspect_tags(X, tags, **arguments, top=None)
     assert (tags[suspects.row, suspects.label] == (suspects.action == "remove")).all()
-    assert (tags != truth)[suspects.row, suspects.label].mean() > 0.9
+    suspects["is_wrong"] = (tags != truth)[suspects.row, suspects.label]
+    assert suspects.is_wrong[:300].mean() > 0.9
+    for action in "add", "remove":  # the commoner kind of mistake may fill the top of the list
+        first = suspects.is_wrong[suspects.action == action][:100]
+        assert len(first) == 100 and first.mean() > 0.9
     fitted = fit(X, tags, truth=known, supervision="noisy")
     assert fitted.noise.miss_rate.mean() == pytest.approx(0.4, abs=0.07)
     assert fitted.noise.false_tag_rate.mean() == pytest.approx(0.1, abs=0.03)
