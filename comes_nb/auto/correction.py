@@ -65,7 +65,7 @@ def _unlisted_beliefs(believer: _Believer) -> sparse.csr_matrix:
 def _all_beliefs(believer: _Believer) -> Matrix:
     logits = believer.logits
     beliefs = np.empty(logits.values.shape, np.float32)
-    for rows in row_blocks(np.arange(len(logits)), beliefs.shape[1]):
+    for rows in row_blocks(np.arange(len(logits)), logits.values.shape[1]):
         beliefs[rows] = believer(rows)
     if logits.rest is None:
         return beliefs

@@ -73,9 +73,10 @@ def _with_answers(task: Task, *, only_sampled: bool) -> Task:
 
 # %% ../../nbs/api/auto/scoring.ipynb #d616a100
 def _problem(task: Task) -> Problem:
-    members = task.options["members"]
-    if members is not None and not (isinstance(members, Integral) and int(members) > 0):
-        raise ValueError(f"members must be a positive integer, got {members!r}")
+    asked = task.options["members"]
+    if asked is not None and not (isinstance(asked, Integral) and int(asked) > 0):
+        raise ValueError(f"members must be a positive integer, got {asked!r}")
+    members = None if asked is None else int(asked)
     if isinstance(task.X, Rows) and (members or 1) > 1:
         raise ValueError("fine-tuned networks cannot be merged into one; use members=1")
     problem = problem_of(task, members)

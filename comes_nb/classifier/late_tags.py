@@ -54,7 +54,7 @@ def _is_sorted_by_tags(tags: Tags) -> bool:
     """Say whether rows with the same tags stand together, in nearly the fewest runs possible."""
     codes = row_codes(tags.given)
     runs = 1 + np.count_nonzero(np.diff(codes))
-    return runs <= _RUNS_PER_SET * (codes.max() + 1) and runs < len(codes) / 2
+    return bool(runs <= _RUNS_PER_SET * (codes.max() + 1) and runs < len(codes) / 2)
 
 # %% ../../nbs/api/classifier/late_tags.ipynb #1d248bae
 _FEWEST_TAGS = 15  # with fewer, no stretch of a usual length is unlikely enough

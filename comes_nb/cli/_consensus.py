@@ -6,6 +6,8 @@
 __all__ = ['consensus']
 
 # %% ../../nbs/api/cli/consensus.ipynb #7cca439f
+from typing import Any
+
 import pandas as pd
 from scipy.sparse import issparse
 
@@ -30,7 +32,8 @@ def _agreement(args: Consensus, data: Dataset, notes: Notes) -> Agreement:
         return aggregate(training_tags(model, training_set(data)), model.decision)
     report = model.fit(data).report_
     notes.tell(report.notes)
-    beliefs = model.consensus_.toarray() if issparse(model.consensus_) else model.consensus_
+    consensus: Any = model.consensus_  # sparse, if there are thousands of labels
+    beliefs = consensus.toarray() if issparse(consensus) else consensus
     threshold = model._fitted.belief_threshold
     return Agreement(beliefs, threshold, report.sources, str(report.sources_basis))
 

@@ -45,7 +45,7 @@ def _for_ridge(name: str, rows: int) -> Dataset:
         words = tfidf(ngram_range=(1, 2))
         characters = tfidf(analyzer="char_wb", ngram_range=(2, 5))
         return data.replace(X=make_union(words, characters).fit_transform(data.frame["text"]))
-    X = data.frame.to_numpy(float) if data.X is None else data.X
+    X = np.asarray(data.frame, float) if data.X is None else data.X
     return data.replace(X=StandardScaler(with_mean=isinstance(X, np.ndarray)).fit_transform(X))
 
 
