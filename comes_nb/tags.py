@@ -274,7 +274,7 @@ class Tags:
 
     @cached_property
     def shares(self) -> np.ndarray:
-        """Each label's share of tags among its known cells, half a row away from 0 and 1."""
+        """Each label's share of tags among its known cells, kept at least half a row from 0 and 1."""
         asked = self.known_totals(self.row_weights)
         shares = self.row_weights @ self.given / asked.clip(min=1e-9)
         half_a_row = 0.5 / len(self)

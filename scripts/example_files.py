@@ -95,15 +95,19 @@ def write_files(folder: Path) -> None:
 
 
 def answer_sheet(path: str) -> None:
-    """Fill in a review workbook with the true tags, as a careful reader would."""
+    """Answer a review sheet or a list of suspects truthfully, as a careful reader would."""
     _, corrected = make_tickets()
     true_tags = corrected.set_index("id")["tags"]
     workbook = openpyxl.load_workbook(path)
     header, *lines = workbook.worksheets[0].iter_rows()
-    names = [str(cell.value).split()[0] for cell in header]
-    for line in lines:
-        ticket = line[names.index("id")].value
-        line[names.index("true_tags")].value = true_tags[ticket] or "none"
+    names = [str(cell.value).partition(" (")[0] for cell in header]
+    for cells in lines:
+        line = dict(zip(names, cells, strict=True))
+        tags = true_tags[line["id"].value]
+        if "true_tags" in line:
+            line["true_tags"].value = tags or "none"
+        else:
+            line["tag_is_true"].value = "yes" if line["tag"].value in tags.split(";") else "no"
     workbook.save(path)
 
 

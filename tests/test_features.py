@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 import comes_nb as cn
-from comes_nb.classifier import training
+from comes_nb import memory
 from comes_nb.features.scaling import RobustScaler
 from comes_nb.features.table import TableEncoder
 from comes_nb.notes import ComesWarning
@@ -237,6 +237,6 @@ def test_unused_columns_get_no_weights(tmp_path, method):
 
 
 def test_a_fit_that_cannot_fit_in_memory_says_so_first(monkeypatch):
-    monkeypatch.setattr(training, "_room", lambda: 1e9)
+    monkeypatch.setattr(memory, "free_memory", lambda: 1e9)
     with pytest.raises(ValueError, match=r"needs about 2\.1 GB .* 262,145 features"):
         model(standardize=False, hidden=500).fit(hashed(), Y[:30])

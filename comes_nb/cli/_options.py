@@ -36,9 +36,15 @@ class Option(Generic[T]):
 
 # %% ../../nbs/api/cli/options.ipynb #b6f136b5
 @overload
-def value(metavar: str, help: str) -> Option[str | None]: ...
+def value(metavar: str, help: str) -> Option[str | None]:
+    """Without a type, the value is a string."""
+
+
 @overload
-def value(metavar: str, help: str, type: Callable[[str], T]) -> Option[T | None]: ...
+def value(metavar: str, help: str, type: Callable[[str], T]) -> Option[T | None]:
+    """With one, it is what that function returns."""
+
+
 def value(metavar: str, help: str, type: Callable[[str], Any] = str) -> Option[Any]:
     """Declare an option that takes one value, which `type` converts."""
     return Option(metavar=metavar, help=help, type=type)

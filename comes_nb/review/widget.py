@@ -99,6 +99,7 @@ def check(
 
     Examples
     --------
+    >>> import numpy as np
     >>> data = Dataset(np.eye(3), np.ones((3, 2), np.uint8), label_names=["sea", "sun"])
     >>> check(data, "checked.csv")
     checked.csv: 0 of 3 lines are answered
