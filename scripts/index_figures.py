@@ -33,9 +33,11 @@ def heading(maker: Path, clone: Path) -> str:
     """Return a notebook's title as a link, and its one-line summary."""
     link = f"../{maker.relative_to(clone).as_posix()}"
     if maker.suffix == ".py":
-        return f"### [{maker.name}]({link})\n"
+        return f"### {maker.name}\n\nWritten by [this script]({link}).\n"
     title, *_, summary = json.loads(maker.read_text("utf-8"))["cells"][0]["source"]
-    return f"### [{title.strip('# ').strip()}]({link})\n\n{summary.strip('> ').strip()}\n"
+    title = title.strip("# ").strip()
+    summary = summary.strip("> ").strip()
+    return f"### {title}\n\n{summary} [Notebook]({link})\n"
 
 
 def entry(files: list[Path], clone: Path) -> str:

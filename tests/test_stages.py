@@ -320,7 +320,7 @@ def test_every_stage_does_as_well_on_a_shortlist(many, case, monkeypatch):
         "promise": {"decision": "precision=0.8"},
         "candidate": {"supervision": "candidate"},
     }.get(case, {})
-    monkeypatch.setattr(shortlists, "_MOST_CELLS", 0)
+    monkeypatch.setattr(shortlists, "MOST_CELLS", 0)
     monkeypatch.setattr(shortlists, "_WORTH_IT", 1)
     monkeypatch.setattr(rare, "_COMMON_WORK", 0)
     model = fit(texts, tags, checked, **parameters)

@@ -41,7 +41,7 @@ Batch = Tensor | SparseBatch
 
 
 def batches(X: Features, parts: list[np.ndarray], *, training: bool = False) -> Iterable[Batch]:
-    """Yield the given rows of checked features, as tensors or, if sparse, as `SparseBatch`es."""
+    """Yield the given rows of checked features, as tensors or, if sparse, each as a `SparseBatch`."""
     if isinstance(X, Rows):
         return X.batches(parts, training)
     if not isinstance(X, np.ndarray):

@@ -44,7 +44,7 @@ def weighted_risk(
 
 # %% ../../nbs/api/methods/smile_terms.ipynb #5994cdec
 def beta_kl(alpha: Tensor, beta: Tensor, prior: tuple[float, float] = (1.0, 1.0)) -> Tensor:
-    """Return KL(Beta(alpha, beta) || Beta(*prior)), entry by entry."""
+    """Return `KL(Beta(alpha, beta) || Beta(*prior))`, entry by entry."""
     a, b = alpha.new_tensor(prior)
     return kl_divergence(Beta(alpha, beta, validate_args=False), Beta(a, b))
 
