@@ -32,6 +32,7 @@ WIDEST = [  # the pages with the longest equations, the widest tables and the lo
     "nbs/theory/16_smile.html",
     "nbs/experiments/table2.html",
     "reference/comes_nb.html",
+    "README.html",
 ]
 
 

@@ -35,3 +35,13 @@ function fitEquations() {
 }
 addEventListener("resize", fitEquations);
 addEventListener("load", () => document.fonts.ready.then(fitEquations));
+
+// A chart shrinks to fit its column until its smallest labels are ten pixels high. Then it scrolls.
+const SMALLEST_SCALE = 0.8;
+for (const chart of document.querySelectorAll("img.chart")) {
+  const fullWidth = parseFloat(chart.getAttribute("width") ?? chart.style.width);
+  chart.style.minWidth = `${SMALLEST_SCALE * fullWidth}px`;
+  const box = Object.assign(document.createElement("div"), { className: "scrolls" });
+  chart.replaceWith(box);
+  box.append(chart);
+}
