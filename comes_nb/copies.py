@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.preprocessing import normalize
 
-from .rows import Features, Matrix, Rows, originals, row_codes
+from .rows import Features, Matrix, Rows, cached_blocks, originals, row_codes
 
 # %% ../nbs/api/copies.ipynb #566e7401
 _ROUNDS = 12  # two rows at the limit share a key in about a third of the rounds
@@ -34,22 +34,23 @@ def _same_key(keys: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _minhash(X: sparse.csr_matrix, luck: np.ndarray) -> np.ndarray:
     """Each row's largest weight times its feature's luck; the luck names the feature."""
-    drawn = luck[X.indices]
+    drawn = luck.take(X.indices)
     merit = np.abs(X.data) * drawn
     best = np.repeat(np.maximum.reduceat(merit, X.indptr[:-1]), np.diff(X.indptr))
-    return np.maximum.reduceat(drawn * (merit == best), X.indptr[:-1])
+    winners = np.flatnonzero(merit == best)  # one in each row, but for ties
+    return np.maximum.reduceat(drawn[winners], np.searchsorted(winners, X.indptr[:-1]))
 
 
 def _candidates(
     X: sparse.csr_matrix, rounds: int, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
     """Yield blocks of pairs of rows that share a key."""
-    blocks = [X[start : start + _BLOCK] for start in range(0, X.shape[0], _BLOCK)]
+    blocks = list(cached_blocks(X))
     for _ in range(rounds):
         lucks = (rng.exponential(size=(2, X.shape[1])) ** -0.5).astype(np.float32)
         first, second = (np.hstack([_minhash(block, luck) for block in blocks]) for luck in lucks)
         keys = first + np.pi * second.astype(float)  # an irrational factor keeps the two apart
-        yield from np.array_split(_same_key(keys, rng), len(blocks), axis=1)
+        yield from np.array_split(_same_key(keys, rng), 1 + len(keys) // _BLOCK, axis=1)
 
 
 def _sparse_pairs(X: sparse.csr_matrix, rng: np.random.Generator) -> list[np.ndarray]:

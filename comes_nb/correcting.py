@@ -12,7 +12,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from ._files import PACKERS, StrPath, atomic_path
 from .data import _cells as cells
@@ -32,6 +34,16 @@ from comes_nb.review.corrections import (
 from .review.sheets import row_columns
 
 # %% ../nbs/api/correcting.ipynb #320ef1d0
+def _rows_that_differ(first: Dataset, second: Dataset) -> np.ndarray:
+    """Return the rows whose tags have other names in the two data sets."""
+    names = pd.Index([*first.label_names, *second.label_names]).unique()
+    unit = sparse.identity(len(names), np.uint8, "csr")
+    ours, theirs = (
+        data.sparse_labels @ unit[names.get_indexer(data.label_names)] for data in (first, second)
+    )
+    return np.flatnonzero((ours != theirs).getnnz(axis=1))
+
+
 def _check_tags(contents: bytes, name: str, wanted: Wanted, options: dict[str, Any]) -> None:
     source = wanted.source
     assert source.description is not None
@@ -51,7 +63,10 @@ def _check_tags(contents: bytes, name: str, wanted: Wanted, options: dict[str, A
 
     if copy.shape[0] != source.shape[0]:
         raise ValueError("the copy would be read with another number of rows")
-    for row, (given, found) in enumerate(zip(wanted.given(), tags_by_row(copy), strict=True)):
+    rows = np.union1d(wanted.touched_rows(), _rows_that_differ(source, copy))
+    before = tags_by_row(source, rows)
+    after = tags_by_row(copy, rows)
+    for row, given, found in zip(rows.tolist(), before, after, strict=True):
         read = {new_name.get(tag, tag) for tag in found} - {""}
         if set(map(cells.tag_key, read)) != set(map(cells.tag_key, wanted.tags(row, given))):
             number = source.row_numbers[row]

@@ -21,7 +21,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ._files import StrPath
-from .classifier.choosing import choose, tags_by_name
+from .classifier.choosing import among_best, choose, tags_by_name
 from .classifier.migration import upgrade
 from .classifier.model_file import Model, read_model, write_model
 from .classifier.parameters import Parameters, PerLabel, snapshot
@@ -100,7 +100,7 @@ class ComesClassifier(Parameters, ClassifierMixin, BaseEstimator):
         What a 1 in the labels means: may be true, certainly false, certainly true, or, with
         "noisy", that tags may be wrong and may be missing. By default what a `Dataset` says
         of itself; else "noisy" for "auto" without a `false_tag_rate`, and "candidate" otherwise.
-    learner : {"mlp", "kernel", "trees"}, estimator or function, optional
+    learner : {"mlp", "kernel", "linear", "trees"}, estimator or function, optional
         What "auto" learns with, in place of its own mix: one of its parts, a scikit-learn
         estimator, or a function from the numbers of inputs and outputs to a torch module.
     decision : {"hamming", "f1"} or "precision=0.9", optional
@@ -292,7 +292,7 @@ standardize, label_power : optional
     def _features(self, X: Input) -> Features:
         """The rows of an input, with a warning of whatever is odd about them."""
         given = self._as_dataset(X)
-        data = replace(given, notes=[])
+        data = given.replace(notes=[])
         rows = self.featurizer_.transform(data, self._choices())
         given.notes += [note for note in data.notes if note not in given.notes]
         warn_of(data.notes)
@@ -328,7 +328,9 @@ standardize, label_power : optional
     ) -> np.ndarray:
         if threshold is None and top_k is None:
             return self._fitted.decide(scores)
-        levels = per_label(0 if threshold is None else threshold, self.label_names_, "threshold")
+        if threshold is None and top_k is not None:
+            return among_best(scores, top_k).astype(np.uint8)
+        levels = per_label(threshold, self.label_names_, "threshold")
         return choose(self._fitted.probabilities(scores), levels, top_k)
 
     def predict(
@@ -384,7 +386,7 @@ standardize, label_power : optional
         choices = replace(self._choices(), verbose=False)
 
         def featurize(changed: Dataset) -> Features:  # without warnings of the changes
-            return self.featurizer_.transform(replace(changed, notes=[]), choices)
+            return self.featurizer_.transform(changed.replace(notes=[]), choices)
 
         parts = parts_of(data, self.featurizer_, self._fitted.scaler, featurize)
         return explain(parts, self._scores, predicted, self.label_names_, top)

@@ -39,6 +39,7 @@ from .labels import as_binary
 from .pictures._folders import attach_pictures, read_folder
 from .pictures.files import _SUFFIXES
 from .review import answers
+from .tags import CheckedRows
 
 # %% ../nbs/api/loading.ipynb #768e8e1c
 def _variable_names(given: Any) -> list[str] | None:
@@ -127,8 +128,11 @@ def _encode(data: Dataset, options: Options, text: Sequence[str] = ()) -> None:
             keep=names if options.features is not None else (),
             text=[*(name for name in text if name in names), *stated],
             learn=needs_features,
+            ngrams=options.encode != "unless text",
         )
         data.notes += encoder.notes
+    if options.encode == "unless text" and encoder.text_columns:
+        needs_features = False
     if needs_features:
         data.X, notes = encoder._encode(data.frame)
         data.feature_names = encoder.feature_names
@@ -224,12 +228,12 @@ def _add_label_file(data: Dataset, path: Path, beside: Path | None, options: Opt
     exact = sibling(beside, "truth", "labels") if beside else None
     if exact and any(map(path.samefile, filter(None, inexact))):
         with naming(exact.name):
-            data.truth = as_binary(_checked(data, exact, options), "the ground truth")
+            data.truth = as_binary(_checked(data, exact, options).toarray(), "the ground truth")
         data.notes.append(f"Ground truth, for scoring only: {exact.name}.")
         data.files.append(exact)
 
 
-def _checked(data: Dataset, path: Path, options: Options) -> np.ndarray:
+def _checked(data: Dataset, path: Path, options: Options) -> CheckedRows:
     return joining.checked_from(data, second_table(path, options), options)
 
 
@@ -323,8 +327,8 @@ def _assemble(content: Content, beside: Path | None, name: str, options: Options
     for path, sheet in sheets.items():  # which find their rows by the finished features
         answers.add_answers(data, sheet, path.name)
     data.files += truth_files
-    if data.checked is not None:
-        data.notes.append(f"{(~np.isnan(data.checked)).any(axis=1).sum()} rows were checked.")
+    if checked := data.checked_rows:
+        data.notes.append(f"{len(checked.rows)} rows were checked.")
     _note_supervision(data, [label_file.name.split(".")[0]] if label_file else data.label_columns)
     if data.description is not None:
         stated = {option: getattr(options, option) for option in _UNDETECTABLE}
@@ -538,9 +542,10 @@ def load(
     since : dict, optional
         For each tag that was introduced late, the number of its first row (from 1), or a pair of
         a column and a date. It is unknown in the rows before.
-    encode : bool or "columns"
+    encode : bool, "columns" or "unless text"
         With False, a table's `X` stays None, and only its `frame` is read. With "columns", its
-        texts and identifiers are found too, which is all that a review sheet needs.
+        texts and identifiers are found too, which is all that a review sheet needs. With
+        "unless text", every column is checked, but a table with prose gets no `X`.
 
     Returns
     -------

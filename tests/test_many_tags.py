@@ -66,6 +66,7 @@ def test_the_largest_entries_are_those_of_a_sort(seed, count):
 
 
 def test_shortlists_hold_the_labels_that_full_scores_rank_first(monkeypatch):
+    monkeypatch.setattr(rare, "_FEWEST_COMMON", 32)  # so that both treat the same labels as rare
     problem = one_fold(Tags.from_arrays(TRUTH[:N]))
     listed = fit_kernel(problem)
     monkeypatch.setattr(shortlists, "MOST_CELLS", np.inf)

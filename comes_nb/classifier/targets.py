@@ -25,7 +25,7 @@ from ..noise.sources import Sources, Votes
 from ..notes import Caution, warn_of
 from ..pictures.files import Pictures
 from ..rows import per_row
-from ..tags import Tags, Unknown, read_tags
+from ..tags import CheckedRows, Tags, Unknown, read_tags
 
 # %% ../../nbs/api/classifier/targets.ipynb #0390bff0
 _Lists = Sequence[Collection[str | int] | None]
@@ -199,7 +199,22 @@ def _differ(what: str, given: list[str], names: list[str]) -> ValueError:
 
 def in_order(y: Labels, names: list[str], what: str = "y") -> np.ndarray:
     """Return labels in any form as a matrix whose columns are `names`; NaN where unknown."""
-    labels = _read(y, what, names)
+    return _in_order(_read(y, what, names), names, what)
+
+
+def _checked_in_order(truth: Labels, names: list[str]) -> CheckedRows:
+    """The same for true labels, of which only the rows with an answer are kept."""
+    labels = _read(truth, "truth", names)
+    n = labels.given.shape[0]
+    rows = np.arange(n)
+    if labels.unknown is not None:
+        rows = np.flatnonzero(~labels.unknown.rows)
+        unknown = Unknown(labels.unknown.rows[rows], labels.unknown.cells[rows])
+        labels = labels._replace(given=labels.given[rows], unknown=unknown)
+    return CheckedRows(rows, _in_order(labels, names, "truth").astype(np.float32, copy=False), n)
+
+
+def _in_order(labels: _Labels, names: list[str], what: str) -> np.ndarray:
     warn_of(labels.notes)
     values, own = labels.with_gaps(), labels.names
     if own is None or own == names:
@@ -249,9 +264,11 @@ def _check_against_features(data: Dataset, labels: _Labels, y: Any) -> None:
 
 def _set_labels(data: Dataset, labels: _Labels) -> None:
     q = labels.given.shape[1]
-    if labels.names and data.checked is not None:
-        checked = pd.DataFrame(data.checked, columns=data.label_names)
-        data.checked = in_order(checked, labels.names, "truth")
+    checked = data.checked_rows
+    if labels.names and checked:
+        answers = pd.DataFrame(checked.labels, columns=data.label_names)
+        named = _checked_in_order(answers, labels.names) if len(answers) else None
+        data.checked = named and checked.with_labels(named.labels)
     if labels.names or len(data.label_names) != q:
         data.label_names = labels.names or _numbers(q)
     data.labels, data.unknown, data.votes = labels.given, None, labels.votes
@@ -278,7 +295,7 @@ def _with_truth(data: Dataset, truth: Labels) -> Dataset:
 
     if holds_answers(truth):
         return with_answers(data, truth)
-    checked = in_order(truth, data.label_names, "truth").astype(np.float32, copy=False)
+    checked = _checked_in_order(truth, data.label_names)
     if checked.shape != data.shape:
         wanted = f"the labels' shape {data.shape}, with NaN where unchecked"
         raise ValueError(f"truth must have {wanted}; got {checked.shape}")
@@ -328,6 +345,7 @@ def training_set(
         data = _with_truth(data, truth)
     if not at_random:
         data.at_random = np.zeros(n, bool)
-    if general and data.corrected is not None:  # how tags err shows only in those first given
-        data.labels = data.labels ^ data.corrected
+    corrected = data.sparse_corrected
+    if general and corrected.nnz:  # how tags err shows only in those first given
+        data.labels = (data.sparse_labels.astype(bool) != corrected).astype(np.uint8)
     return data

@@ -52,7 +52,7 @@ def training_tags(parameters: Parameters, data: Dataset) -> Tags:
         data.sparse_labels,
         supervision_of(parameters, data),
         unknown=unknown_of(data),
-        checked=data.checked,
+        checked=data.checked_rows,
         at_random=data.at_random,
         votes=data.votes,
         weights=data.weights,

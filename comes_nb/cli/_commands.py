@@ -45,7 +45,7 @@ class Learning(TrainingFile):
     )
     false_tag_rate = value("RATE", "the chance that a false label is tagged, for all or per label")
     mean_labels = value("X", "the mean number of true labels per row", float)
-    learner = value("NAME", "use only this learner: mlp, kernel or trees")
+    learner = value("NAME", "use only this learner: mlp, kernel, linear or trees")
     embed = value(
         "MODEL", "add a pretrained sentence encoder: english, multilingual, a hub name or a folder"
     )

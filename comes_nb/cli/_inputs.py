@@ -143,7 +143,7 @@ def options_for(model: "ComesClassifier", args: Reading) -> dict[str, Any]:
 
 # %% ../../nbs/api/cli/inputs.ipynb #9d3107ed
 _CHUNK_ROWS = 10_000
-_CHUNK_SCORES = 2_000_000
+_CHUNK_SCORES = 8_000_000
 
 
 def chunks(model: "ComesClassifier", args: Reading, **changes: Any) -> Iterator[Dataset]:
@@ -172,6 +172,9 @@ def size(data: Dataset, rows: int | None = None) -> str:
         columns = len(data.encoder.columns) if data.encoder else data.X.shape[1]
         if columns != data.X.shape[1]:
             text += f" from {columns} column{'s' if columns > 1 else ''}"
+    elif unit == "rows" and data.encoder:
+        columns = len(data.encoder.columns)
+        text += f", features from {columns} column{'s' if columns > 1 else ''}"
     if data.shape[1]:
         text += f", {data.shape[1]} labels"
     return printable(text)
@@ -197,8 +200,8 @@ def _describe_labels(data: Dataset) -> str:
     if data.truth is not None:
         columns["true rows"] = list(data.truth.sum(axis=0))
         lines.append(f"True labels per row: mean {data.truth.sum(axis=1).mean():.3f}.")
-    if data.checked is not None:
-        columns["checked rows"] = list((~np.isnan(data.checked)).sum(axis=0))
+    if checked := data.checked_rows:
+        columns["checked rows"] = list((~np.isnan(checked.labels)).sum(axis=0))
     if data.test_rows is not None:
         tested = data.test_rows.sum()
         lines.append(f"The file's own split has {tested} test rows; commands use all rows.")
@@ -209,7 +212,7 @@ def _describe_labels(data: Dataset) -> str:
 # %% ../../nbs/api/cli/inputs.ipynb #723934c0
 def inspect(args: Inspect, notes: Notes) -> None:
     """Print what a file holds."""
-    data = read(args)
+    data = read(args, encode="unless text")  # n-grams take ten times as long as all the rest
     warnings = unlearnable(data, args.supervision) + label_warnings(data, args.supervision)
     introduce(data, notes, warnings)
     if data.description is not None and (arguments := data.description.arguments()):

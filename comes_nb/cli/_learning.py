@@ -130,7 +130,7 @@ def fit(args: Fit, notes: Notes) -> None:
         model._measured()
         model.save(args.output)
     notes.say("\nWhat the model assumes of each label (not measured):")
-    notes.say(label_table(model, data.labels.mean(axis=0)))
+    notes.say(label_table(model, data.sparse_labels.getnnz(axis=0) / data.shape[0]))
     say_quality(model, notes)
     notes.say(f"Saved {args.output}")
     if args.report:

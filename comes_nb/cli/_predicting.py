@@ -7,13 +7,13 @@ __all__ = ['tag_columns', 'explanation_column', 'predict']
 
 # %% ../../nbs/api/cli/predicting.ipynb #a57ab2a6
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from ..classifier.choosing import tags_by_name
+from ..classifier.choosing import among_best, tags_by_name
 from . import _inputs as inputs
 from ._commands import Predict
 from ._tables import DECIMALS, table_format, write_table
@@ -33,14 +33,21 @@ def _separator(names: Sequence[str]) -> str:
     return "\n"
 
 
-def _best_columns(names: Sequence[str], scores: np.ndarray, top_k: int) -> pd.DataFrame:
+def _best_columns(
+    names: Sequence[str],
+    scores: np.ndarray,
+    top_k: int,
+    as_written: Callable[[np.ndarray], np.ndarray],
+) -> pd.DataFrame:
     tags = np.array(names, object)
+    is_best = among_best(scores, top_k)  # so that only a few need sorting
+    labels = (np.flatnonzero(is_best) % len(names)).reshape(len(scores), -1)
+    values = np.take_along_axis(scores, labels, axis=1)
     rows = np.arange(len(scores))
-    best = np.argsort(-scores, kind="stable")[:, :top_k]
     columns = {}
-    for place, labels in enumerate(best.T, start=1):
-        columns[f"tag_{place}"] = tags[labels]
-        columns[f"score_{place}"] = scores[rows, labels].round(DECIMALS)
+    for place, among in enumerate(np.argsort(-values, kind="stable").T, start=1):
+        columns[f"tag_{place}"] = tags[labels[rows, among]]
+        columns[f"score_{place}"] = as_written(values[rows, among]).round(DECIMALS)
     return pd.DataFrame(columns)
 
 
@@ -50,14 +57,16 @@ def tag_columns(
     predicted: np.ndarray,
     top_k: int | None = None,
     name: str = "predicted_tags",
+    as_written: Callable[[np.ndarray], np.ndarray] = np.asarray,
 ) -> pd.DataFrame:
-    """Return a column of each row's tags, and columns of scores."""
+    """Return a column of each row's tags, and columns of scores, converted by `as_written`."""
     separator = _separator(names)
     listed = [separator.join(tags) for tags in tags_by_name(predicted, scores, list(names))]
     if top_k is None:
-        columns = pd.DataFrame(scores.round(DECIMALS), columns=[f"score_{tag}" for tag in names])
+        headings = [f"score_{tag}" for tag in names]
+        columns = pd.DataFrame(as_written(scores).round(DECIMALS), columns=headings)
     else:
-        columns = _best_columns(names, scores, top_k)
+        columns = _best_columns(names, scores, top_k, as_written)
     columns.insert(0, name, listed)
     return columns
 
@@ -112,15 +121,16 @@ def _chunk_columns(
     with naming(args.file), warnings.catch_warnings(action="ignore", category=ComesWarning):
         scores = model.decision_function(data)  # its warnings join the chunk's notes
     predicted = model._decide(scores, args.threshold, args.top_k)
-    probabilities = model._fitted.probabilities(scores)
-    columns = tag_columns(model.label_names_, probabilities, predicted, args.top_k)
+    columns = tag_columns(
+        model.label_names_, scores, predicted, args.top_k, as_written=model._fitted.probabilities
+    )
     if args.explain:
         explanation = model._explain(data, predicted)
         columns.insert(1, "explanation", explanation_column(explanation, len(scores)))
     if args.triage is not None:
         can_be_taken = model._can_be_taken(scores, args.triage)
         columns.insert(1, "triage", np.where(can_be_taken, "accept", "check"))
-    return columns, int(predicted.sum())
+    return columns, int(np.count_nonzero(predicted))
 
 
 def _predictions(model: ComesClassifier, args: Predict, notes: Notes) -> Iterator[pd.DataFrame]:

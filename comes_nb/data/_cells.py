@@ -44,7 +44,7 @@ _PLAIN_NUMBER = re.compile(r"[+-]?\d{1,15}(\.\d+)?", re.ASCII)
 def tidy(value: Any) -> str:
     """Return a value as text without stray spaces or invisible characters."""
     if isinstance(value, str) and value.isascii() and value.isprintable():
-        return " ".join(value.split())  # the same, but quicker
+        return " ".join(value.split()) if "  " in value else value.strip()  # the same, but quicker
     return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", str(value))).split())
 
 

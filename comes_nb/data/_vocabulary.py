@@ -75,8 +75,8 @@ def rename_labels(
     data.set_unknown(unknown_rows, (unknown_cells @ merging) > tags)
     if data.truth is not None:
         data.truth = _merged(data.truth, groups, 0)
-    if data.checked is not None:
-        data.checked = _merged(data.checked, groups, np.nan)
+    if checked := data.checked_rows:
+        data.checked = checked.with_labels(_merged(checked.labels, groups, np.nan))
     if data.votes is not None:
         data.set_votes(replace(data.votes, tags=_merged(data.votes.tags, groups, -1)))
 

@@ -17,6 +17,7 @@ from scipy import sparse
 
 from ..memory import check_memory
 from ..noise.sources import Votes
+from ..tags import CheckedRows
 
 if TYPE_CHECKING:
     from comes_nb.data.description import Description
@@ -140,7 +141,7 @@ class Dataset:
     name: str = ""
     notes: list[str] = field(default_factory=list)
     test_rows: np.ndarray | None = None
-    checked: np.ndarray | None = None
+    checked: _DenseOnDemand[np.ndarray | None] = _DenseOnDemand(is_required=False)  # noqa: RUF009
     encoder: Any = None
     frame: Any = None
     ids: Any = None
@@ -157,7 +158,7 @@ class Dataset:
     numbers: np.ndarray | None = None
     description: "Description | None" = None
     renamed: dict[str, str] = field(default_factory=dict)
-    corrected: np.ndarray | None = None
+    corrected: _DenseOnDemand[np.ndarray | None] = _DenseOnDemand(is_required=False)  # noqa: RUF009
 
     def __post_init__(self) -> None:
         self.label_names = self.label_names or [str(j) for j in range(self.shape[1])]
@@ -171,6 +172,18 @@ class Dataset:
     def sparse_labels(self) -> sparse.csr_matrix:
         """`labels` as a sparse matrix."""
         return sparse.csr_matrix(vars(self)["labels"])
+
+    @property
+    def checked_rows(self) -> CheckedRows | None:
+        """The rows of `checked` that hold an answer."""
+        checked = vars(self)["checked"]
+        return None if checked is None else CheckedRows.of(checked)
+
+    @property
+    def sparse_corrected(self) -> sparse.csr_matrix:
+        """`corrected` as a sparse matrix, which is empty if that is None."""
+        corrected = vars(self)["corrected"]
+        return sparse.csr_matrix(self.shape if corrected is None else corrected, dtype=bool)
 
     def unknown_parts(self) -> tuple[np.ndarray, sparse.csr_matrix]:
         """Return a mask of the rows that are wholly unknown, and the other unknown cells."""

@@ -18,8 +18,10 @@ from ._cells import key
 # %% ../../nbs/api/data/digests.ipynb #a322b7ac
 def text_digests(texts: Iterable[object]) -> np.ndarray:
     """Return a 64-bit digest of each value, read as text."""
-    keys = ["" if pd.isna(text) is True else key(text) for text in texts]
-    return pd.util.hash_array(np.array(keys, object))
+    keys = [
+        key(text) if isinstance(text, str) or pd.isna(text) is not True else "" for text in texts
+    ]
+    return pd.util.hash_array(np.array(keys, object), categorize=False)
 
 # %% ../../nbs/api/data/digests.ipynb #a476a771
 _BLOCK = 2**21  # cells hashed at once, to bound temporary arrays

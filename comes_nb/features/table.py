@@ -8,7 +8,7 @@ __all__ = ['TableEncoder']
 # %% ../../nbs/api/features/table.ipynb #8011ee21
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from itertools import accumulate
 from typing import Any, Self
 
@@ -23,9 +23,9 @@ from ..data.dataset import _check_limit
 from . import _columns
 from ._columns import _LARGEST, _Column, _LeftOut, _plan, _texts, _values
 from .scaling import middle
-from .text import MAX_NGRAMS, NGrams
+from .text import LONGEST_TEXT, MAX_NGRAMS, NGrams
 from ..notes import Caution
-from ..rows import originals, row_codes
+from ..rows import originals
 
 # %% ../../nbs/api/features/table.ipynb #3c06cd6d
 def _is_numpy_number(dtype: object) -> bool:
@@ -101,8 +101,9 @@ def _originals(frame: pd.DataFrame, plans: list[_Column]) -> np.ndarray:
     compared = [frame[plan.name] for plan in plans[:: len(plans) // _COMPARED + 1]]
     measured = [column for column in compared if column.dtype == float][:_TRIED_FIRST]
     if measured:
-        distinct_rows = row_codes(np.nan_to_num(np.column_stack(measured))).max() + 1
-        if distinct_rows == len(frame):
+        parts = (np.nan_to_num(column.to_numpy().clip(-_LARGEST, _LARGEST)) for column in measured)
+        mixed = sum(np.pi**k * part for k, part in enumerate(parts))
+        if np.diff(np.sort(mixed)).all():  # equal rows would give equal sums
             return np.arange(len(frame))
     as_numbers = []
     for column in compared:
@@ -139,7 +140,7 @@ def _learn_values(column: pd.Series, plan: _Column, original: np.ndarray) -> int
     return int((~known).sum())
 
 
-def _learn(frame: pd.DataFrame, plans: list[_Column]) -> list[str]:
+def _learn(frame: pd.DataFrame, plans: list[_Column], ngrams: bool) -> list[str]:
     """Complete the plans, and return the columns that have gaps, each with their number."""
     original = _originals(frame, plans)
     is_original = original == np.arange(len(frame))
@@ -158,10 +159,13 @@ def _learn(frame: pd.DataFrame, plans: list[_Column]) -> list[str]:
             continue
         column = frame[plan.name]
         if plan.kind == "text":
-            plan.ngrams = NGrams.fit(_texts(column), MAX_NGRAMS // text_columns)
+            plan.ngrams = NGrams({}, {}, counted=0, longest=LONGEST_TEXT)
+            if ngrams:
+                plan.ngrams = NGrams.fit(_texts(column), MAX_NGRAMS // text_columns)
             plan.nearly_full = _blank_share(column) < _FEW_GAPS
         elif plan.kind == "category":
-            plan.categories = _columns._shared_values(column[is_original], plan.exact)
+            distinct = column if is_original.all() else column[is_original]
+            plan.categories = _columns._shared_values(distinct, plan.exact)
             plan.nearly_full = _blank_share(column) < _FEW_GAPS
         elif gaps := _learn_values(column, plan, original):
             with_gaps.append(f"{plan.name} ({gaps})")
@@ -223,7 +227,8 @@ def _category_block(column: pd.Series, plan: _Column) -> _Block:
     categories = (_columns._category(text, plan.exact) for text in texts)
     features = np.array([feature_of.get(category, -1) for category in categories])[codes]
     rows = np.flatnonzero(features >= 0)
-    entries = np.ones(len(rows)), (rows, features[rows])
+    starts = np.append(0, np.cumsum(features >= 0))
+    entries = np.ones(len(rows)), features[rows], starts
     return sparse.csr_matrix(entries, shape=(len(column), plan.width)), {_UNSEEN: features < 0}
 
 
@@ -255,7 +260,8 @@ def _was_emptied(column: pd.Series, plan: _Column, findings: dict[str, np.ndarra
         return False
     if _FILLED in findings:
         return bool(findings[_FILLED].all())
-    return _blank_share(column) == 1
+    begins_empty = _blank_share(column.iloc[:_FEW_ROWS]) == 1  # which spares reading the rest
+    return begins_empty and _blank_share(column) == 1
 
 # %% ../../nbs/api/features/table.ipynb #9358ecc0
 _CELLS = 2**20  # copied at once, so that the work stays in cache
@@ -285,6 +291,11 @@ def _is_mostly_zeros(plans: list[_Column]) -> bool:
     return width > max(200, 10 * len(plans))  # narrower matrices are faster as arrays
 
 # %% ../../nbs/api/features/table.ipynb #8c171622
+def _fields(instance: Any) -> dict[str, Any]:
+    """Return a dataclass's fields. `asdict` would take long to copy a vocabulary word by word."""
+    return {field.name: getattr(instance, field.name) for field in fields(instance)}
+
+
 @dataclass(repr=False)
 class TableEncoder:
     """Turns the columns of a table into a matrix of features. Make one with `fit`.
@@ -356,6 +367,7 @@ class TableEncoder:
         keep: Collection[str] = (),
         text: Collection[str] = (),
         learn: bool = True,
+        ngrams: bool = True,
     ) -> Self:
         """Decide how to encode each column.
 
@@ -372,6 +384,8 @@ class TableEncoder:
             Columns to read as prose, besides those that look like it.
         learn : bool
             With False it only decides what each column is, and the encoder cannot transform.
+        ngrams : bool
+            With False it learns and checks all else, but texts get no features.
         """
         frame = _with_text_names(frame)
         text = cells.find([text] if isinstance(text, str) else list(text), frame.columns)
@@ -380,12 +394,13 @@ class TableEncoder:
         left_out = {why: [name for name in decided if decided[name] is why] for why in _LeftOut}
         ids = left_out[_LeftOut.IDENTIFIER]
         if not plans and (short := _short_texts(frame, ids)):  # better than no features at all
-            return cls.fit(frame, text=short, learn=learn)
+            return cls.fit(frame, text=short, learn=learn, ngrams=ngrams)
         unused = left_out[_LeftOut.DATE] + left_out[_LeftOut.NESTED]
         if plans and not learn:
             return cls(plans, list(frame.columns), False, ids, [], unused=unused)
-        with_gaps = _learn(frame, plans) if plans else []
-        if not any(plan.width for plan in plans):
+        with_gaps = _learn(frame, plans, ngrams) if plans else []
+        has_unread_text = not ngrams and any(plan.kind == "text" for plan in plans)
+        if not has_unread_text and not any(plan.width for plan in plans):
             raise ValueError(
                 f"no column can serve as a feature ({cells.listing(frame) or 'labels'}); name "
                 "prose with --text, images with --pictures, and other columns with --features"
@@ -461,7 +476,11 @@ class TableEncoder:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the decisions as plain JSON values."""
-        return {name.lstrip("_"): value for name, value in asdict(self).items()}
+        saved = {name.lstrip("_"): value for name, value in _fields(self).items()}
+        saved["plans"] = [
+            _fields(plan) | {"ngrams": plan.ngrams and _fields(plan.ngrams)} for plan in self._plans
+        ]
+        return saved
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:

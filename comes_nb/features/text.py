@@ -6,9 +6,10 @@
 __all__ = ['MAX_NGRAMS', 'LONGEST_TEXT', 'NGrams']
 
 # %% ../../nbs/api/features/text.ipynb #09f13296
+import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -16,6 +17,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from ..rows import are_stock_rows
@@ -42,6 +45,7 @@ _AS_TYPED = str.maketrans("‘’“”„‐–—", '\'\'"""---', "\u200b\ufef
 def _normalised(text: str) -> str:
     if text.isascii():
         return text.lower()
+    text = text.encode(errors="replace").decode()  # half of a surrogate pair is no character
     return unicodedata.normalize("NFKC", text).casefold().translate(_AS_TYPED)
 
 
@@ -51,21 +55,50 @@ def _counter(kind: str, vocabulary: list[str] | None = None) -> "CountVectorizer
     return CountVectorizer(lowercase=False, vocabulary=vocabulary, dtype=np.float32, **_KINDS[kind])
 
 # %% ../../nbs/api/features/text.ipynb #7a6b872b
-_FEW_TEXTS = 10  # among fewer, too few words recur for that to pay
-
-
-def _counts(counter: "CountVectorizer", texts: list[str]) -> sparse.csr_matrix:
-    """Return how often each n-gram occurs in each text. A new counter learns them all."""
-    count = counter.fit_transform if counter.vocabulary is None else counter.transform
-    if counter.analyzer != "char_wb" or len(texts) < _FEW_TEXTS:
-        return count(texts)
+def _character_counts(count: Callable[[Any], Any], texts: list[str]) -> sparse.csr_matrix:
     words_by_text = [text.split() for text in texts]
     all_words = [*chain.from_iterable(words_by_text), ""]  # the counter needs one word at least
     codes, distinct_words = pd.factorize(np.array(all_words, object))
     starts = np.cumsum([0, *map(len, words_by_text)])
     entries = np.ones(starts[-1], np.float32), codes[:-1], starts
     word_counts = sparse.csr_matrix(entries, (len(texts), len(distinct_words)))
-    return (word_counts @ count(distinct_words)).sorted_indices()
+    by_column = word_counts.tocsc() @ count(distinct_words).tocsc()
+    return by_column.tocsr()  # which sorts the indices, and is quicker than sorting them
+
+
+def _word_counts(
+    texts: list[str], vocabulary: list[str] | None = None
+) -> tuple[pa.Array, sparse.csr_matrix]:
+    """Return a vocabulary, by default all words and pairs in order, and each text's counts."""
+    words_by_text = list(map(re.compile(_WORD).findall, texts))
+    words = pa.array(chain.from_iterable(words_by_text), pa.large_string())
+    rows = np.repeat(np.arange(len(texts)), list(map(len, words_by_text)))
+    space = pa.scalar(" ", words.type)
+    neighbours = pc.binary_join_element_wise(words[:-1], words[1:], space)
+    is_pair = rows[:-1] == rows[1:]
+    ngrams = pa.concat_arrays([words, neighbours.filter(is_pair)])
+    rows = np.concatenate([rows, rows[1:][is_pair]])
+
+    known = ngrams.unique().sort() if vocabulary is None else pa.array(vocabulary, words.type)
+    columns = np.asarray(pc.index_in(ngrams, known).fill_null(-1))
+    is_known = columns >= 0
+    entries = np.ones(is_known.sum(), np.float32), (rows[is_known], columns[is_known])
+    return known, sparse.csr_matrix(entries, (len(texts), len(known)))
+
+
+_FEW_TEXTS = 10  # among fewer, too few words recur for the first shortcut to pay
+_MANY_CHARACTERS = 50_000  # the second takes milliseconds to set up, and pays from here on
+
+
+def _counts(kind: str, counter: "CountVectorizer", texts: list[str]) -> sparse.csr_matrix:
+    """Return how often each n-gram occurs in each text. A new counter learns them all."""
+    count = counter.fit_transform if counter.vocabulary is None else counter.transform
+    if kind == "characters" and len(texts) >= _FEW_TEXTS:
+        return _character_counts(count, texts)
+    if kind == "words" and sum(map(len, texts)) >= _MANY_CHARACTERS:
+        _, counts = _word_counts(texts, counter.vocabulary)
+        return counts
+    return count(texts)
 
 # %% ../../nbs/api/features/text.ipynb #c2ef92fa
 MAX_NGRAMS = 20_000  # of each kind; more gain nothing measurable on 20,000 texts or fewer
@@ -83,12 +116,14 @@ def _sample(distinct: list[str]) -> list[str]:
     return distinct[:: max(step, size // _LARGEST_SAMPLE + 1)]
 
 
-def _all_ngrams(kind: str, texts: list[str]) -> tuple[np.ndarray, sparse.csr_matrix]:
+def _all_ngrams(kind: str, texts: list[str]) -> tuple[np.ndarray | pa.Array, sparse.csr_matrix]:
     """Return every n-gram of a kind, and its count in each text."""
+    if kind == "words":
+        return _word_counts(texts)
     counter = _counter(kind)
     if not any(map(counter.build_analyzer(), texts)):  # which scikit-learn would refuse
         return np.empty(0, object), sparse.csr_matrix((len(texts), 0), dtype=np.float32)
-    counts = _counts(counter, texts)
+    counts = _counts(kind, counter, texts)
     return counter.get_feature_names_out(), counts
 
 
@@ -163,7 +198,7 @@ class NGrams:
         for kind, (ngrams, counts) in found.items():
             room = int(most * growth) if kind == "words" else most
             kept, holders = _commonest(counts, originals, room)
-            fitted.vocabulary[kind] = ngrams[kept].tolist()
+            fitted.vocabulary[kind] = ngrams.take(kept).tolist()
             fitted.holders[kind] = holders.tolist()
         return fitted
 
@@ -183,13 +218,13 @@ class NGrams:
         ]
 
     @cached_property
-    def _readers(self) -> list[tuple["CountVectorizer", np.ndarray]]:
-        """For each kind that has n-grams, their counter and their inverse document frequencies."""
+    def _readers(self) -> list[tuple[str, "CountVectorizer", np.ndarray]]:
+        """Each kind that has n-grams, with their counter and their inverse document frequencies."""
         readers = []
         for kind, ngrams in self.vocabulary.items():
             if ngrams:
                 idf = 1 + np.log((1 + self.counted) / (1 + np.array(self.holders[kind])))
-                readers.append((_counter(kind, ngrams), idf))
+                readers.append((kind, _counter(kind, ngrams), idf))
         return readers
 
     def __getstate__(self) -> dict[str, Any]:
@@ -203,8 +238,8 @@ class NGrams:
             return sparse.csr_matrix((len(texts), 0), dtype=np.float32)
         texts = [_normalised(text[: self.longest]) for text in texts]
         blocks = []
-        for counter, idf in self._readers:
-            X = _counts(counter, texts)
+        for kind, counter, idf in self._readers:
+            X = _counts(kind, counter, texts)
             X.data = ((1 + np.log(X.data)) * idf[X.indices]).astype(np.float32)
             inplace_csr_row_normalize_l2(X)
             blocks.append(X)

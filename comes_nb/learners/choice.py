@@ -20,8 +20,9 @@ from sklearn.utils.validation import has_fit_parameter
 from tqdm.auto import tqdm
 
 from .base import LabelRows, Learned, Learner, Problem, Regressor
-from .kernel import fit_kernel
+from .kernel import fit_kernel, suits_waves
 from .names import fit_names
+from .rare import fit_wide
 from .shortlists import shortlist_length
 from .trees import affordable_trees, fit_trees
 from ..noise.independent import TwoSided
@@ -95,12 +96,18 @@ def _fit_trees(problem: Problem) -> Learned:
     return fit_trees(problem, columns if len(columns) else None)
 
 
-LEARNERS: dict[str, Learner] = {"kernel": fit_kernel, "trees": _fit_trees, "mlp": _fit_network}
+LEARNERS: dict[str, Learner] = {
+    "kernel": fit_kernel,
+    "trees": _fit_trees,
+    "linear": fit_wide,
+    "mlp": _fit_network,
+}
 USE_NOISE = {"mlp"}  # these are fitted last, and given an estimate of the noise
 Choice: TypeAlias = str | BaseEstimator | Callable[[int, int], Any] | None
 
 # %% ../../nbs/api/learners/choice.ipynb #405c7a89
 _FEWEST_TREES = 10  # a smaller forest is too noisy to get any weight
+_WIDE = 300  # columns; among more, the trees begin to miss the few that matter
 _TREE_COLUMNS = 2500  # a split tries few of so many, and seldom finds those that matter
 _KEYWORDS = 25  # rare values in a sparse row; with more, trees cost twenty times what ridge does
 _VOCABULARY = 8000  # columns; a sparse matrix this wide is taken for the n-grams of a text
@@ -135,7 +142,11 @@ def affordable_learners(problem: Problem) -> list[str]:
     if shortlist_length(problem) is not None:
         return ["kernel"]
     is_fine_tuned = isinstance(problem.X, Rows)
-    is_worth_it = {"trees": _suits_trees(problem), "mlp": is_fine_tuned or not _is_text(problem)}
+    is_worth_it = {
+        "trees": _suits_trees(problem),
+        "linear": suits_waves(problem) and problem.matrix.shape[1] > _WIDE,
+        "mlp": is_fine_tuned or not _is_text(problem),
+    }
     return [name for name in LEARNERS if is_worth_it.get(name, True)]
 
 

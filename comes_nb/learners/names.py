@@ -12,12 +12,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import OptimizeResult, minimize
-from scipy.special import expit, log_expit, logit
+from scipy.special import expit, logit
 from sklearn.preprocessing import normalize
 
 from .base import LabelRows, Learned, Part, Problem, Regressor, stacked
 from .blend import softlogit
+from .logistic import fit_logistic
 from .shortlists import listed_products
 from ..rows import Matrix
 from ..scores import Scores, as_scores
@@ -121,7 +121,7 @@ class Named(Regressor):
 _SAMPLED_TAGS = 20_000  # in the held-out rows that are used: over a thousand for each coefficient
 _SURELY_KEPT = 0.05  # a cell with this chance, or with a tag, is never left out
 _LEAST_KEPT = 0.02  # the share that is kept of the plainest negatives
-_PENALTY = 1.0  # a standard normal prior on each coefficient, as scikit-learn's default
+_ENOUGH_CELLS = 500_000  # more are kept only if names are codes that overlap with every text
 
 
 def _sampled_cells(
@@ -142,34 +142,15 @@ def _sampled_cells(
         kept = rng.random(tags.shape, np.float32) < kept_share
         terms = np.column_stack([term[kept] for term in _terms(some, rarity, matches)])
         blocks.append((terms, tags[kept], (weights / kept_share)[kept]))
+        if sum(len(block[0]) for block in blocks) > _ENOUGH_CELLS:
+            break
     terms, tags, weights = (
         np.concatenate(parts).astype(float) for parts in zip(*blocks, strict=True)
     )
     return terms, tags, weights
 
-
-def _logistic(terms: np.ndarray, tags: np.ndarray, weights: np.ndarray) -> OptimizeResult:
-    """Fit a logistic regression to tags between 0 and 1, which scikit-learn's does not take."""
-
-    def loss(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = terms @ coefficients
-        value = -weights @ (log_expit(-logits) + tags * logits)
-        gradient = (weights * (expit(logits) - tags)) @ terms
-        prior = _PENALTY * coefficients
-        return value + prior @ coefficients / 2, gradient + prior
-
-    def hessian(coefficients: np.ndarray) -> np.ndarray:
-        chances = expit(terms @ coefficients)
-        curvature = weights * chances * (1 - chances)
-        return (terms.T * curvature) @ terms + _PENALTY * np.eye(len(coefficients))
-
-    ridge_alone = np.eye(terms.shape[1])[1]
-    return minimize(loss, ridge_alone, jac=True, hess=hessian, method="trust-exact", tol=1e-2)
-
 # %% ../../nbs/api/learners/names.ipynb #6f640ca8
-_LEAST_GAIN = (
-    2.5  # in log-likelihood, for each term; four useless terms reach it once in 2,000 fits
-)
+_LEAST_GAIN = 2.5  # log-likelihood for each term; four useless ones reach it once in 2,000 fits
 
 
 def fit_names(problem: Problem, ridge: Learned) -> Learned | None:
@@ -183,8 +164,8 @@ def fit_names(problem: Problem, ridge: Learned) -> Learned | None:
     chances = as_scores(ridge.chances)
 
     terms, tags, weights = _sampled_cells(problem, chances, matcher, rarity)
-    with_names = _logistic(terms, tags, weights)
-    without_names = _logistic(terms[:, :_RIDGE_TERMS], tags, weights)
+    with_names = fit_logistic(terms, tags, weights)
+    without_names = fit_logistic(terms[:, :_RIDGE_TERMS], tags, weights)
     if without_names.fun - with_names.fun < _LEAST_GAIN * (terms.shape[1] - _RIDGE_TERMS):
         return None
 

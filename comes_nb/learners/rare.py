@@ -186,7 +186,7 @@ def _fit_rare(sample: _Sample, strengths: np.ndarray) -> list[SparseLinear]:
 
 # %% ../../nbs/api/learners/rare.ipynb #8ab46f65
 _COMMON_WORK = 3 * 10**8  # non-zero features x labels: a few seconds for each fold
-_FEWEST_COMMON = 64  # labels, whatever the work; a set with no more labels has no rare ones
+_FEWEST_COMMON = 64  # labels, unless there are shortlists; a set with no more has no rare ones
 
 
 @dataclass(eq=False)
@@ -230,9 +230,11 @@ def fit_wide(problem: Problem) -> Learned:
     n, q = problem.tags.shape
     length = shortlist_length(problem)
     count = _COMMON_WORK // max(problem.matrix.size, 1)
+    fewest = _FEWEST_COMMON
     if length is not None:  # the common labels are scored in every row, and must fill a list
-        count = max(length, min(count, MOST_CELLS // n))
-    count = max(count, _FEWEST_COMMON)
+        count = min(count, MOST_CELLS // n)
+        fewest = length
+    count = max(count, fewest)
     if count >= q:
         return fit_linear(problem)
 

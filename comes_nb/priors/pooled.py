@@ -20,6 +20,7 @@ from ..fitting.task import Task
 from ..learners.choice import LEARNERS, USE_NOISE, affordable_learners
 from ..learners.settings import Settings
 from ..noise.independent import TwoSided
+from .top import Top, top_of
 from ..rows import Rows
 from ..tags import Tags
 
@@ -244,15 +245,36 @@ def _counts(task: Task) -> np.ndarray:
     return rank_counts(tags, chances, known)
 
 # %% ../../nbs/api/priors/pooled.ipynb #ce296436
+_MANY_LABELS = 256  # with a tag or two in each row, most labels are then rarer than that
+
+
+def _top(task: Task) -> Top:
+    assert task.out_of_fold is not None
+    rows, _, scores = task.out_of_fold
+    given = task.tags.given[rows]
+    known = task.tags.known_among(rows, scores)
+    return top_of(scores.values[known], scores.pick(given)[known], float(given.sum()))
+
+
+def _at_least_that_of_top(missed: float, task: Task) -> float:
+    if task.tags.shape[1] <= _MANY_LABELS:
+        return missed
+    top = _top(task)
+    return max(missed, min(top.miss_rate, _MOST_MISSED)) if top.is_level else missed
+
+# %% ../../nbs/api/priors/pooled.ipynb #e0e5d510
 def _rates_from_curves(task: Task, given: np.ndarray | None) -> tuple[np.ndarray, float]:
     """Return the false-tag rates, which may be `given`, and the shared miss rate."""
     counts, kind = _counts(task), task.assumption
     if given is not None or not kind.adds:
         false_tag_rate = np.zeros(len(counts)) if given is None else given
-        return false_tag_rate, miss_rate(counts, false_tag_rate) if kind.drops else 0.0
+        if not kind.drops:
+            return false_tag_rate, 0.0
+        return false_tag_rate, _at_least_that_of_top(miss_rate(counts, false_tag_rate), task)
     missed = 0.0
     if kind.drops:
         missed = miss_rate(counts, false_tag_rates(counts).false_tag_rate, needs_proof=True)
+        missed = _at_least_that_of_top(missed, task)
     rates = false_tag_rates(counts, missed)
     if not rates.false_tag_rate.any():
         return rates.false_tag_rate, missed
@@ -261,28 +283,20 @@ def _rates_from_curves(task: Task, given: np.ndarray | None) -> tuple[np.ndarray
     trusted = counts.sum(axis=1).max() / len(task.tags)
     return trusted * implied_by_priors.clip(min=0) + (1 - trusted) * rates.false_tag_rate, missed
 
-# %% ../../nbs/api/priors/pooled.ipynb #e0e5d510
-_STANDARD_ERRORS = 3  # wide enough to hold at all of the many places where the top might end
-
-
+# %% ../../nbs/api/priors/pooled.ipynb #55f7ef61
 def _rates_from_shortlist(task: Task, given: np.ndarray | None) -> tuple[np.ndarray, float]:
     assert task.out_of_fold is not None
+    if task.assumption.drops:
+        top = _top(task)
+        is_unproven = task.assumption.adds and given is None and not top.is_level
+        missed = min(top.miss_rate, _MOST_MISSED_ON_TRUST if is_unproven else _MOST_MISSED)
+        return np.zeros(task.tags.shape[1]) if given is None else given, missed
     rows, _, scores = task.out_of_fold
     tags = task.tags.take(rows)
-    known = task.tags.known_among(rows, scores)
-    listed = scores.pick(tags.given)[known]
-    if given is None:
-        given = np.zeros(tags.shape[1])
-    if not task.assumption.drops:
-        unlisted_cells = tags.known_totals(np.ones(len(rows))).sum() - len(listed)
-        rate = (tags.given.sum() - listed.sum()) / max(unlisted_cells, 1)
-        return np.minimum(rate, task.tags.shares), 0.0
-    highest_first = listed[np.argsort(-scores.values[known])]
-    counts = np.arange(1, len(listed) + 1)
-    shares = highest_first.cumsum(dtype=float) / counts
-    widest_error = 0.5 / np.sqrt(counts)
-    hit_rate = shares[np.argmax(shares - _STANDARD_ERRORS * widest_error)]
-    return given, min(1 - hit_rate, _MOST_MISSED)
+    listed = scores.pick(tags.given)[task.tags.known_among(rows, scores)]
+    unlisted_cells = tags.known_totals(np.ones(len(rows))).sum() - len(listed)
+    rate = (tags.given.sum() - listed.sum()) / max(unlisted_cells, 1)
+    return np.minimum(rate, task.tags.shares), 0.0
 
 # %% ../../nbs/api/priors/pooled.ipynb #362ccbfa
 class NoiseEstimate(NamedTuple):

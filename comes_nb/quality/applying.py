@@ -27,7 +27,7 @@ def tags_of(data: Dataset, supervision: str) -> Tags:
         data.sparse_labels,
         supervision,
         unknown=Unknown(unknown_rows, unknown_cells) if has_unknown else None,
-        checked=data.checked,
+        checked=data.checked_rows,
         at_random=data.at_random,
         votes=data.votes,
         weights=data.weights,
@@ -80,12 +80,13 @@ def in_model_order(data: Dataset, match: LabelMatch, names: list[str]) -> Datase
 
     unknown_rows, unknown_cells = data.unknown_parts()
     votes = data.votes and replace(data.votes, tags=moved(data.votes.tags).astype(np.int8))
+    checked = data.checked_rows
     arranged = data.replace(
         labels=moved(data.sparse_labels).sign(),
         unknown=None,
         label_names=names,
         truth=moved(data.truth),
-        checked=moved(data.checked),
+        checked=checked and checked.with_labels(moved(checked.labels)),
         votes=votes,
     )
     arranged.set_unknown(unknown_rows, moved(unknown_cells).astype(bool))

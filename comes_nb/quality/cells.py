@@ -103,7 +103,8 @@ def listed_positions(probabilities: Matrix, *others: Matrix) -> np.ndarray:
     if isinstance(probabilities, np.ndarray):
         return np.arange(probabilities.size)
     matrices = (sparse.coo_matrix(matrix) for matrix in (probabilities, *others))
-    return np.unique(np.concatenate([_positions(matrix) for matrix in matrices]))
+    positions = np.sort(np.concatenate([_positions(matrix) for matrix in matrices]))
+    return positions[np.diff(positions, prepend=-1) > 0]  # several times quicker than `np.unique`
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,8 @@ class Cells:
     value : array
         The label: 0 or 1, or an estimate of it. It is 0 where it is not known.
     probability, predicted : arrays
+    is_shortlist : bool
+        Whether a probability of 0 only means that the row does not list the label.
     """
 
     shape: tuple[int, int]
@@ -126,6 +129,7 @@ class Cells:
     value: np.ndarray
     probability: np.ndarray
     predicted: np.ndarray
+    is_shortlist: bool = False
 
     @classmethod
     def of(cls, labels: Matrix, probabilities: Matrix, predicted: Matrix) -> Self:
@@ -141,6 +145,7 @@ class Cells:
             value=np.nan_to_num(values),
             probability=entries_at(probabilities, positions),
             predicted=entries_at(predicted, positions),
+            is_shortlist=sparse.issparse(probabilities),
         )
 
     def by_row(self, values: np.ndarray) -> np.ndarray:

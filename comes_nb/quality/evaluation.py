@@ -89,7 +89,7 @@ class _Reference(NamedTuple):
 
 
 def _reference(data: Dataset, supervision: str, exact: bool) -> _Reference:
-    if data.checked is not None:
+    if data.checked_rows is not None:
         tags = tags_of(data, supervision)
         count = tags.is_sampled.sum()
         if not count:

@@ -111,12 +111,37 @@ def _are_estimates(cells: Cells) -> bool:
     return bool(((cells.value != 0) & (cells.value != 1)).any())
 
 
+def _false_above(cells: Cells, order: np.ndarray, not_false: np.ndarray) -> np.ndarray:
+    """Return, for each cell, the false labels of its row that come before it in an order."""
+    labels_above = order.argsort()[cells.label]
+    no_blanks = np.zeros(cells.shape[0])  # blank cells are false, so they are in `labels_above`
+    not_false_above, _ = _weight_above(cells.row, -1.0 * labels_above, not_false, no_blanks)
+    return np.asarray(labels_above - not_false_above)
+
+
+def _likeliest_first(cells: Cells) -> np.ndarray:
+    return np.argsort(-cells.by_label(cells.probability), kind="stable")
+
+
+def _unlisted_above(cells: Cells) -> np.ndarray:
+    """Return, for each cell, the false labels outside the shortlist that a model puts above it.
+
+    The labels that a row does not list are no tie: the model ranks them by how common they are.
+    """
+    not_counted = np.where(cells.probability > 0, 1, cells.value + ~cells.known)
+    return _false_above(cells, _likeliest_first(cells), not_counted)
+
+
 def row_ranking(cells: Cells, sample: Sample) -> np.ndarray:
     """Return `metrics.ranking_loss` with its interval, or its pooled form for estimated labels."""
     false = cells.known - cells.value
     above, tied = _weight_above(cells.row, cells.probability, false, cells.blank_in_row)
     tie_counts = 0.5 if _are_estimates(cells) else 1.0
-    return _row_loss(cells, cells.by_row(cells.value * (above + tie_counts * tied)), sample)
+    misordered = above + tie_counts * tied
+    if cells.is_shortlist:
+        is_unlisted = cells.probability == 0
+        misordered[is_unlisted] = (above + _unlisted_above(cells))[is_unlisted]
+    return _row_loss(cells, cells.by_row(cells.value * misordered), sample)
 
 
 def measure(cells: Cells, sample: Sample) -> Metrics:
@@ -126,11 +151,10 @@ def measure(cells: Cells, sample: Sample) -> Metrics:
 
 # %% ../../nbs/api/quality/measuring.ipynb #4fe0ec03
 def _ranking_by_frequency(cells: Cells, commonest_first: np.ndarray, sample: Sample) -> float:
-    labels_above = commonest_first.argsort()[cells.label]
-    not_false = cells.value + ~cells.known
-    no_blanks = np.zeros(cells.shape[0])  # blank cells are false, so they are in `labels_above`
-    not_false_above, _ = _weight_above(cells.row, -1.0 * labels_above, not_false, no_blanks)
-    misordered = cells.by_row(cells.value * (labels_above - not_false_above))
+    if cells.is_shortlist:  # most of thousands of labels are in no row, which no guess could know
+        commonest_first = _likeliest_first(cells)
+    false_above = _false_above(cells, commonest_first, cells.value + ~cells.known)
+    misordered = cells.by_row(cells.value * false_above)
     return float(_row_loss(cells, misordered, sample)[VALUE])
 
 

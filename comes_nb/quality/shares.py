@@ -44,6 +44,7 @@ class Adjustment:
 
 _RIDGE = 1e-9  # lets a witness be constant, or perfect
 _NOTHING_KNOWN = 1.0  # as a variance, it makes every share possible
+_FEWEST_FOUND = 1.0  # true rows; a gap that rests on less than one is chance
 
 
 def _discriminant(cells: Witnesses, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -80,9 +81,12 @@ def adjustment(cells: Witnesses, probability: np.ndarray, tag: np.ndarray) -> Ad
     covariance += cells.regression_covariance(influence * [[-1], [1]])
     error = np.stack([covariance[:, 0, 0], covariance[:, 0, 1], covariance[:, 1, 1]])
 
-    is_blind = ~weights.any(axis=1)  # nothing tells the classes apart
     share = divide(sizes[1], sizes.sum(axis=0))
-    intercept[is_blind] = share[is_blind]
+    gap = divide(1, weights.sum(axis=1))  # between the classes' means, for a witness from 0 to 1
+    is_blind = sizes[1] * gap < _FEWEST_FOUND
+    mean_probability = divide(cells.sums(probability), sizes.sum(axis=0))
+    weights[is_blind] = 1, 0
+    intercept[is_blind] = (share - mean_probability)[is_blind]
     error[:, is_blind] = _NOTHING_KNOWN
     return Adjustment(share, intercept, weights[:, 0], weights[:, 1], scatter, error)
 

@@ -7,6 +7,7 @@ __all__ = ['Quality', 'BLANK', 'kinds_of_error', 'assumption', 'verdict', 'about
            'headings', 'overall_table', 'commonest', 'as_text', 'without_cells', 'without_tags']
 
 # %% ../../nbs/api/quality/wording.ipynb #5021e24f
+import math
 import re
 import textwrap
 from collections.abc import Collection
@@ -123,14 +124,23 @@ def headings(quality: Quality) -> tuple[str, str]:
     return "estimate", "estimated in"
 
 
+_ROUNDING = 1e-7  # a smaller value is taken for zero
+
+
+def _digits_for(value: float) -> int:
+    """Return three decimals, or enough for two digits of a Hamming loss over thousands of labels."""
+    return 1 - math.floor(math.log10(value)) if _ROUNDING < value < 0.001 else 3
+
+
 def overall_table(quality: Quality) -> pd.DataFrame:
     """Return the overall metrics as text, with a row for each."""
     table = pd.DataFrame(index=list(NAMES))
     if guess := quality["constant_guess"]:
         kind, _ = headings(quality)
-        table[kind] = [value_text(quality[name]) for name in NAMES]
-        table["95% interval"] = [range_text(quality[name]) for name in NAMES]
-        table["constant guess"] = [f"{guess[name]:.3f}" for name in NAMES]
+        digits = {name: _digits_for(quality[name]["value"] or 0) for name in NAMES}
+        table[kind] = [value_text(quality[name], digits[name]) for name in NAMES]
+        table["95% interval"] = [range_text(quality[name], digits[name]) for name in NAMES]
+        table["constant guess"] = [f"{guess[name]:.{digits[name]}f}" for name in NAMES]
     if new_wording := quality.get("new_wording"):
         table["with new wording"] = [value_text(new_wording[name]) for name in NAMES]
     limits = quality["if_patterned"]

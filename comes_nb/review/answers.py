@@ -9,9 +9,11 @@ __all__ = ['old_names', 'sheet_tags', 'rows_of_lines', 'add_checked', 'add_answe
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from ..data import _cells as cells
 from ..data._reading import naming
@@ -21,6 +23,7 @@ from ._lines import SheetReader, Statement
 from ._typed_tags import Vocabulary
 from .row_keys import find_rows
 from .sheet_files import read_sheet
+from ..tags import CheckedRows
 
 # %% ../../nbs/api/review/answers.ipynb #0e7862ce
 def old_names(data: Dataset) -> dict[str, str]:
@@ -95,68 +98,94 @@ def rows_of_lines(data: Dataset, reader: SheetReader) -> np.ndarray:
     return find_rows(data, reader.sheet, shown, shown)
 
 # %% ../../nbs/api/review/answers.ipynb #4bbb34fa
-def _whole_rows(checked: np.ndarray) -> np.ndarray:
-    return np.asarray(~np.isnan(checked).any(axis=1))
+def _whole_rows(checked: CheckedRows) -> np.ndarray:
+    return checked.mask(~np.isnan(checked.labels).any(axis=1))
 
 
-def add_checked(data: Dataset, checked: np.ndarray, at_random: np.ndarray | None = None) -> None:
-    """Add verified labels, NaN where unchecked. By default, their whole rows are random ones."""
+def add_checked(data: Dataset, checked: CheckedRows, at_random: np.ndarray | None = None) -> None:
+    """Add verified labels. By default, their whole rows are random ones."""
     if at_random is None:
         at_random = _whole_rows(checked)
-    if data.checked is not None:
-        contradictions = (np.abs(data.checked - checked) == 1).sum()
+    if earlier := data.checked_rows:
+        rows = np.union1d(earlier.rows, checked.rows)
+        old = earlier[rows].toarray()
+        new = checked[rows].toarray()
+        contradictions = (np.abs(old - new) == 1).sum()
         if contradictions:
             note = f"{contradictions} answers differ from earlier ones; the later ones count."
             data.notes.append(note)
-        earlier = _whole_rows(data.checked) if data.at_random is None else data.at_random
-        at_random = at_random | earlier
-        checked = np.where(np.isnan(checked), data.checked, checked)
+        at_random = at_random | (_whole_rows(earlier) if data.at_random is None else data.at_random)
+        checked = CheckedRows(rows, np.where(np.isnan(new), old, new), checked.count)
     data.checked = checked
     data.at_random = at_random
 
 # %% ../../nbs/api/review/answers.ipynb #29833aef
 def _add_labels(data: Dataset, names: list[str]) -> None:
-    def wider(matrix: np.ndarray, value: float) -> np.ndarray:
+    def wider(matrix: Any, value: float = 0) -> Any:
+        if sparse.issparse(matrix):
+            empty = sparse.csr_matrix((data.shape[0], len(names)), dtype=matrix.dtype)
+            return sparse.hstack([matrix, empty], format="csr")
         return np.pad(matrix, [(0, 0), (0, len(names))], constant_values=value)
 
-    if data.checked is not None and data.at_random is None:
-        data.at_random = _whole_rows(data.checked)  # which they will no longer be
-    fills = {"labels": 0, "truth": 0, "unknown": 0, "corrected": 0, "checked": np.nan}
-    for field, value in fills.items():
-        matrix = getattr(data, field)
-        if matrix is not None:
-            setattr(data, field, wider(matrix, value))
+    unknown_rows, unknown_cells = data.unknown_parts()
+    if checked := data.checked_rows:
+        if data.at_random is None:
+            data.at_random = _whole_rows(checked)  # which they will no longer be
+        data.checked = checked.with_labels(wider(checked.labels.astype(np.float32), np.nan))
+    if data.truth is not None:
+        data.truth = wider(data.truth)
     if data.votes is not None:
         data.votes = replace(data.votes, tags=wider(data.votes.tags, -1))
+    data.corrected = wider(data.sparse_corrected)
+    data.labels = wider(data.sparse_labels)
+    data.set_unknown(unknown_rows, wider(unknown_cells))
     data.label_names = [*data.label_names, *names]
 
 
 def _corrected_cells(
     data: Dataset, rows: np.ndarray, shown: np.ndarray, said: np.ndarray
-) -> np.ndarray:
+) -> sparse.csr_matrix:
     """The cells whose tags differ from what the sheet showed, in rows that match their answers."""
-    corrected = np.zeros(data.shape, bool)
-    if data.corrected is not None:
-        corrected |= data.corrected
-    is_applied = ((data.labels[rows] == said) | np.isnan(said)).all(axis=1, keepdims=True)
+    agrees = (data.sparse_labels[rows].toarray() == said) | np.isnan(said)
+    is_applied = agrees.all(axis=1, keepdims=True)
     was_wrong = np.abs(shown - said) == 1
-    np.logical_or.at(corrected, rows, is_applied & was_wrong)
-    return corrected
+    lines, labels = np.nonzero(is_applied & was_wrong)
+    corrected = sparse.csr_matrix((np.ones(len(lines), bool), (rows[lines], labels)), data.shape)
+    return corrected + data.sparse_corrected
 
 
-def _mark_new_tags(data: Dataset, corrected: np.ndarray) -> np.ndarray:
+def _with_columns(
+    matrix: sparse.csr_matrix, is_replaced: np.ndarray, new: np.ndarray
+) -> sparse.csr_matrix:
+    """Return a matrix in which some columns are replaced."""
+    q = matrix.shape[1]
+    source = np.arange(q)
+    source[is_replaced] = q + np.arange(new.shape[1])
+    return sparse.hstack([matrix, sparse.csr_matrix(new, dtype=matrix.dtype)], format="csr")[
+        :, source
+    ]
+
+
+def _mark_new_tags(data: Dataset, corrected: sparse.csr_matrix) -> np.ndarray:
     """Make the labels that only answers have unknown in other rows, and return a mask of them."""
-    assert data.checked is not None
-    is_answered = (data.checked == 1).any(axis=0)
-    was_tagged = ((data.labels == 1) & ~corrected).any(axis=0)
-    is_new = is_answered & ~was_tagged
-    if is_new.any():
-        unknown = False if data.unknown is None else data.unknown
-        data.unknown = np.where(is_new, np.isnan(data.checked), unknown)
-        data.labels = np.where(is_new, data.checked == 1, data.labels)
-        names = cells.listing(np.array(data.label_names)[is_new])
-        data.notes.append(Caution(f"new tags, unknown in the rows that were not asked: {names}."))
-    return np.asarray(is_new)
+    checked = data.checked_rows
+    assert checked is not None
+    is_answered = (checked.labels == 1).any(axis=0)
+    was_tagged = (data.sparse_labels.astype(bool) > corrected).getnnz(axis=0) > 0
+    is_new = np.asarray(is_answered & ~was_tagged)
+    if not is_new.any():
+        return is_new
+
+    answers = checked.with_labels(checked.labels[:, is_new]).toarray()
+    unknown_rows, unknown_cells = data.unknown_parts()
+    is_open = unknown_rows & np.isnan(answers).all(axis=1)  # no longer, if it has an answer now
+    opened = sparse.csr_matrix((unknown_rows & ~is_open)[:, None])
+    unknown_cells = unknown_cells + opened @ sparse.csr_matrix(~is_new)
+    data.set_unknown(is_open, _with_columns(unknown_cells, is_new, np.isnan(answers)))
+    data.labels = _with_columns(data.sparse_labels, is_new, answers == 1)
+    names = cells.listing(np.array(data.label_names)[is_new])
+    data.notes.append(Caution(f"new tags, unknown in the rows that were not asked: {names}."))
+    return is_new
 
 # %% ../../nbs/api/review/answers.ipynb #717429db
 _LINES_NAMED = 100  # all those of a usual sheet
@@ -175,17 +204,15 @@ def _check_gone(data: Dataset, answers: list[Statement], gone: set[str]) -> None
         data.notes.append(f"The data no longer has these tags of a sheet: {names}.")
 
 
-def _by_row(data: Dataset, rows: np.ndarray, said: np.ndarray) -> np.ndarray:
-    """The answers as a matrix of checked labels. A list may have a row on several lines."""
+def _by_row(data: Dataset, rows: np.ndarray, said: np.ndarray) -> CheckedRows:
+    """The answers as checked labels. A list may have a row on several lines."""
     grouped = pd.DataFrame(said).groupby(rows)
     highest = grouped.max()
     is_contradictory = (grouped.min() < highest).any(axis=1)
     if is_contradictory.any():
         number = data.row_numbers[is_contradictory.idxmax()]
         raise ValueError(f"two lines give different answers for row {number}")
-    checked = np.full(data.shape, np.nan, np.float32)
-    checked[highest.index] = highest
-    return checked
+    return CheckedRows(highest.index.to_numpy(), highest.to_numpy(), data.shape[0])
 
 
 def _add_answers(data: Dataset, sheet: pd.DataFrame, name: str) -> None:
@@ -225,8 +252,10 @@ def _add_answers(data: Dataset, sheet: pd.DataFrame, name: str) -> None:
     at_random[rows[found & is_whole]] = True
     add_checked(data, _by_row(data, rows[found], said[found]), at_random)
     corrected = _corrected_cells(data, rows[found], shown[found], said[found])
-    corrected &= ~_mark_new_tags(data, corrected)
-    data.corrected = corrected if corrected.any() else None
+    is_new = _mark_new_tags(data, corrected)
+    corrected.data &= ~is_new[corrected.indices]
+    corrected.eliminate_zeros()
+    data.corrected = corrected if corrected.nnz else None
 
 
 def add_answers(data: Dataset, sheet: pd.DataFrame, name: str = "the sheet") -> None:

@@ -9,6 +9,7 @@ __all__ = ['Wanted', 'tags_by_row', 'Change', 'Plan', 'places_of', 'new_columns'
 # %% ../../nbs/api/review/corrections.ipynb #40192d7f
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -56,15 +57,19 @@ class Wanted:
             )
 
         answers: dict[int, dict[str, bool]] = {}
-        if answered.checked is not None:
-            for row, label in np.argwhere(~np.isnan(answered.checked)).tolist():
-                is_tag = bool(answered.checked[row, label]) != is_complementary
-                answers.setdefault(row, {})[answered.label_names[label]] = is_tag
+        if checked := answered.checked_rows:
+            names = np.array(answered.label_names, object)
+            for row, labels in zip(checked.rows.tolist(), checked.labels, strict=True):
+                is_answered = ~np.isnan(labels)
+                are_tags = (labels[is_answered] != 0) != is_complementary
+                answers[row] = dict(zip(names[is_answered], are_tags.tolist(), strict=True))
         return cls(source, new_name, answers)
 
-    def given(self) -> Iterator[list[str]]:
-        """Yield the tags that each row has."""
-        return tags_by_row(self.source)
+    def touched_rows(self) -> np.ndarray:
+        """Return the rows that have an answer, or a tag that is renamed or retired."""
+        is_renamed = np.array([self.new_name[name] != name for name in self.source.label_names])
+        with_renamed = np.flatnonzero(self.source.sparse_labels[:, is_renamed].getnnz(axis=1))
+        return np.union1d(with_renamed, np.fromiter(self.answers, int))
 
     def tags(self, row: int, given: list[str]) -> set[str]:
         """Return the tags that a row should have, from those that it has."""
@@ -78,12 +83,12 @@ class Wanted:
         return self.source.unknown is not None and bool(self.source.unknown[row, label])
 
 
-def tags_by_row(data: Dataset) -> Iterator[list[str]]:
-    """Yield the names of each row's tags."""
-    matrix = data.sparse_labels
+def tags_by_row(data: Dataset, rows: np.ndarray) -> Iterator[list[str]]:
+    """Yield the names of the tags of each of some rows."""
+    matrix = data.sparse_labels[rows]
     names = np.array(data.label_names, object)
-    for labels in np.split(matrix.indices, matrix.indptr[1:-1]):
-        yield names[labels].tolist()
+    for start, end in pairwise(matrix.indptr):
+        yield names[matrix.indices[start:end]].tolist()
 
 
 class Change(NamedTuple):
@@ -138,14 +143,16 @@ def _plan_lists(editor: Editor, wanted: Wanted, description: Description, column
     syntax = replace(syntax, no_tag=syntax.no_tag | {blank} - {""})
     labels = set(wanted.new_name.values()) - {""}
     plan = Plan()
-    for row, (place, given) in enumerate(zip(places_of(source), wanted.given(), strict=True)):
+    places = places_of(source)
+    rows = wanted.touched_rows()
+    for row, given in zip(rows.tolist(), tags_by_row(source, rows), strict=True):
         changes = _row_changes(wanted, row, given)
         if not changes and is_untagged[row] and wanted.answers.get(row, {}).keys() >= labels:
             changes = [("", "checked")]  # and found to have no tags
         if not changes:
             continue
 
-        address = editor.address(place, column)
+        address = editor.address(places[row], column)
         before = editor.get(address)
         renamed = {
             tag: wanted.new_name[tag] if change == "renamed" else ""

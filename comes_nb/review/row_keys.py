@@ -236,7 +236,7 @@ def _has_tags(labels: np.ndarray, tags: np.ndarray) -> np.ndarray:
 def _by_number(data: Dataset, keys: _Keys, shown: np.ndarray, answers: np.ndarray) -> np.ndarray:
     rows = pd.Index(data.row_numbers).get_indexer(keys.numbers)
     ruled_out = 1 - shown  # a sheet of complementary labels shows the others
-    labels = data.labels[rows]
+    labels = data.sparse_labels[rows].toarray()
     agreement = max(_has_tags(labels, tags).mean() for tags in (shown, answers, ruled_out))
     if (rows < 0).any() or agreement < _NEARLY_ALL:
         raise ValueError(_ANOTHER_FILE)
@@ -284,14 +284,18 @@ def find_rows(
             raise ValueError(_ANOTHER_FILE)
 
     proof = _HAS_ANSWERED_TAGS if pointers is None else _IS_POINTED_AT
+    given = data.sparse_labels
+    checked = data.checked_rows
+    is_unchecked = None if checked is None else ~checked.mask()
     preferences = []
     for line, rows in enumerate(candidates):
-        score = _HAS_SHOWN_TAGS * _has_tags(data.labels[rows], shown[line])
-        score += _HAS_ANSWERED_TAGS * _has_tags(data.labels[rows], answers[line])
+        labels = given[rows].toarray()
+        score = _HAS_SHOWN_TAGS * _has_tags(labels, shown[line])
+        score += _HAS_ANSWERED_TAGS * _has_tags(labels, answers[line])
         if pointers is not None:
             score += _IS_POINTED_AT * pointers[line]
-        if data.checked is not None:
-            score += _IS_UNCHECKED * np.isnan(data.checked[rows]).all(axis=1)
+        if is_unchecked is not None:
+            score += _IS_UNCHECKED * is_unchecked[rows]
         preference = pd.Series(score, rows)
         has_become_rarer = len(rows) < keys.copies[line]
         preferences.append(preference[preference >= proof] if has_become_rarer else preference)

@@ -44,11 +44,12 @@ from .sheet_files import check_unanswered
 # %% ../../nbs/api/review/sheets.ipynb #4133980d
 def measuring_rows(data: Dataset) -> np.ndarray:
     """Return the rows that were drawn at random and checked for every label that there was then."""
-    if data.checked is None:
+    checked = data.checked_rows
+    if checked is None:
         return np.empty(0, int)
     if data.at_random is None:
-        return np.flatnonzero(~np.isnan(data.checked).any(axis=1))
-    return np.flatnonzero(data.at_random & ~np.isnan(data.checked).all(axis=1))
+        return checked.rows[~np.isnan(checked.labels).any(axis=1)]
+    return checked.rows[data.at_random[checked.rows]]
 
 
 def _draw(data: Dataset, count: int, seed: int | None) -> np.ndarray:

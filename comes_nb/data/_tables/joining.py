@@ -22,8 +22,8 @@ from .tag_lists import TagLists
 from .tags import LabelCells
 from ..dataset import Dataset
 from ..description import Role
-from ...memory import check_memory
 from ...notes import Caution
+from ...tags import CheckedRows
 
 # %% ../../../nbs/api/data/tables/joining.ipynb #bf6d2105
 _NEARLY_ALL = 0.9  # of a column's values are found in ours, if it refers to them
@@ -259,7 +259,7 @@ def add_labels(data: Dataset, table: Table, options: Options) -> None:
     _describe(data, table, dict.fromkeys(columns, Role.LABELS), parsed, match.key)
 
 # %% ../../../nbs/api/data/tables/joining.ipynb #4ad0dd9d
-def checked_from(data: Dataset, table: Table, options: Options) -> np.ndarray:
+def checked_from(data: Dataset, table: Table, options: Options) -> CheckedRows:
     """Return the verified labels that a second file holds."""
     match = _match_rows(data, table, options, may_lack_rows=True)
     names = list(match.frame.columns)
@@ -269,17 +269,16 @@ def checked_from(data: Dataset, table: Table, options: Options) -> np.ndarray:
     lists_some = bool((match.rows < 0).any()) and options.missing_labels != "unknown"
     checked = checked_labels(match.frame[columns], data, options, all_checked=lists_some)
     if match.groups is not None:
-        checked = pd.DataFrame(checked).groupby(match.groups).max().to_numpy()
-    check_memory(checked.itemsize * data.shape[0] * data.shape[1], "holding the verified labels")
+        merged = pd.DataFrame(checked.labels).groupby(match.groups[checked.rows]).max()
+        checked = CheckedRows(merged.index.to_numpy(), merged.to_numpy(), match.groups.max() + 1)
     checked = checked[match.rows]
-    checked[match.rows < 0] = np.nan
 
     is_blank = np.all([cells.are_blank(match.frame[name]) for name in columns], axis=0)
     if is_blank.any() and len(columns) == 1:
         blanks = f"{is_blank.sum()} empty cells among the verified labels count as"
         if lists_some:
             data.notes.append(f"{blanks} rows without labels; leave out any that nobody checked.")
-        elif not (checked == 0).all(axis=1).any():
+        elif not (checked.labels == 0).all(axis=1).any():
             advice = "write none in those that were checked and have no label"
             data.notes.append(Caution(f"{blanks} not checked; {advice}."))
     return checked

@@ -26,6 +26,7 @@ from .tags import LabelCells
 from ..dataset import Dataset
 from ..description import Description, Role
 from ...notes import Caution
+from ...tags import CheckedRows
 
 # %% ../../../nbs/api/data/tables/roles.ipynb #18ce5886
 _COMMAS = 10  # at most, in the name of one column
@@ -305,7 +306,7 @@ def _weights(column: pd.Series) -> np.ndarray:
 
 def checked_labels(
     frame: pd.DataFrame, data: Dataset, options: Options, all_checked: bool = False
-) -> np.ndarray:
+) -> CheckedRows:
     """Return the verified labels in some columns, which have a syntax of their own."""
     try:
         options = replace(options, tag_syntax=None)
@@ -364,13 +365,13 @@ def keep_labels_out(data: Dataset, table: Table, options: Options) -> None:
     text = {*table.text, *data.description.named(Role.TEXT)}
     found = [name for name in leaks.find_leaks(data, order) if name not in text]
     unused = found + data.description.named(Role.IGNORED)
-    if data.checked is None and (columns := leaks.truth_columns(unused, data.label_names)):
+    if data.checked_rows is None and (columns := leaks.truth_columns(unused, data.label_names)):
         with suppress(ValueError):  # nobody asked for them, so they need not make sense
             truth = checked_labels(table.frame[columns], data, options)
-            if np.isnan(truth).any():
+            if len(truth.rows) < truth.count or np.isnan(truth.labels).any():
                 data.notes.append(f"--truth uses the checked rows in {cells.listing(columns)}.")
             else:
-                data.truth = truth.astype(np.uint8)
+                data.truth = truth.labels.astype(np.uint8)
                 data.notes.append(f"Ground truth, for scoring only: {cells.listing(columns)}.")
     if options.features is not None or options.encoder is not None:
         return

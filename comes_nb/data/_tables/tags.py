@@ -19,7 +19,9 @@ from .. import _cells as cells
 from .grid import Options, family
 from .tag_lists import TagLists, distinct_cells, parse_tags, tag_matrix
 from ..dataset import Dataset, _check_limit
+from ...memory import check_memory
 from ...notes import Caution
+from ...tags import CheckedRows
 
 # %% ../../../nbs/api/data/tables/tags.ipynb #ff07c4e2
 _MOST_SLOTS = 1000  # no row has more tags
@@ -269,10 +271,12 @@ def aligned(values: np.ndarray, found: Sequence[int | None], q: int, fill: int =
 # %% ../../../nbs/api/data/tables/tags.ipynb #25265129
 def _checked_lists(
     parsed: TagLists, label_names: Sequence[str], options: Options, all_checked: bool
-) -> np.ndarray:
-    labels = tag_matrix(parsed, options, [])
+) -> CheckedRows:
     blank, missing = _gaps(parsed)
-    checked = np.zeros((len(blank), len(label_names)))
+    rows = np.flatnonzero(~missing if all_checked else ~(missing | blank))
+    check_memory(4 * len(rows) * len(label_names), "holding the verified labels")
+    labels = tag_matrix(parsed, options, []).take(rows)
+    checked = np.zeros((len(rows), len(label_names)), np.float32)
     for k, j in enumerate(positions(labels.label_names, label_names)):
         name = labels.label_names[k]
         has_it = labels.labels[:, k] == 1
@@ -281,9 +285,8 @@ def _checked_lists(
             if labels.unknown is not None:
                 checked[labels.unknown[:, k], j] = np.nan
         elif name.lower() != "none":
-            cells.refuse(parsed.frame.iloc[:, 0], has_it, f"has {name!r}, which is not a label")
-    checked[missing if all_checked else missing | blank] = np.nan
-    return checked
+            cells.refuse(parsed.frame.iloc[rows, 0], has_it, f"has {name!r}, which is not a label")
+    return CheckedRows(rows, checked, len(blank))
 
 
 def _checked_flags(
@@ -307,11 +310,11 @@ def _checked_flags(
 
 def read_checked(
     parsed: LabelCells, label_names: Sequence[str], options: Options, all_checked: bool = False
-) -> np.ndarray:
-    """Return verified labels as an n x q matrix of 1, 0 and NaN.
+) -> CheckedRows:
+    """Return verified labels as 1, 0 and NaN.
 
     With `all_checked`, a row without tags or crosses was checked and has none.
     """
     if isinstance(parsed, TagLists):
         return _checked_lists(parsed, label_names, options, all_checked)
-    return _checked_flags(parsed, label_names, options, all_checked)
+    return CheckedRows.of(_checked_flags(parsed, label_names, options, all_checked))

@@ -11,7 +11,7 @@ import io
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Self
 
-from ...data._formats.delimited import Dialect, records
+from ...data._formats.delimited import Dialect, Record, record_texts, records
 from ...data._formats.fasttext import parse_line, with_tags
 from .base import Address, Editor
 
@@ -58,8 +58,13 @@ class CsvEditor(Editor):
         self._text = Text(raw, encoding)
         self._dialect = dialect
         self._columns = columns
-        self._records = list(records(self._text.lines(), dialect))
-        self._at_line = {record.line: position for position, record in enumerate(self._records)}
+        by_line = dict(record_texts(self._text.lines(), dialect))
+        self._records = list(by_line.values())
+        self._at_line = {line: position for position, line in enumerate(by_line)}
+
+    def _record(self, position: int) -> Record:
+        lines = io.StringIO(self._records[position], newline="")
+        return next(records(lines, self._dialect))
 
     def opened(self, raw: bytes) -> Self:
         """Return an editor of other bytes in this format."""
@@ -72,21 +77,28 @@ class CsvEditor(Editor):
     def get(self, address: Address) -> str | None:
         """Return the value at an address."""
         position, column = address
-        values = self._records[position].cells
+        values = self._record(position).cells
         return values[column] if column < len(values) else None
 
     def put(self, address: Address, value: Any) -> None:
         """Change or add the value at an address."""
         position, column = address
-        self._records[position].put(column, value)
+        record = self._record(position)
+        record.put(column, value)
+        self._records[position] = record.text()
 
     def contents(self) -> bytes:
         """Return the file with the changes."""
-        return self._text.encoded("".join(record.text() for record in self._records))
+        return self._text.encoded("".join(self._records))
 
     def cells(self, skipped: Collection[Address]) -> Iterator[tuple[str, Any]]:
         """Yield each line, without the skipped cells."""
-        for position, record in enumerate(self._records):
+        edited = {position for position, _ in skipped}
+        for position, text in enumerate(self._records):
+            if position not in edited:
+                yield f"row {position + 1}", text
+                continue
+            record = self._record(position)
             kept = {
                 column: written
                 for column, written in enumerate(record.raw)
