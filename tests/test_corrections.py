@@ -3,6 +3,7 @@
 import csv
 import errno
 import gzip
+import io
 import json
 import os
 import shutil
@@ -16,11 +17,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from openpyxl.chart import BarChart
 
 import comes_nb as cn
 from comes_nb import apply_answers
 from comes_nb.cli.arguments import main
+from comes_nb.data._formats import delimited
 
 CASES = Path(__file__).parent / "fixtures" / "corrections"
 pytestmark = pytest.mark.filterwarnings("ignore::comes_nb.notes.ComesWarning")
@@ -459,3 +463,16 @@ def test_an_untagged_row_that_has_no_tags_is_marked_as_checked(tmp_path):
         tmp_path / "a.csv", ["", "", "none", "none", ""], missing_labels="unknown"
     )
     assert output.read_bytes().decode() == write([*BEFORE[:2], ["none"], ["none"], BEFORE[4]])
+
+
+@given(st.text('ab", ;\r\n', max_size=40), st.sampled_from([",", ";", " ", None]))
+def test_records_are_found_without_cutting_them_as_they_are_with(text, separator):
+    lines = list(io.StringIO(text, newline=""))
+    dialect = delimited.Dialect(separator)
+    try:
+        expected = [(record.line, record.text()) for record in delimited.records(lines, dialect)]
+    except ValueError:
+        with pytest.raises(ValueError, match="opens a quote"):
+            list(delimited.record_texts(lines, dialect))
+    else:
+        assert list(delimited.record_texts(lines, dialect)) == expected

@@ -221,3 +221,35 @@ def test_thousands_of_labels_share_one_rate():
     truth = rng.random((400, 2000)) < 0.004
     counts = rank_counts(case_a(truth, 0.05, seed=1), 3 * truth + rng.normal(size=truth.shape))
     assert false_tag_rates(counts).false_tag_rate == pytest.approx(0.05, abs=0.006)
+
+
+# Widths at which the learners change
+
+
+def micro_f1_at_width(features, truth, width, tmp_path):
+    model = cn.ComesClassifier(random_state=0, epochs=2).fit(features[:600, :width], truth[:600])
+    model.save(tmp_path / "model")
+    predicted = cn.load_model(tmp_path / "model").predict(features[600:, :width])
+    return cn.metrics.micro_f1(truth[600:], predicted)
+
+
+@pytest.mark.parametrize("width", [2500, 2501])
+def test_a_few_columns_that_matter_are_found_among_thousands(width, tmp_path):
+    features = np.random.default_rng(0).normal(size=(900, 2501)).astype(np.float32)
+    truth = np.uint8(features[:, :3] > 0.5)
+    assert micro_f1_at_width(features, truth, width, tmp_path) > 0.8
+
+
+def test_one_more_column_changes_little_for_vectors_with_many_labels(monkeypatch):
+    monkeypatch.setattr("comes_nb.learners.shortlists.MOST_CELLS", 0)
+    monkeypatch.setattr("comes_nb.learners.kernel._MOST_COLUMNS", 200)
+    rng = np.random.default_rng(0)
+    label = rng.integers(300, size=2500)
+    features = rng.normal(size=(300, 201))[label] + 2 * rng.normal(size=(2500, 201))
+    truth = np.eye(300, dtype=np.uint8)[label]
+    right = []
+    for width in (200, 201):
+        model = cn.ComesClassifier(random_state=0).fit(features[:2000, :width], truth[:2000])
+        best = model.decision_function(features[2000:, :width]).argmax(axis=1)
+        right.append((best == label[2000:]).mean())
+    assert min(right) > 0.5 and right[1] == pytest.approx(right[0], abs=0.04)

@@ -3,12 +3,15 @@
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
 import comes_nb as cn
+from comes_nb.classifier.targets import training_set
+from comes_nb.classifier.training import training_tags
 from comes_nb.learners import rare, shortlists
 from comes_nb.learners.base import Problem
 from comes_nb.learners.choice import affordable_learners, fit_learners
@@ -174,3 +177,81 @@ def test_memory_does_not_grow_with_rows_times_labels():
     finally:
         tracemalloc.stop()
     assert peak < rows * labels  # which is one byte for each cell
+
+
+def test_the_ranking_loss_is_that_of_all_the_scores():
+    """Half of the labels' words are hidden, so many true labels are outside the shortlist."""
+    rng = np.random.default_rng(0)
+    frequencies = 1 / np.arange(5, 5 + Q)
+    own = rng.choice(Q, (N + 1000, 2), p=frequencies / frequencies.sum())
+    truth = np.zeros((N + 1000, Q), np.uint8)
+    np.put_along_axis(truth, own, 1, axis=1)
+    features = sparse.csr_matrix(truth * (rng.random(truth.shape) < 0.5), dtype=np.float32)
+    model = cn.ComesClassifier(random_state=0).fit(features[:N], truth[:N])
+    on_new_rows = cn.metrics.ranking_loss(truth[N:], model.decision_function(features[N:]))
+    assert model.quality_["ranking_loss"]["value"] == pytest.approx(on_new_rows, abs=0.03)
+    assert (
+        model.quality_["ranking_loss"]["value"] < model.quality_["constant_guess"]["ranking_loss"]
+    )
+
+
+def test_no_rare_label_is_counted_as_common(forgotten):
+    model, given = forgotten
+    shares = model.shares(TEXTS[N:])
+    assert np.abs(shares["value"] - given.mean(axis=0).A1).max() < 0.03
+
+
+def test_forgotten_tags_are_noticed_without_shortlists_too(forgotten, monkeypatch):
+    _, given = forgotten
+    monkeypatch.setattr(shortlists, "MOST_CELLS", np.inf)
+    assert cn.estimate_noise(X[:N], given).miss_rate.mean() == pytest.approx(0.3, abs=0.04)
+
+
+@pytest.mark.parametrize("most_cells", [0, np.inf], ids=["shortlists", "all scores"])
+def test_rare_labels_of_dense_rows_are_not_masked(most_cells, monkeypatch, tmp_path):
+    monkeypatch.setattr(shortlists, "MOST_CELLS", most_cells)
+    rng = np.random.default_rng(0)
+    frequencies = 1 / np.arange(5, 5 + Q)
+    label = rng.choice(Q, N + 500, p=frequencies / frequencies.sum())
+    features = rng.normal(size=(Q, 40))[label] + rng.normal(size=(N + 500, 40))
+    truth = np.eye(Q, dtype=np.uint8)[label]
+    model = cn.ComesClassifier(learner="kernel", random_state=0).fit(features[:N], truth[:N])
+    model.save(tmp_path / "model")
+    best = cn.load_model(tmp_path / "model").decision_function(features[N:]).argmax(axis=1)
+    assert (best == label[N:]).mean() > 0.75
+
+
+@pytest.mark.parametrize("form", ["sheet", "lists", "column", "file"])
+def test_checked_rows_take_no_memory_for_the_others(form, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows, labels = 20_000, 5000
+    tags = [f"t{row % labels};t{row * 7 % labels}" for row in range(rows)]
+    table = pd.DataFrame({"id": [f"r{row}" for row in range(rows)], "x": np.sqrt(range(rows))})
+    table.assign(tags=tags).to_csv("rows.csv", index=False)
+    data = cn.load("rows.csv")
+    sheet = cn.review_sheet(data, 50, seed=0).assign(true_tags="t1;t2")
+    sheet.loc[0, "true_tags"] = "t1;t2;new: other" if form == "sheet" else "t1;t2"
+    sheet.to_csv("sheet.csv", index=False)
+    is_checked = table["id"].isin(sheet["id"])
+    table.loc[is_checked, ["id"]].assign(tags="t1;t2").to_csv("file.csv", index=False)
+    table.assign(tags=tags, verified=np.where(is_checked, "t1;t2", "")).to_csv("both.csv")
+    lists = [["t1", "t2"] if checked else None for checked in is_checked]
+    read = {
+        "sheet": lambda: cn.load("rows.csv", truth="sheet.csv"),
+        "lists": lambda: training_set(data, truth=lists),
+        "column": lambda: cn.load("both.csv", "tags", truth="verified"),
+        "file": lambda: cn.load("rows.csv", truth="file.csv"),
+    }[form]
+
+    tracemalloc.start()
+    try:
+        checked = training_tags(cn.ComesClassifier(), training_set(read())).checked
+        if form == "sheet":
+            cn.apply_answers("rows.csv", "corrected.csv", "sheet.csv")
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < rows * labels  # which is one byte for each cell
+    assert checked.rows.tolist() == np.flatnonzero(is_checked).tolist()
+    assert checked.sampled.all()
+    assert checked.labels[:, [data.label_names.index(tag) for tag in ("t1", "t2")]].all()

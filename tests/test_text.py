@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 import comes_nb as cn
 from comes_nb.cli.arguments import main
@@ -17,7 +19,7 @@ from comes_nb.data._feature_cache import cached_features
 from comes_nb.features import embedding
 from comes_nb.features.finetuning import TextEncoder, TextRows
 from comes_nb.features.table import TableEncoder
-from comes_nb.features.text import NGrams
+from comes_nb.features.text import NGrams, _counter, _normalised, _word_counts
 from comes_nb.notes import ComesWarning
 from comes_nb.priors import pooled
 
@@ -345,3 +347,13 @@ def test_the_command_line_fine_tunes(encoder):
     out = pd.read_csv("out.csv", keep_default_na=False)
     predicted = [sorted(filter(None, cell.split(";"))) for cell in out.predicted_tags]
     assert np.mean([ours == true for ours, true in zip(predicted, TAGS, strict=True)]) > 0.98
+
+
+@given(st.lists(st.text("ab .,\n\x01é中\ud83d"), min_size=1, max_size=30))
+def test_the_quick_counts_are_those_of_scikit_learn(texts):
+    texts = [_normalised(own) for own in ["a b", *texts]]
+    theirs = _counter("words")
+    expected = theirs.fit_transform(texts)
+    vocabulary, counts = _word_counts(texts)
+    assert vocabulary.tolist() == theirs.get_feature_names_out().tolist()
+    assert (counts != expected).nnz == 0

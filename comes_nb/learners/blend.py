@@ -34,7 +34,8 @@ class Link(Part):
     """Turns m regressors' chances of tags into logits of true labels.
 
     `weights` are those of their mean, `shared` is w, and `own` is u and v. Each label's positive
-    logits are then multiplied by its `confidence`.
+    logits are then multiplied by its `confidence`. With shortlists, `rest` is each label's logit in
+    the rows that do not list it.
     """
 
     weights: np.ndarray
@@ -44,6 +45,7 @@ class Link(Part):
     shared: np.ndarray
     own: np.ndarray
     confidence: np.ndarray | float = 1.0
+    rest: np.ndarray | None = None
 
     @classmethod
     def plain(cls, weights: np.ndarray, noise: TwoSided, priors: np.ndarray) -> Self:
@@ -71,10 +73,9 @@ class Link(Part):
         logits = common * (1 + cells.by_label(slope)) + cells.by_label(intercept)
         confidence = np.broadcast_to(_single(self.confidence), len(self.priors))
         logits = np.where(logits > 0, logits * cells.by_label(confidence), logits)
-        if cells.rest is None:
+        if cells.labels is None:
             return Scores(logits)
-        rest = self.logits([np.atleast_2d(np.asarray(own.rest)) for own in each])
-        return Scores(logits, cells.labels, rest.values[0])
+        return Scores(logits, cells.labels, self.rest)
 
     def __call__(self, chances: Sequence[Scores | np.ndarray]) -> np.ndarray:
         return self.logits(chances).dense()
