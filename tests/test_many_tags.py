@@ -17,6 +17,9 @@ from comes_nb.learners.base import Problem
 from comes_nb.learners.choice import affordable_learners, fit_learners
 from comes_nb.learners.kernel import fit_kernel
 from comes_nb.learners.trees import affordable_trees
+from comes_nb.quality.cells import Scored
+from comes_nb.quality.shares import Counting, Tally
+from comes_nb.quality.witnesses import witnesses_of
 from comes_nb.scores import Scores
 from comes_nb.tags import Tags
 
@@ -195,10 +198,16 @@ def test_the_ranking_loss_is_that_of_all_the_scores():
     )
 
 
-def test_no_rare_label_is_counted_as_common(forgotten):
-    model, given = forgotten
-    shares = model.shares(TEXTS[N:])
-    assert np.abs(shares["value"] - given.mean(axis=0).A1).max() < 0.03
+def test_a_rare_label_that_was_never_found_is_not_counted_as_common():
+    """Its two held-out rows score hardly higher than the others, and one new row scores high."""
+    probabilities = np.full((5000, 1), 0.0004)
+    probabilities[:2] = 0.001
+    tags = np.arange(5000)[:, None] < 2
+    held_out = Scored.from_arrays(probabilities, probabilities > 0.5, tags)
+    tally = Tally(Counting.fit(witnesses_of(held_out)), groups=1)
+    tally.add(np.zeros(5000, int), np.r_[[[0.9]], probabilities[1:]])
+    value, _, _ = tally.shares()
+    assert value.item() == pytest.approx(3 / 5000, abs=1 / 5000)
 
 
 def test_forgotten_tags_are_noticed_without_shortlists_too(forgotten, monkeypatch):
@@ -255,3 +264,14 @@ def test_checked_rows_take_no_memory_for_the_others(form, tmp_path, monkeypatch)
     assert checked.rows.tolist() == np.flatnonzero(is_checked).tolist()
     assert checked.sampled.all()
     assert checked.labels[:, [data.label_names.index(tag) for tag in ("t1", "t2")]].all()
+
+
+@pytest.mark.parametrize(
+    "checked, verdict", [(0, "cannot tell whether any are false"), (100, "mostly false tags")]
+)
+def test_a_file_with_false_tags_is_not_called_clean(checked, verdict):
+    truth = TRUTH[:N].toarray()
+    given = truth | (np.random.default_rng(0).random(truth.shape) < 0.001)
+    known = np.where(np.arange(N)[:, None] < checked, truth, np.nan) if checked else None
+    suspects = cn.suspect_tags(X[:N], given, truth=known, random_state=0)
+    assert verdict in suspects.attrs["verdict"]

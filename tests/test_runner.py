@@ -1,5 +1,6 @@
 """One grid, however it is run, gives one table; and no stale run is ever reused."""
 
+import functools
 import hashlib
 import json
 import os
@@ -456,3 +457,13 @@ def test_the_engine_still_gives_the_recorded_results(data_folder, pytestconfig, 
     for metric in ("average_precision", "ranking_loss", "hamming_loss"):
         # Another processor rounds differently, and 200 epochs magnify that.
         assert again[metric][0] == pytest.approx(recorded[metric], abs=0.01)
+
+
+def test_a_notebook_s_cached_function_reaches_the_workers(tmp_path):
+    def answer():
+        return 42
+
+    answer.__module__ = "__main__"  # as in a notebook
+    cached = functools.cache(answer)
+    measured = [replace(ONE, fold=fold, measure=lambda _: {"answer": cached()}) for fold in (0, 1)]
+    assert run_grid(measured, tmp_path, jobs=2)["answer"].tolist() == [42, 42]

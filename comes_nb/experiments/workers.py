@@ -23,6 +23,7 @@ import psutil
 import scipy
 import torch
 from joblib import Parallel, delayed, effective_n_jobs
+from joblib.externals.loky.backend.reduction import register
 from threadpoolctl import threadpool_limits
 
 import comes_nb
@@ -105,6 +106,15 @@ def _execute_for(caller: int, job: Job, device: str) -> Outcome:
     if os.getpid() != caller:  # joblib stays in the caller where it cannot start processes
         _end_with(caller)
     return _execute(*job, device)
+
+# %% ../../nbs/api/experiments/workers.ipynb #11fcda61
+def _reduce_cached(function: Any) -> Any:
+    if function.__module__ == "__main__":
+        return cache, (function.__wrapped__,)
+    return function.__qualname__
+
+
+register(type(_end_with), _reduce_cached)
 
 # %% ../../nbs/api/experiments/workers.ipynb #d592fa20
 def _on_cores(work: list[Job], jobs: int, device: str) -> Iterator[Outcome]:

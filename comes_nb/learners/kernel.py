@@ -110,7 +110,7 @@ class Hashed(Regressor):
 
 
 def _hashing(columns: int, seed: int) -> sparse.csr_matrix:
-    signs = np.random.default_rng(seed).choice(np.float32([-1, 1]), columns)
+    signs = np.random.default_rng(seed).choice([-1, 1], columns).astype(np.float32)
     places = np.arange(columns)
     return sparse.csr_matrix((signs, (places, places % _MOST_COLUMNS)))
 

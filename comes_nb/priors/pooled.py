@@ -253,7 +253,8 @@ def _top(task: Task) -> Top:
     rows, _, scores = task.out_of_fold
     given = task.tags.given[rows]
     known = task.tags.known_among(rows, scores)
-    return top_of(scores.values[known], scores.pick(given)[known], float(given.sum()))
+    cells = task.tags.take(rows).known_totals(np.ones(len(rows))).sum()
+    return top_of(scores.values[known], scores.pick(given)[known], float(given.sum()), cells)
 
 
 def _at_least_that_of_top(missed: float, task: Task) -> float:

@@ -14,6 +14,7 @@ import numpy as np
 _STANDARD_ERRORS = 3  # wide enough to hold at all of the many places where the top might end
 _LONG_TOP = 0.2  # of the tags; a model that is sure of fewer has no level stretch to speak of
 _LEVEL = 0.75  # of the top's share; strong models keep about 0.9 of it that far, and weak ones 0.5
+_STANDS_OUT = 10  # times the share of tags among all cells
 _CELLS_PER_TAG = 10  # no top is longer, so the other cells need no sorting
 
 
@@ -24,8 +25,8 @@ class Top(NamedTuple):
     is_level: bool
 
 
-def top_of(scores: np.ndarray, tags: np.ndarray, tag_count: float) -> Top:
-    """Judge some cells by their scores and tags. `tag_count` includes tags that have no score."""
+def top_of(scores: np.ndarray, tags: np.ndarray, tag_count: float, cell_count: float) -> Top:
+    """Judge some cells by their scores and tags. The counts include cells that have no score."""
     if not tags.any():
         return Top(0.0, is_level=False)
     length = min(len(scores), int(_CELLS_PER_TAG * tag_count) + 1)
@@ -37,5 +38,6 @@ def top_of(scores: np.ndarray, tags: np.ndarray, tag_count: float) -> Top:
     best = shares[np.argmax(shares - _STANDARD_ERRORS * widest_error)]
 
     end = np.searchsorted(found, _LONG_TOP * tag_count)
-    is_level = end < length and shares[end] >= _LEVEL * best
+    least = max(_LEVEL * best, _STANDS_OUT * tag_count / cell_count)
+    is_level = end < length and shares[end] >= least
     return Top(float(1 - best), bool(is_level))

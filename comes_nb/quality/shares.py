@@ -32,6 +32,8 @@ class Adjustment:
     error : 3 x q array
         The mean of u should be 0 and 1 in those two classes, but the adjustment is estimated.
         These are the variance of the first mean, the covariance, and the variance of the second.
+    damping : array or float
+        The part of the way from `share` to u that the estimate goes.
     """
 
     share: np.ndarray
@@ -40,6 +42,7 @@ class Adjustment:
     tag_weight: np.ndarray
     scatter: np.ndarray
     error: np.ndarray
+    damping: np.ndarray | float = 1.0
 
 
 _RIDGE = 1e-9  # lets a witness be constant, or perfect
@@ -81,20 +84,20 @@ def adjustment(cells: Witnesses, probability: np.ndarray, tag: np.ndarray) -> Ad
     covariance += cells.regression_covariance(influence * [[-1], [1]])
     error = np.stack([covariance[:, 0, 0], covariance[:, 0, 1], covariance[:, 1, 1]])
 
+    is_blind = ~weights.any(axis=1)  # nothing tells the classes apart
     share = divide(sizes[1], sizes.sum(axis=0))
-    gap = divide(1, weights.sum(axis=1))  # between the classes' means, for a witness from 0 to 1
-    is_blind = sizes[1] * gap < _FEWEST_FOUND
-    mean_probability = divide(cells.sums(probability), sizes.sum(axis=0))
-    weights[is_blind] = 1, 0
-    intercept[is_blind] = (share - mean_probability)[is_blind]
+    intercept[is_blind] = share[is_blind]
     error[:, is_blind] = _NOTHING_KNOWN
-    return Adjustment(share, intercept, weights[:, 0], weights[:, 1], scatter, error)
+
+    gap = divide(1, weights.sum(axis=1))  # between the classes' means, for a witness from 0 to 1
+    damping = np.where(sizes[1] * gap < _FEWEST_FOUND, gap, 1)
+    return Adjustment(share, intercept, weights[:, 0], weights[:, 1], scatter, error, damping)
 
 # %% ../../nbs/api/quality/shares.ipynb #5e51eb19
 _DIGITS = 5  # significant ones, in a model file
 
 
-def _as_list(values: np.ndarray) -> list:
+def _as_list(values: np.ndarray | float) -> Any:
     scale = 10.0 ** (_DIGITS - np.ceil(np.log10(np.where(values == 0, 1, np.abs(values)))))
     return (np.round(values * scale) / scale).tolist()
 
@@ -192,6 +195,7 @@ class Tally:
         shape = groups, len(self.adjustments["new"].intercept)
         self.rows = np.zeros((groups, 1))
         self.u = np.zeros(shape)
+        self.damped = np.zeros(shape)
         self.scatter = np.zeros((2, *shape))
         self.error = np.zeros((3, *shape))
 
@@ -226,13 +230,15 @@ class Tally:
         own = self.adjustments[kind]
         u = own.intercept + own.probability_weight * probabilities + own.tag_weight * tags
         counts = members @ cells
-        self.u += members @ np.where(cells, u, 0)
+        sums = members @ np.where(cells, u, 0)
+        self.u += sums
+        self.damped += own.damping * sums + (1 - own.damping) * own.share * counts
         self.scatter += counts * own.scatter[:, None]
         self.error += counts * own.error[:, None]
 
     @property
     def value(self) -> np.ndarray:
-        """The estimated shares, for each group and label."""
+        """The mean of u for each group and label, on which the interval is centred."""
         return (self.u / self.rows).clip(0, 1)
 
     def variance(self, share: np.ndarray | float) -> np.ndarray:
@@ -270,4 +276,5 @@ class Tally:
             high = np.maximum(high, other_high)
         rounding = 1e-9  # so that a whole number of rows is not floored to the one below
         low = np.floor(low * self.rows + rounding) / self.rows
-        return np.stack([self.value, np.minimum(low, self.value), np.maximum(high, self.value)])
+        value = (self.damped / self.rows).clip(0, 1)
+        return np.stack([value, np.minimum(low, value), np.maximum(high, value)])

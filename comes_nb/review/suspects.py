@@ -121,6 +121,26 @@ def _diagnosis(totals: np.ndarray, tag_count: int, is_measured: bool) -> str:
     )
 
 
+def _diagnosis_with_shortlists(totals: np.ndarray, tags: Tags, is_measured: bool) -> str:
+    """Such a fit cannot tell false tags from those that it failed to learn, so only a sample can."""
+    if is_measured:
+        rows = np.flatnonzero(tags.is_sampled)
+        given = tags.dense(rows)
+        surplus = given - tags.truth(rows)
+        if (known := tags.known(rows)) is not None:
+            surplus = surplus[known]
+        mistakes = np.array([(surplus < 0).sum(), (surplus > 0).sum()])
+        return _diagnosis(mistakes, int(given.sum()), is_measured)
+    if not (tags.assumption.adds and tags.assumption.drops):
+        return _diagnosis(totals, tags.given.nnz, is_measured)
+    doubted_gaps, _ = totals
+    many = "Few" if doubted_gaps < _LITTLE_DOUBT * tags.given.nnz else "Many"
+    return (
+        f"{many} tags seem to be missing. With so many labels, the model cannot tell whether any "
+        "are false; --supervision candidate lists those that it would not have given."
+    )
+
+
 def _basis(chances: np.ndarray, sampled: int) -> str:
     if sampled < LEAST_CHECKED:
         return (
@@ -211,5 +231,8 @@ def list_suspects(
 
     row, label, kind = (cells[name].to_numpy()[best] for name in ("row", "label", "kind"))
     table = _table(row, label, np.take(ACTIONS, kind), chances[best] if is_measured else np.nan)
-    diagnosis = _diagnosis(totals, tags.given.nnz, is_measured)
+    if sparse.issparse(beliefs):
+        diagnosis = _diagnosis_with_shortlists(totals, tags, is_measured)
+    else:
+        diagnosis = _diagnosis(totals, tags.given.nnz, is_measured)
     return Suspects(table, f"{diagnosis} {_basis(chances[best], sampled)}")
