@@ -210,10 +210,7 @@ def unlisted_logits(
     """Return each label's logit in the rows that do not list it, or None if all are listed."""
     if scores.labels is None:
         return None
-    held = tags.take(rows)
-    known = held.known_totals(np.ones(len(rows)))
-    unlisted_cells = known - scores.label_totals(tags.known_among(rows, scores))
-    unlisted_tags = np.ravel(held.given.sum(axis=0)) - scores.label_totals(scores.pick(held.given))
+    unlisted_tags, unlisted_cells = tags.outside(rows, scores)
     true_tags = unlisted_tags - estimate.false_tag_rate * unlisted_cells
     missed = max((true_tags / estimate.noise.gap).sum(), 1)  # so that no label is impossible
     share = min(missed / max(estimate.priors @ unlisted_cells, 1), 1)

@@ -267,8 +267,9 @@ def _set_labels(data: Dataset, labels: _Labels) -> None:
     checked = data.checked_rows
     if labels.names and checked:
         answers = pd.DataFrame(checked.labels, columns=data.label_names)
-        named = _checked_in_order(answers, labels.names) if len(answers) else None
-        data.checked = named and checked.with_labels(named.labels)
+        data.checked = None
+        if len(answers):
+            data.checked = checked.with_labels(in_order(answers, labels.names, "truth"))
     if labels.names or len(data.label_names) != q:
         data.label_names = labels.names or _numbers(q)
     data.labels, data.unknown, data.votes = labels.given, None, labels.votes

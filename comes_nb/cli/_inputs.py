@@ -163,6 +163,10 @@ def identifiers(data: Dataset, first: int = 1) -> pd.DataFrame:
     return pd.DataFrame({"row": first + np.arange(data.shape[0])})
 
 
+def _columns(count: int) -> str:
+    return f"{count} columns" if count > 1 else f"{count} column"
+
+
 def size(data: Dataset, rows: int | None = None) -> str:
     """Return a line with the name and the size of a data set."""
     unit = "pictures" if isinstance(data.X, Pictures) else "rows"
@@ -171,10 +175,9 @@ def size(data: Dataset, rows: int | None = None) -> str:
         text += f", {data.X.shape[1]} {'sparse ' if sparse.issparse(data.X) else ''}features"
         columns = len(data.encoder.columns) if data.encoder else data.X.shape[1]
         if columns != data.X.shape[1]:
-            text += f" from {columns} column{'s' if columns > 1 else ''}"
+            text += f" from {_columns(columns)}"
     elif unit == "rows" and data.encoder:
-        columns = len(data.encoder.columns)
-        text += f", features from {columns} column{'s' if columns > 1 else ''}"
+        text += f", features from {_columns(len(data.encoder.columns))}"
     if data.shape[1]:
         text += f", {data.shape[1]} labels"
     return printable(text)

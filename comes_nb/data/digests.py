@@ -16,11 +16,13 @@ from scipy import sparse
 from ._cells import key
 
 # %% ../../nbs/api/data/digests.ipynb #a322b7ac
+def _is_gap(value: object) -> bool:
+    return not isinstance(value, str) and pd.isna(value) is True  # `isna` is the slower test
+
+
 def text_digests(texts: Iterable[object]) -> np.ndarray:
     """Return a 64-bit digest of each value, read as text."""
-    keys = [
-        key(text) if isinstance(text, str) or pd.isna(text) is not True else "" for text in texts
-    ]
+    keys = ["" if _is_gap(text) else key(text) for text in texts]
     return pd.util.hash_array(np.array(keys, object), categorize=False)
 
 # %% ../../nbs/api/data/digests.ipynb #a476a771

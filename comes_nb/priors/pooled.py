@@ -251,10 +251,11 @@ _MANY_LABELS = 256  # with a tag or two in each row, most labels are then rarer 
 def _top(task: Task) -> Top:
     assert task.out_of_fold is not None
     rows, _, scores = task.out_of_fold
-    given = task.tags.given[rows]
+    held = task.tags.take(rows)
     known = task.tags.known_among(rows, scores)
-    cells = task.tags.take(rows).known_totals(np.ones(len(rows))).sum()
-    return top_of(scores.values[known], scores.pick(given)[known], float(given.sum()), cells)
+    tag_count = float(held.given.sum())
+    cell_count = held.known_totals(np.ones(len(rows))).sum()
+    return top_of(scores.values[known], scores.pick(held.given)[known], tag_count, cell_count)
 
 
 def _at_least_that_of_top(missed: float, task: Task) -> float:
@@ -293,10 +294,8 @@ def _rates_from_shortlist(task: Task, given: np.ndarray | None) -> tuple[np.ndar
         missed = min(top.miss_rate, _MOST_MISSED_ON_TRUST if is_unproven else _MOST_MISSED)
         return np.zeros(task.tags.shape[1]) if given is None else given, missed
     rows, _, scores = task.out_of_fold
-    tags = task.tags.take(rows)
-    listed = scores.pick(tags.given)[task.tags.known_among(rows, scores)]
-    unlisted_cells = tags.known_totals(np.ones(len(rows))).sum() - len(listed)
-    rate = (tags.given.sum() - listed.sum()) / max(unlisted_cells, 1)
+    unlisted_tags, unlisted_cells = task.tags.outside(rows, scores)
+    rate = unlisted_tags.sum() / max(unlisted_cells.sum(), 1)
     return np.minimum(rate, task.tags.shares), 0.0
 
 # %% ../../nbs/api/priors/pooled.ipynb #362ccbfa

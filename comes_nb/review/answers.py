@@ -23,7 +23,7 @@ from ._lines import SheetReader, Statement
 from ._typed_tags import Vocabulary
 from .row_keys import find_rows
 from .sheet_files import read_sheet
-from ..tags import CheckedRows
+from ..tags import CheckedRows, with_rows
 
 # %% ../../nbs/api/review/answers.ipynb #0e7862ce
 def old_names(data: Dataset) -> dict[str, str]:
@@ -158,12 +158,7 @@ def _with_columns(
     matrix: sparse.csr_matrix, is_replaced: np.ndarray, new: np.ndarray
 ) -> sparse.csr_matrix:
     """Return a matrix in which some columns are replaced."""
-    q = matrix.shape[1]
-    source = np.arange(q)
-    source[is_replaced] = q + np.arange(new.shape[1])
-    return sparse.hstack([matrix, sparse.csr_matrix(new, dtype=matrix.dtype)], format="csr")[
-        :, source
-    ]
+    return with_rows(matrix.T.tocsr(), np.flatnonzero(is_replaced), new.T).T.tocsr()
 
 
 def _mark_new_tags(data: Dataset, corrected: sparse.csr_matrix) -> np.ndarray:
@@ -178,10 +173,13 @@ def _mark_new_tags(data: Dataset, corrected: sparse.csr_matrix) -> np.ndarray:
 
     answers = checked.with_labels(checked.labels[:, is_new]).toarray()
     unknown_rows, unknown_cells = data.unknown_parts()
-    is_open = unknown_rows & np.isnan(answers).all(axis=1)  # no longer, if it has an answer now
-    opened = sparse.csr_matrix((unknown_rows & ~is_open)[:, None])
-    unknown_cells = unknown_cells + opened @ sparse.csr_matrix(~is_new)
-    data.set_unknown(is_open, _with_columns(unknown_cells, is_new, np.isnan(answers)))
+    # A wholly unknown row that was asked about a new tag stays unknown in its other cells.
+    was_asked = ~np.isnan(answers).all(axis=1)
+    partly_known = sparse.csr_matrix((unknown_rows & was_asked)[:, None])
+    unknown_cells = unknown_cells + partly_known @ sparse.csr_matrix(~is_new)
+    data.set_unknown(
+        unknown_rows & ~was_asked, _with_columns(unknown_cells, is_new, np.isnan(answers))
+    )
     data.labels = _with_columns(data.sparse_labels, is_new, answers == 1)
     names = cells.listing(np.array(data.label_names)[is_new])
     data.notes.append(Caution(f"new tags, unknown in the rows that were not asked: {names}."))
